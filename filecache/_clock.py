@@ -1,0 +1,25 @@
+"""Every reading of a clock."""
+
+import functools
+import time
+
+
+def wall_ns() -> int:
+    """The time of day as the program sees it, which freezegun can set."""
+    return time.time_ns()
+
+
+# File times are never frozen, so what is compared with them must not be either.
+if hasattr(time, "clock_gettime_ns"):
+
+    def system_ns() -> int:
+        """The true time of day."""
+        return time.clock_gettime_ns(time.CLOCK_REALTIME)
+
+    def steady_ns() -> int:
+        """True elapsed time, from an arbitrary start."""
+        return time.clock_gettime_ns(time.CLOCK_MONOTONIC)
+
+else:  # Windows. freezegun replaces module attributes, and does not look inside a partial.
+    system_ns = functools.partial(time.time_ns)
+    steady_ns = functools.partial(time.monotonic_ns)
