@@ -1,0 +1,123 @@
+"""The ``filecache`` command."""
+
+import argparse
+import dataclasses
+import io
+import json
+import os
+import shutil
+import signal
+import sys
+from collections.abc import Sequence
+
+from . import _report
+from ._audit import audit_sites
+from ._discover import UnknownPackage, discover
+from ._listing import describe
+from ._probe import probe
+from ._site import Site
+
+_IMPORTS = (
+    "The packages and all their submodules but __main__ are imported, which runs their "
+    "top-level code. The current folder is importable."
+)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        status: int = arguments.run(arguments)
+        sys.stdout.flush()
+    except UnknownPackage as error:
+        _complain(f"no package named '{error}': give an importable name, not a path")
+        return 2
+    except BrokenPipeError:  # As under `| head`. Keep the flush at exit from failing too.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 1
+    return status
+
+
+def _list(arguments: argparse.Namespace) -> int:
+    found, complete = _discover(arguments.packages)
+    sites = [describe(site) for site in found]
+    if arguments.tag:
+        sites = [site for site in sites if set(site.tags) & set(arguments.tag)]
+    width = shutil.get_terminal_size((100, 24)).columns
+    print(_json(sites) if arguments.json else _report.sites_table(sites, width))
+    return 0 if complete else 1
+
+
+def _audit(arguments: argparse.Namespace) -> int:
+    sites, complete = _discover(arguments.packages)
+    findings = audit_sites(sites)
+    print(_json(findings) if arguments.json else _report.findings_text(findings, len(sites)))
+    return 0 if complete and all(finding.severity != "error" for finding in findings) else 1
+
+
+def _probe(arguments: argparse.Namespace) -> int:
+    # As an exception, so that the scratch file is removed on the way out.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    try:
+        result = probe(arguments.directory)
+    except OSError as error:
+        _complain(f"cannot probe '{arguments.directory}': {error.strerror}")
+        return 2
+    print(_json(result) if arguments.json else _report.probe_text(result))
+    return 0
+
+
+def _discover(packages: list[str]) -> tuple[list[Site], bool]:
+    sites, failures = discover(packages)
+    for failure in failures:
+        _complain(failure)
+    return sites, not failures
+
+
+def _json(records: object) -> str:
+    return json.dumps(records, default=dataclasses.asdict, indent=2)
+
+
+def _complain(message: str) -> None:
+    print(f"filecache: {_report.printable(message)}", file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="filecache", description="See what a program caches from disk, and what can go stale."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    listing = commands.add_parser(
+        "list",
+        help="show every cache site in some packages",
+        description=f"Show every @cached_by_file site. {_IMPORTS}",
+        epilog="Exit status: 1 if a module failed to import, 2 for an unknown package.",
+    )
+    listing.set_defaults(run=_list)
+    listing.add_argument(
+        "--tag", action="append", help="show only sites with this tag; repeat for any of several"
+    )
+    auditing = commands.add_parser(
+        "audit",
+        help="find the sites that can serve an old value",
+        description=f"Report each risk with its site, cause and remedy. {_IMPORTS}",
+        epilog="Exit status: 1 for an error finding or a failed import, 2 for an unknown package.",
+    )
+    auditing.set_defaults(run=_audit)
+    probing = commands.add_parser(
+        "probe",
+        help="measure whether stat misses edits on a file system",
+        description="Rewrite a scratch file in DIR for a few seconds, then remove it. Report the "
+        "timestamp resolution, the file clock's offset, and the share of edits missed.",
+        epilog="Exit status: 2 if DIR cannot be written to.",
+    )
+    probing.set_defaults(run=_probe)
+    probing.add_argument("directory", metavar="DIR", help="a writable folder on that file system")
+    for command in (listing, auditing):
+        command.add_argument("packages", nargs="+", metavar="PACKAGE", help="an importable name")
+    for command in (listing, auditing, probing):
+        command.add_argument("--json", action="store_true", help="print JSON instead of text")
+    return parser

@@ -1,0 +1,87 @@
+"""Making any disk show coarse timestamps."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, Self
+from unittest import mock
+
+import wrapt
+
+_Retime = Callable[[int], int]
+
+
+@contextlib.contextmanager
+def coarse_clock(tick: float = 1.0, *, offset: float = 0.0) -> Iterator[None]:
+    """Round the file times that `os` reports down to *tick* seconds, in every thread.
+
+    *offset* moves them by that many seconds, as a file server with a wrong clock would.
+    Code that ran ``from os import stat`` beforehand is not affected.
+    """
+    tick_ns, offset_ns = round(tick * 1e9), round(offset * 1e9)
+    if tick_ns < 1:
+        raise ValueError("tick is a positive number of seconds, such as 1.0 or 0.004")
+    with retimed(lambda ns: (ns + offset_ns) // tick_ns * tick_ns):
+        yield
+
+
+@contextlib.contextmanager
+def retimed(retime: _Retime) -> Iterator[None]:
+    def stat(real: Any, _: object, args: Any, kwargs: Any) -> os.stat_result:
+        return _retime_stat(real(*args, **kwargs), retime)
+
+    def scandir(real: Any, _: object, args: Any, kwargs: Any) -> _Entries:
+        return _Entries(real(*args, **kwargs), retime)
+
+    # A wrapt wrapper equals the function, so tests like `os.stat in os.supports_fd` still pass.
+    wrappers = {"stat": stat, "lstat": stat, "fstat": stat, "scandir": scandir}
+    with contextlib.ExitStack() as stack:
+        for name, wrapper in wrappers.items():
+            replacement = wrapt.FunctionWrapper(getattr(os, name), wrapper)
+            stack.enter_context(mock.patch.object(os, name, replacement))
+        yield
+
+
+def _retime_stat(st: os.stat_result, retime: _Retime) -> os.stat_result:
+    reduced: Any = st.__reduce__()
+    visible, named = reduced[1]
+    seconds = []
+    for field in ("st_atime", "st_mtime", "st_ctime"):
+        ns = named[f"{field}_ns"] = retime(named[f"{field}_ns"])
+        named[field] = ns / 1e9
+        seconds.append(ns // 1_000_000_000)
+    return os.stat_result((*visible[:7], *seconds), named)
+
+
+class _Entry(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
+    def __init__(self, entry: os.DirEntry[Any], retime: _Retime) -> None:
+        super().__init__(entry)
+        self._self_retime = retime
+
+    def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
+        st = self.__wrapped__.stat(follow_symlinks=follow_symlinks)
+        return _retime_stat(st, self._self_retime)
+
+    def __fspath__(self) -> Any:
+        return self.__wrapped__.path
+
+
+class _Entries:
+    def __init__(self, entries: Any, retime: _Retime) -> None:
+        self._entries = entries
+        self._retime = retime
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> _Entry:
+        return _Entry(next(self._entries), self._retime)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._entries.close()

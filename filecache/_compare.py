@@ -1,0 +1,52 @@
+"""Telling whether a cached value is unlike a fresh one, where ``==`` may mean nothing."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+_PLAIN = (str, bytes, int, float, type(None))
+
+
+def equal(left: object, right: object) -> bool:
+    try:
+        return bool(left == right)
+    except Exception:  # An array has no single truth value; a cycle has no end.
+        return False
+
+
+def differs(cached: object, fresh: object, again: object) -> bool:
+    """Compare part by part. Two fresh runs that disagree show that a part's ``==`` is no guide."""
+    pending: list[tuple[Any, Any, Any]] = [(cached, fresh, again)]
+    seen = {}
+    while pending:
+        cached, fresh, again = values = pending.pop()
+        if id(cached) in seen and not isinstance(cached, _PLAIN):
+            continue
+        seen[id(cached)] = cached
+        parts = [_parts(value) for value in values]
+        if isinstance(fresh, _PLAIN) and equal(fresh, fresh):  # NaN is the exception.
+            if not equal(cached, fresh):
+                return True
+        elif parts[0] is not None and parts[1] is not None and parts[2] is not None:
+            if equal(cached, fresh):
+                continue
+            if len(parts[0]) != len(parts[1]):
+                return True
+            if parts[1].keys() == parts[2].keys():
+                if parts[0].keys() != parts[1].keys():
+                    return True
+                pending += [(parts[0][key], parts[1][key], parts[2][key]) for key in parts[1]]
+        elif equal(fresh, again) and not equal(cached, fresh):
+            return True
+    return False
+
+
+def _parts(value: object) -> Mapping[Any, Any] | None:
+    if isinstance(value, Mapping):
+        return value
+    if isinstance(value, list | tuple):
+        return dict(enumerate(value))
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = [field.name for field in dataclasses.fields(value) if field.compare]
+        return {name: getattr(value, name, None) for name in fields}
+    return None

@@ -1,0 +1,48 @@
+"""Which mount a path is on, on Linux."""
+
+import os
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+MOUNTINFO = "/proc/self/mountinfo"
+
+# File systems whose stat may answer from a cache, or is made up by a program.
+_REMOTE = re.compile(
+    r"nfs4?|cifs|smb3|smbfs|fuse(blk)?(\..*)?|9p|virtiofs|vboxsf|afs|ceph|coda|lustre|gpfs|beegfs"
+)
+
+
+class Mount(NamedTuple):
+    id: str
+    point: str
+    kind: str
+
+    @property
+    def is_remote(self) -> bool:
+        return _REMOTE.fullmatch(self.kind) is not None
+
+
+class Mounts:
+    def __init__(self) -> None:
+        """Read the mount table. Raise `OSError` where there is none."""
+        with open(MOUNTINFO, "rb") as file:
+            rows = [line.rstrip(b"\n").split(b" ") for line in file]
+        ids = {row[0] for row in rows}
+        self._children: dict[str | None, list[Mount]] = defaultdict(list)
+        for row in rows:
+            point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), row[4])
+            kind = row[row.index(b"-", 6) + 1]
+            parent = row[1].decode() if row[1] in ids and row[1] != row[0] else None
+            self._children[parent].append(Mount(*map(os.fsdecode, (row[0], point, kind))))
+
+    def find(self, real_path: str) -> Mount | None:
+        """Descend as the kernel does: a mount hides whatever was mounted below its point."""
+        found = None
+        while crossed := [
+            mount
+            for mount in self._children[found.id if found else None]
+            if f"{real_path}/".startswith(f"{mount.point.rstrip('/')}/")
+        ]:
+            found = min(crossed, key=lambda mount: len(mount.point))
+        return found
