@@ -1,0 +1,129 @@
+"""Our own costs, each beside the limit that we hold it to."""
+
+import gc
+import hashlib
+import os
+import statistics
+import subprocess
+import sys
+import time
+import tracemalloc
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+from unittest import mock
+
+from filecache import Glob, _freshness, cached_by_file
+
+from .alternatives import config
+from .timing import ratios, settle
+
+
+class Row(NamedTuple):
+    case: str
+    measured: float
+    unit: str
+    limit: float
+
+
+def measure(folder: Path) -> Iterator[Row]:
+    file = folder / "settings.json"
+    file.write_bytes(config(0))
+    yield from _settled(str(file))
+    yield from _hashed(str(file))
+    for count in (1_000, 10_000):
+        yield _tree(folder / f"tree-{count}", count)
+    yield _huge(folder / "huge.bin", str(file))
+    yield _memory(folder / "tree-1000")
+    yield _import_time()
+
+
+def _settled(path: str) -> Iterator[Row]:
+    class Store:
+        def __init__(self) -> None:
+            self.path = path
+
+        @cached_by_file(path)
+        def fixed(self) -> None: ...
+
+        @cached_by_file(lambda self: self.path)
+        def chosen(self) -> None: ...
+
+    store, as_path = Store(), Path(path)
+    fixed = cached_by_file(path)(lambda: None)
+    chosen = cached_by_file(lambda path: path)(lambda path: None)
+    cases = {
+        "Settled hit, fixed path": (lambda: fixed(), 1.5),
+        "Settled hit, method": (lambda: store.fixed(), 2),
+        "Settled hit, callable source": (lambda: chosen(path), 2),
+        "Settled hit, callable source giving a Path": (lambda: chosen(as_path), 2),
+        "Settled hit, method with a callable source": (lambda: store.chosen(), 2),
+    }
+    calls = {case: call for case, (call, _) in cases.items()}
+    settle(*calls.values())
+    for case, cost in ratios(lambda: os.stat(path), calls).items():
+        yield Row(case, cost, "os.stat", cases[case][1])
+
+
+def _hashed(path: str) -> Iterator[Row]:
+    def plain() -> str:
+        with open(path, "rb") as file:
+            return hashlib.blake2b(file.read()).hexdigest()
+
+    racy = cached_by_file(path)(lambda: None)
+    always = cached_by_file(path, always_digest=True)(lambda: None)
+    calls = {"Racy hit, 5 KB": lambda: racy(), "always_digest hit, 5 KB": lambda: always()}
+    # The measurement outlasts the window, so hold it open.
+    with mock.patch.object(_freshness, "SETTLE_NS", 3600 * 10**9):
+        costs = ratios(plain, calls)
+    for case, cost in costs.items():
+        yield Row(case, cost, "open, read, blake2b", 1.2)
+
+
+def _tree(root: Path, count: int) -> Row:
+    files = [root / f"group-{n // 10}" / f"{n}.md" for n in range(count)]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("skill")
+    paths = [str(path) for path in (root, *root.iterdir(), *files)]
+
+    def stat_each() -> None:
+        for path in paths:
+            os.stat(path)
+
+    load = cached_by_file(Glob(root, "**/*.md"))(lambda: None)
+    settle(load)
+    cost = ratios(stat_each, {"": load})[""]
+    return Row(f"Settled Glob, {count:,} files", cost, "os.stat of each file and folder", 1.5)
+
+
+def _huge(file: Path, small_path: str) -> Row:
+    with file.open("wb") as sparse:
+        sparse.truncate(1 << 30)
+    time.sleep(2.1)
+    huge, small = (cached_by_file(path)(lambda: None) for path in (file, small_path))
+    settle(huge, small)
+    return Row("Settled hit, 1 GB file", ratios(small, {"": huge})[""], "a 5 KB file's hit", 1.05)
+
+
+def _memory(root: Path) -> Row:
+    paths = [str(path) for path in root.rglob("*.md")]
+    load = cached_by_file(lambda path: path, maxsize=None)(lambda path: None)
+    gc.collect()
+    tracemalloc.start()
+    settle(lambda: [load(path) for path in paths])
+    gc.collect()
+    size, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    return Row("Memory per single-file entry", size / len(paths) / 1000, "KB", 2)
+
+
+def _import_time() -> Row:
+    script = (
+        "import time, wrapt; start = time.perf_counter(); import filecache; "
+        "print(time.perf_counter() - start)"
+    )
+    # With bytecode cached, as it is for an installed package.
+    env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    runs = [subprocess.check_output([sys.executable, "-c", script], env=env) for _ in range(21)]
+    return Row("import filecache", statistics.median(map(float, runs)) * 1000, "ms over wrapt", 15)

@@ -1,0 +1,37 @@
+"""Timing several calls against each other on a noisy machine."""
+
+import statistics
+import time
+import timeit
+from collections.abc import Callable
+
+ROUNDS = 101
+_SAMPLE_SECONDS = 0.004
+
+Call = Callable[[], object]
+
+
+def ratios(baseline: Call, calls: dict[str, Call]) -> dict[str, float]:
+    """Return each call's cost in baselines: the median over rounds that interleave them all."""
+    timers = {name: _timer(call) for name, call in calls.items()}
+    base = _timer(baseline)
+    samples: dict[str, list[float]] = {name: [] for name in calls}
+    for _ in range(ROUNDS):
+        for name, timer in timers.items():
+            samples[name].append(timer() / base())
+    return {name: statistics.median(values) for name, values in samples.items()}
+
+
+def settle(*calls: Call) -> None:
+    """Bring caches to where a long-running process has them."""
+    for call in calls:
+        call()
+    time.sleep(3)
+    for call in calls:
+        call()
+
+
+def _timer(call: Call) -> Callable[[], float]:
+    timer = timeit.Timer(call)
+    number = max(1, int(_SAMPLE_SECONDS / (timer.timeit(3) / 3)))
+    return lambda: timer.timeit(number) / number
