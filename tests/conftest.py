@@ -1,0 +1,76 @@
+import gc
+import os
+import sys
+from collections import Counter
+
+import pytest
+from hypothesis import HealthCheck, settings
+from support import Clock, write
+
+from filecache import _flight
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
+)
+settings.register_profile(
+    "long", settings.get_profile("seeded"), derandomize=False, max_examples=3000
+)
+settings.load_profile("seeded")
+
+_open_listeners = []
+
+
+def _on_audit_event(event, args):
+    if event == "open":
+        for listener in _open_listeners:
+            listener(args[0])
+
+
+sys.addaudithook(_on_audit_event)
+
+
+@pytest.fixture
+def clock(tmp_path_factory):
+    with Clock(tmp_path_factory.mktemp("clock") / "marker").installed() as clock:
+        yield clock
+
+
+@pytest.fixture
+def file(clock, tmp_path):
+    """A file written just now, on a clock with one-second timestamps."""
+    return write(tmp_path / "auth.json", "old")
+
+
+@pytest.fixture
+def io_calls(clock, tmp_path, monkeypatch):
+    """Counts each stat, open and scandir below `tmp_path`."""
+    calls = Counter()
+
+    def count(kind, path):
+        if not isinstance(path, int) and os.fsdecode(path).startswith(str(tmp_path)):
+            calls[kind] += 1
+
+    def counted(kind, real):
+        return lambda path, **options: (count(kind, path), real(path, **options))[1]
+
+    with monkeypatch.context() as patch:
+        for kind in ("stat", "scandir"):
+            patch.setattr(os, kind, counted(kind, getattr(os, kind)))
+        _open_listeners.append(lambda path: count("open", path))
+        yield calls
+        _open_listeners.pop()
+
+
+@pytest.fixture
+def waiters(monkeypatch):
+    """Gains an item each time a thread starts to wait for another's load."""
+    seen = []
+    wait = _flight.ThreadFlight.wait
+    monkeypatch.setattr(_flight.ThreadFlight, "wait", lambda self: (seen.append(1), wait(self)))
+    return seen
+
+
+@pytest.fixture
+def no_old_sites():
+    """Sites of earlier tests linger until their reference cycles are collected."""
+    gc.collect()

@@ -1,0 +1,175 @@
+"""Helpers shared by the tests."""
+
+import bisect
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+import time
+from concurrent.futures import Future
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from filecache import _clock, cached_by_file, file_signature, list_sites
+from filecache._coarse import retimed
+
+ROOT = Path(__file__).parent.parent
+SECOND = 10**9
+PATIENCE = 30  # Seconds after which a wait counts as a deadlock. Nothing is timed.
+
+_real_stat = os.stat
+
+
+class Clock:
+    """Simulated time for the library and for file timestamps. It moves only when advanced."""
+
+    def __init__(self, marker, tick=1.0, offset=0.0):
+        self.now = 1_000_000_000 * SECOND
+        self.tick = round(tick * SECOND)
+        self.offset = round(offset * SECOND)
+        self._marker = marker
+        self._starts, self._times = [], []
+        self.advance(0)
+
+    def advance(self, seconds):
+        # Find a real timestamp that is later than every write so far, and none to come.
+        before = boundary = self._touch()
+        while boundary == before:
+            boundary = self._touch()
+        self.now += round(seconds * SECOND)
+        self._starts.append(boundary)
+        self._times.append(self.now + self.offset)
+
+    def settle(self, *loaders):
+        """First sight, three seconds, and the confirming call."""
+        for seconds in (3, 0):
+            for loader in loaders:
+                loader()
+            self.advance(seconds)
+
+    @contextlib.contextmanager
+    def installed(self):
+        readings = dict.fromkeys(("wall_ns", "system_ns", "steady_ns"), lambda: self.now)
+        with retimed(self._retime), mock.patch.multiple(_clock, **readings):
+            yield self
+
+    def _touch(self):
+        self._marker.touch()
+        return _real_stat(self._marker).st_ctime_ns
+
+    def _retime(self, ns):
+        if ns >= self._starts[0]:  # Otherwise it was set with utime, in simulated time.
+            ns = self._times[bisect.bisect_right(self._starts, ns) - 1]
+        return ns // self.tick * self.tick
+
+
+def write(path, text):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def signature(path):
+    return file_signature(os.stat(path))
+
+
+def hidden_edit(path, text):
+    """Rewrite a file. The assertion is the control: a stat-only cache misses this edit."""
+    before = signature(path)
+    write(path, text)
+    assert signature(path) == before
+
+
+def swap_link(link, target):
+    scratch = link.with_name("..tmp")
+    scratch.symlink_to(target)
+    scratch.replace(link)
+
+
+def reader(path, **options):
+    """A cached loader that opens *path* itself."""
+
+    @cached_by_file(path, **options)
+    def load():
+        return Path(path).read_text()
+
+    return load
+
+
+def loads(loader):
+    return loader.cache_info().misses
+
+
+def site_of(loader):
+    (site,) = [s for s in list_sites() if s.name == f"{loader.__module__}.{loader.__qualname__}"]
+    return site
+
+
+def in_thread(function, *args):
+    """Run in a daemon thread, so that a deadlock fails the test instead of hanging it."""
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+class Gate:
+    """Holds the first loader that passes, until opened."""
+
+    def __init__(self):
+        self._first = threading.Lock()
+        self._reached, self._opened = threading.Event(), threading.Event()
+
+    def __call__(self):
+        if self._first.acquire(blocking=False):
+            self._reached.set()
+            assert self._opened.wait(PATIENCE)
+
+    def wait(self):
+        assert self._reached.wait(PATIENCE)
+
+    def open(self):
+        self._opened.set()
+
+
+def python(*args, cwd=ROOT, prefix=(), **env):
+    return subprocess.run(
+        [*prefix, sys.executable, *map(str, args)],
+        cwd=cwd,
+        env={**os.environ, "COLUMNS": "100", **env},
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def in_mount_namespace(setup, *, as_root=False, teardown=":"):
+    """Return a command prefix that runs the shell line *setup* in a private mount namespace."""
+    script = f'{setup} || exit; "$@"; status=$?; {teardown}; exit $status'
+    prefix = ["unshare", "-m" if as_root else "-Urm", "sh", "-c", script, "sh"]
+    try:
+        trial = subprocess.run([*prefix, "true"], capture_output=True, text=True, timeout=PATIENCE)
+        reason = (trial.stderr.strip() or "it failed") if trial.returncode else None
+    except FileNotFoundError:
+        reason = "no unshare command"
+    if reason:
+        give_up = pytest.fail if os.environ.get("FILECACHE_REQUIRE_MOUNTS") else pytest.skip
+        give_up(f"cannot make this mount here: {reason}")
+    return prefix

@@ -1,0 +1,178 @@
+import fnmatch
+import os
+import pickle
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import hidden_edit, loads, signature, swap_link, write
+
+from filecache import Glob, _walk, cached_by_file, read_text
+
+
+def names(root, pattern, **options):
+    return [str(path.relative_to(root)) for path in Glob(root, pattern, **options).paths()]
+
+
+def manifest(root, **options):
+    skills = Glob(root, "**/*.md", exclude="drafts")
+
+    @cached_by_file(skills, **options)
+    def load():
+        return {str(path.relative_to(root)): path.read_text() for path in skills.paths()}
+
+    return load
+
+
+@pytest.mark.parametrize("settled", [False, True])
+def test_notices_every_change(clock, tmp_path, settled):
+    root = tmp_path / "later"
+    load = manifest(root)
+
+    def check(expected):
+        assert load() == expected
+        if settled:
+            clock.settle(load, load)
+
+    check({})
+    file = write(root / "a/.b/one.md", "old")
+    check({"a/.b/one.md": "old"})
+    (write if settled else hidden_edit)(file, "new")
+    check({"a/.b/one.md": "new"})
+    file.rename(file.with_name("two.md"))
+    check({"a/.b/two.md": "new"})
+    write(root / "a/.c.md", "dot")
+    check({"a/.b/two.md": "new", "a/.c.md": "dot"})
+    file.with_name("two.md").unlink()
+    check({"a/.c.md": "dot"})
+
+
+def test_addition_in_the_same_tick_is_seen_much_later(clock, tmp_path):
+    write(tmp_path / "a.txt", "x")
+    load = manifest(tmp_path)
+    load()
+    before = signature(tmp_path)
+    (tmp_path / "a.txt").rename(tmp_path / "aa.md")
+    assert signature(tmp_path) == before
+    clock.advance(60)
+    assert load() == {"aa.md": "x"}
+
+
+def test_settled_hit_stats_each_file_and_folder_once(clock, tmp_path, io_calls):
+    for name in ("a/1.md", "a/2.md", "b/3.md", "b/other.txt", "drafts/4.md"):
+        write(tmp_path / name, "x")
+    load = manifest(tmp_path)
+    clock.settle(load)
+    io_calls.clear()
+    load()
+    assert [io_calls, loads(load)] == [{"stat": 6}, 2]
+    write(tmp_path / "b/unrelated.txt", "x"), write(tmp_path / "drafts/5.md", "x")
+    clock.settle(load)
+    io_calls.clear()
+    load()
+    assert [io_calls, loads(load)] == [{"stat": 6}, 2]
+
+
+def test_links_whose_targets_change_outside_the_tree(clock, tmp_path):
+    root, outside = tmp_path / "root", tmp_path / "outside"
+    root.mkdir(), outside.mkdir()
+    (root / "folder").symlink_to(outside / "folder")
+    (root / "file.md").symlink_to(outside / "file")
+    load = manifest(root)
+    clock.settle(load)
+    write(outside / "file", "1")
+    assert load() == {"file.md": "1"}
+    clock.settle(load)
+    write(outside / "folder/a.md", "2")
+    assert load() == {"file.md": "1", "folder/a.md": "2"}
+    clock.settle(load)
+    swap_link(root / "folder", write(outside / "other/b.md", "3").parent)
+    assert load() == {"file.md": "1", "folder/b.md": "3"}
+
+
+def test_cycles_and_aliases_list_each_file_once_by_its_real_name(tmp_path):
+    write(tmp_path / "real/deep/x.md", "")
+    (tmp_path / "alias").symlink_to("real/deep")
+    (tmp_path / "real/up").symlink_to("..")
+    (tmp_path / "self.md").symlink_to("self.md")
+    os.mkfifo(tmp_path / "fifo.md")
+    assert names(tmp_path, "**/*.md") == ["real/deep/x.md"]
+    assert names(tmp_path, "*/x.md") == ["alias/x.md"]
+
+
+@pytest.mark.parametrize(
+    ("exclude", "left"),
+    [
+        ("tmp", ["a/b.md", "b.md"]),
+        ("tmp/", ["a/b.md", "b.md"]),
+        ("**/tmp/**", ["a/b.md", "b.md"]),
+        ("tmp/*", ["a/b.md", "a/tmp/c.md", "b.md"]),
+        (["b.*", "a/tmp"], ["tmp/d.md"]),
+    ],
+)
+def test_exclude(tmp_path, exclude, left):
+    for name in ("b.md", "a/b.md", "a/tmp/c.md", "tmp/d.md"):
+        write(tmp_path / name, "")
+    assert names(tmp_path, "**", exclude=exclude) == left
+
+
+def test_refuses_past_the_limit_before_reading_any_file(tmp_path, io_calls, monkeypatch):
+    monkeypatch.setattr(_walk, "MAX_ENTRIES", 5)
+    for number in range(5):
+        write(tmp_path / f"{number}.md", "")
+    assert len(names(tmp_path, "*")) == 5
+    write(tmp_path / "one more", "")
+    io_calls.clear()
+    with pytest.raises(ValueError, match=r"more than 5 entries.*exclude="):
+        manifest(tmp_path)()
+    assert not io_calls["open"]
+
+
+def test_paths_is_a_dependency_and_reads_cost_no_rerun(clock, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    load = cached_by_file()(lambda: [read_text(path) for path in Glob(".", "*.md").paths()])
+    assert load() == []
+    write("a.md", "x")
+    clock.settle(load)
+    assert [load(), loads(load)] == [["x"], 2]
+
+
+def test_is_a_value():
+    glob = Glob("skills/", "*.md", exclude="x")
+    assert {glob} == {pickle.loads(pickle.dumps(glob)), Glob(Path("skills"), "*.md", exclude=["x"])}
+    assert repr(glob) == "Glob('skills', '*.md', exclude=('x',))"
+
+
+def plainly_matches(parts, segments):
+    if not segments or not parts:
+        return not segments and not parts
+    if segments[0] == "**":
+        rest = segments[1:] or ["*"]
+        return any(plainly_matches(parts[skip:], rest) for skip in range(len(parts)))
+    return fnmatch.fnmatchcase(parts[0], segments[0]) and plainly_matches(parts[1:], segments[1:])
+
+
+FOLDERS = st.lists(st.sampled_from(["a", "b", ".c"]), max_size=3)
+FILES = st.tuples(FOLDERS, st.sampled_from(["x.md", ".y.md", "z", "[é] 1.md"]))
+SEGMENTS = st.sampled_from(["**", "**", "*", "*", "a", "?", "[ab]", ".*", "*.md"])
+
+
+@given(
+    files=st.lists(FILES, min_size=1, max_size=12),
+    segments=st.lists(SEGMENTS, min_size=1, max_size=4),
+    exclude=st.lists(st.sampled_from(["b", ".*", "z"]), max_size=1),
+)
+def test_agrees_with_a_plain_walk(files, segments, exclude):
+    with tempfile.TemporaryDirectory() as root:
+        for folders, name in files:
+            write(Path(root, *folders, name), "")
+        expected = [
+            path
+            for folder, _, found in os.walk(root)
+            for path in (Path(folder, name) for name in found)
+            if plainly_matches(parts := path.relative_to(root).parts, segments)
+            and not any(fnmatch.filter(parts, pattern) for pattern in exclude)
+        ]
+        assert Glob(root, "/".join(segments), exclude=exclude).paths() == sorted(expected)

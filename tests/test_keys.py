@@ -1,0 +1,112 @@
+"""Arguments, eviction and the cache_* methods."""
+
+import functools
+import weakref
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import hidden_edit, loads
+
+from filecache import cached_by_file
+
+
+class Value:
+    pass
+
+
+def test_spellings_of_a_call_share_an_entry(file):
+    @cached_by_file(file)
+    def load(id, /, name="a", *rest, flag=False, **more):
+        return Value()
+
+    assert load(1) is load(1, "a") is load(1, name="a", flag=False)
+    assert load(1, x=1, y=2) is load(1, y=2, x=1)
+    others = [load(2), load(1, "b"), load(1, "a", 0), load(1, flag=True), load(1, id=1), load(1)]
+    assert len(set(others)) == 6
+
+
+def test_bad_call_is_reported_as_the_loaders(file):
+    @cached_by_file(file)
+    def load(name): ...
+
+    with pytest.raises(TypeError, match=r"load\(\) missing 1 required positional argument: 'name'"):
+        load()
+
+
+def test_unhashable_argument_points_to_key(file):
+    load = cached_by_file(file)(lambda options: 1)
+    for call in (load, load.cache_invalidate):
+        with pytest.raises(TypeError, match=r"'list'.*pass key=") as caught:
+            call(["hunter2"])
+        assert "hunter2" not in str(caught.value)
+
+
+def test_unhashable_default_is_no_error(file):
+    load = cached_by_file(file)(lambda options=[]: Value())
+    assert load() is load() is not load(True)
+
+
+def test_key_replaces_the_arguments(file):
+    load = cached_by_file(file, key=lambda name, options: name)(lambda name, options: options)
+    assert [load("a", [1]), load("a", [2]), load("b", [3])] == [[1], [1], [3]]
+    with pytest.raises(TypeError, match="must return a hashable"):
+        load([], [])
+
+
+def test_decorator_beneath_may_supply_and_take_arguments(file):
+    def inject(function):
+        return functools.wraps(function)(lambda name, retries=0: function(name, db="db"))
+
+    @cached_by_file(file)
+    @inject
+    def load(name, db):
+        return [name, db]
+
+    assert load("a") is load(name="a")
+    assert load("b", retries=1) == ["b", "db"]
+
+
+@given(maxsize=st.sampled_from([0, 1, 2, 5, None]), keys=st.lists(st.integers(0, 8), max_size=80))
+def test_counts_and_eviction_match_lru_cache(maxsize, keys):
+    ours, theirs = cached_by_file(maxsize=maxsize)(lambda n: n), functools.lru_cache(maxsize)(abs)
+    for key in keys:
+        assert ours(key) == theirs(key)
+        assert ours.cache_info()._asdict() == theirs.cache_info()._asdict()
+
+
+def test_settled_hits_count_as_use(clock, file):
+    load = cached_by_file(file, maxsize=2)(lambda name: Value())
+    clock.settle(lambda: load("a"), lambda: load("b"))
+    a, b = load("a"), load("b")
+    load("a"), load("c")
+    assert load("a") is a
+    assert load("b") is not b
+
+
+def test_invalidate_and_clear(file):
+    load = cached_by_file(file)(lambda name: Value())
+    a, b = load("a"), load("b")
+    assert [load.cache_invalidate(name="a"), load.cache_invalidate("a")] == [True, False]
+    assert load("a") is not a
+    assert load("b") is b
+    load.cache_clear()
+    assert load.cache_info() == (0, 0, 128, 0)
+    assert load("b") is not b
+
+
+def test_new_version_releases_the_old_value(file):
+    load = cached_by_file(file)(lambda: Value())
+    old = weakref.ref(load())
+    hidden_edit(file, "new")
+    load()
+    assert old() is None
+    assert load.cache_info().currsize == 1
+
+
+def test_exceptions_are_not_cached(file):
+    load = cached_by_file(file)(lambda: int(file.read_text()))
+    for _ in range(2):
+        with pytest.raises(ValueError, match="invalid literal"):
+            load()
+    assert (loads(load), load.cache_info().currsize) == (2, 0)

@@ -1,0 +1,119 @@
+"""Loaders that call loaders."""
+
+import contextlib
+import os
+
+import pytest
+from support import SECOND, hidden_edit, loads, reader, write
+
+from filecache import cached_by_file
+
+
+@pytest.mark.parametrize("warm", [False, True])
+def test_outer_inherits_through_several_levels(file, warm):
+    inner = reader(file)
+    middle = cached_by_file()(lambda: inner())
+    outer = cached_by_file()(lambda: middle().upper())
+    if warm:
+        middle()
+    assert [outer(), outer(), loads(outer)] == ["OLD", "OLD", 1]
+    hidden_edit(file, "new")
+    assert outer() == "NEW"
+
+
+def test_outer_inherits_from_a_settled_hit(clock, file):
+    inner = reader(file)
+    clock.settle(inner, inner)
+    outer = cached_by_file()(lambda: inner())
+    outer(), outer()
+    write(file, "new")
+    assert outer() == "new"
+
+
+@pytest.mark.parametrize("inner_size", [128, 0])
+def test_nested_loaders_settle_even_on_a_future_date(clock, file, io_calls, inner_size):
+    os.utime(file, ns=(0, clock.now + 10**6 * SECOND))
+    inner = reader(file, maxsize=inner_size)
+    outer = cached_by_file(file)(lambda: inner())
+    clock.settle(outer), clock.settle(outer)
+    io_calls.clear()
+    assert [outer(), loads(outer), io_calls] == ["old", 2, {"stat": 1}]
+
+
+def test_inner_always_digest_is_inherited(clock, file):
+    clock.tick = 10**6 * SECOND
+    inner = reader(file, always_digest=True)
+    outer = cached_by_file(file)(lambda: inner())
+    clock.settle(outer, outer)
+    hidden_edit(file, "new")
+    assert outer() == "new"
+
+
+@pytest.mark.parametrize("by", ["source", "key"])
+def test_profile_switch_reloads_the_outer(clock, tmp_path, by):
+    paths = [write(tmp_path / name, name) for name in "ab"]
+    decorate = (
+        cached_by_file(lambda: paths[0])
+        if by == "source"
+        else cached_by_file(*paths, key=lambda: paths[0])
+    )
+    inner = decorate(lambda: paths[0].read_text())
+    middle = cached_by_file()(lambda: inner())
+    outer = cached_by_file()(lambda: middle())
+    for expected in "aba":
+        assert outer() == expected
+        clock.settle(outer, outer)
+        paths.reverse()
+
+
+def test_temporary_instance_inside_a_loader_still_caches(file):
+    class Store:
+        path = file
+
+        @cached_by_file(lambda self: self.path)
+        def inner(self):
+            return file.read_text()
+
+        @cached_by_file()
+        def middle(self):
+            return self.inner()
+
+    outer = cached_by_file()(lambda: Store().middle())
+    assert [outer(), outer(), loads(outer)] == ["old", "old", 1]
+
+
+def test_swallowed_inner_error_still_ties_the_outer_to_the_file(file):
+    inner = cached_by_file(file)(lambda: int(file.read_text()))
+
+    @cached_by_file()
+    def outer():
+        with contextlib.suppress(ValueError):
+            return inner()
+
+    assert [outer(), outer(), loads(outer)] == [None, None, 1]
+    hidden_edit(file, "123")
+    assert outer() == 123
+
+
+def test_swallowed_error_of_an_inner_callable_is_not_cached(file):
+    chosen = {}
+    inner = cached_by_file(lambda: chosen["path"])(lambda: file.read_text())
+
+    @cached_by_file()
+    def outer():
+        with contextlib.suppress(KeyError):
+            return inner()
+
+    assert outer() is None
+    chosen["path"] = file
+    assert outer() == "old"
+    chosen.clear()
+    assert outer() is None
+
+
+def test_stacked_decorators(file):
+    other = write(file.with_name("other"), "x")
+    load = cached_by_file(other)(reader(file))
+    load()
+    hidden_edit(file, "new")
+    assert load() == "new"
