@@ -53,17 +53,20 @@ def _retime_stat(st: os.stat_result, retime: _Retime) -> os.stat_result:
     return os.stat_result((*visible[:7], *seconds), named)
 
 
-class _Entry(wrapt.BaseObjectProxy):  # type: ignore[type-arg]
+class _Entry:
+    # Not a wrapt proxy: that has __index__, so `os` would take it for a file descriptor.
     def __init__(self, entry: os.DirEntry[Any], retime: _Retime) -> None:
-        super().__init__(entry)
-        self._self_retime = retime
+        self._entry = entry
+        self._retime = retime
 
     def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
-        st = self.__wrapped__.stat(follow_symlinks=follow_symlinks)
-        return _retime_stat(st, self._self_retime)
+        return _retime_stat(self._entry.stat(follow_symlinks=follow_symlinks), self._retime)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._entry, name)
 
     def __fspath__(self) -> Any:
-        return self.__wrapped__.path
+        return self._entry.path
 
 
 class _Entries:

@@ -12,9 +12,9 @@ S = TypeVar("S")
 T = TypeVar("T")
 
 
-class _Wraps(Protocol[P, R]):
+class _Wraps(Protocol[R]):
     @property
-    def __wrapped__(self) -> Callable[P, R]: ...
+    def __wrapped__(self) -> R: ...
 
 
 class CachedLoader(Protocol[P, R]):
@@ -34,7 +34,7 @@ class CachedLoader(Protocol[P, R]):
 
     @overload  # A class method.
     def __get__(
-        self: _Wraps[Concatenate[type[T], Q], S], instance: T | None, owner: type[T], /
+        self: _Wraps[Callable[Concatenate[type[T], Q], S]], instance: T | None, owner: type[T], /
     ) -> "CachedLoader[Q, S]": ...
 
     @overload  # Access through the class.
@@ -42,7 +42,7 @@ class CachedLoader(Protocol[P, R]):
 
     @overload  # A method.
     def __get__(
-        self: _Wraps[Concatenate[T, Q], S], instance: T, owner: type[Any] | None = None, /
+        self: _Wraps[Callable[Concatenate[T, Q], S]], instance: T, owner: type[Any] | None = None, /
     ) -> "CachedLoader[Q, S]": ...
 
     @overload  # A static method.
