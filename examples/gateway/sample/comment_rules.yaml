@@ -1,0 +1,3 @@
+reply_to:
+  - question
+  - mention

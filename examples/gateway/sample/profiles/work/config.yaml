@@ -1,0 +1,4 @@
+providers:
+  acme:
+    host: localhost
+    port: 3

@@ -1,0 +1,48 @@
+"""The site listing on a FastAPI route, and the counters for Prometheus.
+
+The listing holds no values, but it does name files: keep these routes on an internal port.
+"""
+
+from collections import Counter
+
+from fastapi import FastAPI, Response
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from filecache import audit, list_sites
+
+METRICS = {
+    "hits": (CounterMetricFamily, "Calls answered from the cache."),
+    "loads": (CounterMetricFamily, "Runs of the loader."),
+    "digest_catches": (CounterMetricFamily, "Edits that stat alone would have missed."),
+    "serving_last_good": (GaugeMetricFamily, "Above 0 while a file is broken."),
+}
+
+
+class SiteCollector:
+    def collect(self):
+        sites = list_sites()
+        for field, (family, description) in METRICS.items():
+            # Sites made by one factory share a name, and a label may appear only once.
+            totals = Counter()
+            for site in sites:
+                totals[site.name] += getattr(site, field)
+            metric = family(f"filecache_{field}", description, labels=["site"])
+            for name, total in totals.items():
+                metric.add_metric([name], total)
+            yield metric
+
+
+registry = CollectorRegistry()
+registry.register(SiteCollector())
+app = FastAPI()
+
+
+@app.get("/filecache")
+def report():
+    return {"sites": list_sites(), "findings": audit()}
+
+
+@app.get("/metrics")
+def metrics():
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST)
