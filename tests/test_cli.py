@@ -1,0 +1,144 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+
+import pytest
+from support import PATIENCE, python, wait_until, write
+
+from filecache import _probe
+from filecache.testing import coarse_clock
+
+SITE = """
+import os
+from filecache import cached_by_file
+
+print("noise")
+os.system("echo more noise")
+
+@cached_by_file({source!r}, {options})
+def load():
+    {doc!r}
+    raise SystemExit("the loader ran")
+"""
+
+
+@pytest.fixture
+def app(tmp_path):
+    class App:
+        def add(self, name, source="app/__init__.py", options="", doc="Things."):
+            write(tmp_path / name, SITE.format(source=source, options=options, doc=doc))
+
+        def __call__(self, *args):
+            # With -P, only the command itself can make the current folder importable.
+            return python("-P", "-m", "filecache", *args, cwd=tmp_path)
+
+        def names(self, *args):
+            return [site["name"] for site in json.loads(self("list", "--json", *args).stdout)]
+
+    write(tmp_path / "app/__init__.py", "")
+    write(tmp_path / "app/__main__.py", "raise SystemExit('main ran')")
+    return App()
+
+
+def test_list_covers_submodules_and_nothing_else(app, tmp_path):
+    app.add("app/a.py", options="tags=('secret',)")
+    app.add("app/no_init/b.py")
+    app.add("dependency.py")
+    write(tmp_path / "app/c.py", "import dependency")
+    (tmp_path / "app/loop").symlink_to("no_init/..", target_is_directory=True)
+    assert app.names("app") == ["app.a.load", "app.no_init.b.load"]
+    assert app.names("app", "--tag", "secret") == ["app.a.load"]
+    assert app.names("app.a", "dependency") == ["app.a.load", "dependency.load"]
+
+
+def test_table(app):
+    app.add("app/a.py", "auth.json", "always_digest=True, maxsize=1, tags='secret'")
+    result = app("list", "app")
+    assert result.returncode == 0
+    assert result.stdout.splitlines() == [
+        "SITE / WHERE  CACHES   SOURCES    POLICY",
+        "app.a.load    Things.  auth.json  #secret",
+        "app/a.py:8                        always_digest",
+        "                                  maxsize=1",
+    ]
+
+
+def test_long_and_hostile_text_fits_and_stays_text(app):
+    app.add(f"app/{'m' * 90}.py", "\x1b[2J\n\udcff\u202e" + "/folder" * 30, doc="word " * 40)
+    for command in ("list", "audit"):
+        output = app(command, "app").stdout
+        assert r"\x1b[2J\n" in output
+        assert output.replace("\n", "").isprintable()
+    assert max(map(len, app("list", "app").stdout.splitlines())) <= 100
+
+
+@pytest.mark.parametrize("command", ["list", "audit"])
+def test_failed_imports_are_reported_by_type(app, tmp_path, command):
+    app.add("app/good.py", "absent.json")
+    write(tmp_path / "app/a.py", "int('hunter2')")
+    write(tmp_path / "app/b.py", "raise SystemExit(0)")
+    write(tmp_path / "app/c.py", "import not_installed")
+    result = app(command, "app")
+    assert result.returncode == 1
+    assert "app.good.load" in result.stdout
+    assert [line for line in result.stderr.splitlines() if "noise" not in line] == [
+        f"filecache: cannot import app.a: ValueError at {tmp_path}/app/a.py:1",
+        f"filecache: cannot import app.b: SystemExit at {tmp_path}/app/b.py:1",
+        "filecache: cannot import app.c: ModuleNotFoundError (no module named not_installed)",
+    ]
+
+
+@pytest.mark.parametrize(
+    "name", ["nope", "app.nope", "nope.a", "./app", "", "app.__main__", "a\nb"]
+)
+def test_unknown_package(app, name):
+    result = app("list", name)
+    assert (result.returncode, result.stdout, len(result.stderr.splitlines())) == (2, "", 1)
+
+
+def test_audit_fails_on_errors_only(app):
+    app.add("app/a.py", "absent.json")
+    assert app("audit", "app").returncode == 0
+    app.add("app/b.py", options="tags='allowlist', keep_last_on=ValueError")
+    result = app("audit", "app")
+    assert result.returncode == 1
+    assert result.stdout.startswith("error: app.b.load [fails-open]\n  cause:")
+    assert result.stdout.endswith("2 sites: 1 error, 1 warning, 0 notes\n")
+
+
+@pytest.mark.parametrize("command", ["list", "audit", "probe"])
+def test_help(app, command):
+    assert "Exit status" in app(command, "--help").stdout
+
+
+def test_probe_measures_a_coarse_and_slow_clock(tmp_path):
+    with coarse_clock(0.05, offset=-3600):
+        result = _probe.probe(str(tmp_path))
+    assert result.resolution_ns == 50_000_000
+    assert result.clock_offset_ns == pytest.approx(-3600e9, abs=1e9)
+    assert result.missed_by_stat > 0.5
+    assert result.missed_by_decorator == 0
+    assert os.listdir(tmp_path) == []
+
+
+def test_probe_command(app):
+    assert "missed by filecache   0.00%" in app("probe", ".").stdout
+    assert 0 <= json.loads(app("probe", ".", "--json").stdout)["missed_by_stat"] <= 1
+    result = app("probe", "absent")
+    assert result.returncode == 2
+    assert result.stderr == "filecache: cannot probe 'absent': No such file or directory\n"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_probe_removes_its_file_when_killed(tmp_path, number):
+    script = (
+        "from filecache import _cli, testing\n"
+        "with testing.coarse_clock(1e6): _cli.main(['probe', '.'])"
+    )
+    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
+        wait_until(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
+        process.send_signal(number)
+        assert process.wait(PATIENCE) == 128 + number
+    assert os.listdir(tmp_path) == []

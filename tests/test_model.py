@@ -1,0 +1,129 @@
+"""Random histories of files, clocks and calls, against an uncached oracle."""
+
+import contextlib
+import os
+import tempfile
+from pathlib import Path
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from support import Clock, signature, swap_link, write
+
+from filecache import Glob, cached_by_file, clear_all, read_text
+
+NAMES = st.sampled_from(["a", "a", "b", "tree/c", "tree/deep/d"])
+CONTENTS = st.sampled_from(["1", "2", "3", "!"])  # All one size. "!" does not parse.
+PAUSES = st.sampled_from([0.0005, 0.5, 1.999, 2.499, 2.5, 3, 3600])
+
+
+def parse(read, path):
+    try:
+        return int(read(path))
+    except FileNotFoundError:
+        return None
+
+
+def outcome(function):
+    try:
+        return function()
+    except ValueError:
+        return "failed"
+
+
+class Cache(RuleBasedStateMachine):
+    def __init__(self):
+        super().__init__()
+        self.cleanup = contextlib.ExitStack()
+
+    @initialize(
+        tick=st.sampled_from([2, 1, 0.01, 0.001]), offset=st.sampled_from([0, -3600, 3600, -5, 0.3])
+    )
+    def start(self, tick, offset):
+        self.root = root = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
+        self.clock = self.cleanup.enter_context(Clock(root / "marker", tick, offset).installed())
+        self.during_load = None
+        a, link, tree = write(root / "a", "1"), root / "link", Glob(root / "tree", "**/*")
+        link.symlink_to("a")
+
+        def opens(path):
+            value = parse(Path.read_text, path)
+            if edit := self.during_load:
+                self.during_load = None
+                edit()
+            return value
+
+        def plain_tree():
+            files = (Path(top, n) for top, _, names in os.walk(root / "tree") for n in names)
+            return {path: opens(path) for path in sorted(files)}
+
+        inner = cached_by_file(link)(lambda: opens(link))
+        self.sites = [  # Each cached loader, and its oracle.
+            (cached_by_file(a)(lambda: opens(a)), lambda: opens(a)),
+            (cached_by_file(a, always_digest=True)(lambda: opens(a)), lambda: opens(a)),
+            (cached_by_file(a, on_change=lambda *_: None)(lambda: opens(a)), lambda: opens(a)),
+            (cached_by_file()(lambda: parse(read_text, link)), lambda: opens(link)),
+            (cached_by_file()(lambda: inner()), lambda: opens(link)),
+            (cached_by_file(tree)(lambda: {p: opens(p) for p in tree.paths()}), plain_tree),
+        ]
+
+    def teardown(self):
+        self.cleanup.close()
+
+    @rule()
+    def check(self):
+        for cached, oracle in self.sites:
+            assert outcome(cached) == outcome(oracle)
+
+    @rule(name=NAMES, content=CONTENTS, pause=st.just(0) | PAUSES)
+    def rewrite(self, name, content, pause):
+        """Between two checks, since that is where a cache goes wrong."""
+        self.check()
+        write(self.root / name, content)
+        self.clock.advance(pause)
+        self.check()
+
+    @rule(name=NAMES, content=CONTENTS)
+    def replace(self, name, content):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        write(self.root / "next", content).replace(self.root / name)
+
+    @rule(name=NAMES, content=CONTENTS)
+    def rewrite_and_restore_mtime(self, name, content):
+        with contextlib.suppress(FileNotFoundError):
+            mtime = signature(self.root / name).mtime_ns
+            os.utime(write(self.root / name, content), ns=(mtime, mtime))
+
+    @rule(name=NAMES)
+    def delete(self, name):
+        (self.root / name).unlink(missing_ok=True)
+
+    @rule(name=NAMES)
+    def swap_symlink(self, name):
+        swap_link(self.root / "link", name)
+
+    @rule(names=st.permutations(["tree/deep", "tree/moved", "outside"]))
+    def move_folder(self, names):
+        with contextlib.suppress(OSError):
+            (self.root / names[0]).rename(self.root / names[1])
+
+    @rule(site=st.integers(0, 5), name=NAMES, content=CONTENTS, pause=st.just(0) | PAUSES)
+    def edit_during_load(self, site, name, content, pause):
+        cached, _ = self.sites[site]
+        cached.cache_clear()
+        self.during_load = lambda: (write(self.root / name, content), self.clock.advance(pause))
+        outcome(cached)
+        self.during_load = None
+        self.check()
+
+    @rule()
+    def clear(self):
+        clear_all()
+
+    @rule(pause=PAUSES)
+    def let_time_pass(self, pause):
+        self.clock.advance(pause)
+
+
+TestCache = Cache.TestCase
+TestCache.settings = settings(stateful_step_count=25)

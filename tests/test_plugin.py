@@ -1,0 +1,191 @@
+"""filecache.testing, as a user's test suite meets it."""
+
+import dataclasses
+import math
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from support import python, write
+
+from filecache import testing
+from filecache._compare import differs
+
+PRELUDE = """
+import asyncio, json, os, pathlib, tempfile, threading, traceback
+import pytest
+from filecache import *
+
+DATA = pathlib.Path("data.json")
+DATA.write_text('["hunter2"]')
+"""
+
+
+@pytest.fixture
+def run(pytester):
+    def run(tests, *options):
+        pytester.makepyfile(PRELUDE + tests)
+        return pytester.runpytest_subprocess("--tb=short", *options)
+
+    return run
+
+
+def test_coarse_clock_rounds_every_way_to_ask(tmp_path, coarse_clock):
+    file = write(tmp_path / "f", "x")
+    os.utime(file, ns=(0, 7_900_000_000))
+    with file.open() as opened, os.scandir(tmp_path) as entries:
+        stats = [file.stat(), os.lstat(file), os.fstat(opened.fileno()), next(entries).stat()]
+    assert {(st.st_mtime_ns, st.st_mtime, st[8], st.st_size) for st in stats} == {(7e9, 7, 7, 1)}
+    assert [os.path.getmtime(file), stats[0].st_ctime_ns % 10**9] == [7, 0]
+
+
+def test_coarse_clock_leaves_shutil_working_and_is_undone(tmp_path):
+    file = write(tmp_path / "a/b/f", "x")
+    os.utime(file, ns=(0, 7_900_000_000))
+    with testing.coarse_clock(2, offset=10):
+        assert file.stat().st_mtime == 16
+        shutil.copytree(tmp_path / "a", tmp_path / "copy")
+        assert list(tmp_path.glob("copy/**/f")) == [tmp_path / "copy/b/f"]
+        shutil.rmtree(tmp_path / "copy")
+    assert file.stat().st_mtime_ns == 7_900_000_000
+
+
+def test_helpers_need_no_pytest():
+    script = "import sys, filecache.testing; print('pytest' in sys.modules)"
+    assert python("-c", script).stdout == "False\n"
+
+
+def test_clearing_fixture(run):
+    tests = """
+load = cached_by_file(DATA)(lambda: 1)
+load()
+def test_before(filecache_clear):
+    assert load.cache_info().currsize == 0
+    load()
+def test_after():
+    assert load.cache_info().currsize == 0
+"""
+    run(tests, "-p", "filecache.testing").assert_outcomes(passed=2)
+
+
+FAULTY = """
+@cached_by_file()
+def undeclared():
+    return DATA.read_text()
+
+@cached_by_file()
+def optional():
+    try:
+        return open("absent.json").read()
+    except OSError:
+        return None
+
+@cached_by_file(DATA)
+def shared():
+    return {"users": json.loads(DATA.read_text()), "lock": threading.Lock()}
+
+@cached_by_file()
+async def ambient():
+    return os.environ.get("MODE")
+
+def test_undeclared():
+    undeclared()
+
+def test_optional():
+    optional()
+
+def test_mutated():
+    shared()["users"].append("x")
+    shared()
+
+def test_ambient(monkeypatch):
+    asyncio.run(ambient())
+    monkeypatch.setenv("MODE", "hunter3")
+    asyncio.run(ambient())
+"""
+
+
+def test_check_is_off_unless_asked_for(run):
+    run(FAULTY).assert_outcomes(passed=4)
+
+
+def test_check_names_the_site_the_file_and_the_remedy(run):
+    result = run(FAULTY, "--filecache-check")
+    result.assert_outcomes(failed=4)
+    result.stdout.fnmatch_lines(
+        [
+            "*.undeclared opened '*data.json' without depending on it*read_text()*",
+            "*.optional opened '*absent.json'*",
+            "*.shared served a cached value for 'data.json'*copy=True*",
+            "*.ambient served a cached value*",
+        ]
+    )
+    result.stdout.no_fnmatch_line("*hunter*")
+
+
+def test_check_raises_no_false_alarm(run, pytester):
+    pytester.makepyfile(lazy="open('data.json').close()")
+    tests = """
+@cached_by_file(DATA)
+def inner():
+    return json.loads(DATA.read_text())
+
+@cached_by_file()
+def busy():
+    import lazy
+    traceback.format_stack()
+    pathlib.Path(os.__file__).read_bytes()
+    pathlib.Path("log.txt").write_text("loaded")
+    pathlib.Path(os.devnull).read_bytes()
+    with tempfile.NamedTemporaryFile() as scratch:
+        pathlib.Path(scratch.name).read_bytes()
+    return [inner(), DATA.resolve().read_text(), object(), float("nan"), lambda: 1]
+
+@cached_by_file(keep_last_on=ValueError, copy=True)
+def tolerant():
+    return json.loads(read_text(DATA))
+
+def test_busy():
+    assert busy() is busy()
+
+def test_last_good():
+    tolerant().clear()
+    tolerant()
+    DATA.write_text("{")
+    assert tolerant() == tolerant()
+"""
+    run(tests, "--filecache-check").assert_outcomes(passed=2)
+
+
+class Array:
+    def __eq__(self, other):
+        raise ValueError("ambiguous")
+
+
+@dataclasses.dataclass
+class Settings:
+    port: int
+    client: object
+
+
+def cyclic():
+    value = [object()]
+    value.append(value)
+    return value
+
+
+@pytest.mark.parametrize(
+    "make",
+    [object, Array, cyclic, lambda: math.inf - math.inf, lambda: {object(): 1}, lambda: {object()}],
+)
+def test_values_without_a_meaningful_equality_do_not_differ(make):
+    assert not differs(make(), make(), make())
+    assert differs(*(Settings(port, make()) for port in (3, 5, 5)))
+
+
+@pytest.mark.parametrize(
+    ("cached", "fresh"), [({"a": 1}, {"b": 1}), ({1}, {2}), (Path("a"), Path("b")), (None, [])]
+)
+def test_values_that_differ(cached, fresh):
+    assert differs(cached, fresh, fresh)
