@@ -3,6 +3,8 @@
 The listing holds no values, but it does name files: keep these routes on an internal port.
 """
 
+import dataclasses
+import json
 from collections import Counter
 
 from fastapi import FastAPI, Response
@@ -40,7 +42,9 @@ app = FastAPI()
 
 @app.get("/filecache")
 def report():
-    return {"sites": list_sites(), "findings": audit()}
+    # json.dumps escapes file names that are not UTF-8, on which FastAPI's encoder fails.
+    text = json.dumps({"sites": list_sites(), "findings": audit()}, default=dataclasses.asdict)
+    return Response(text, media_type="application/json")
 
 
 @app.get("/metrics")

@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from ._fingerprint import MISSING, try_stat
-from ._listing import Record, describe, files_in_use
+from ._listing import Record, files_in_use
 from ._mounts import Mounts
 from ._paths import working_directory
 from ._registry import live_sites
 from ._site import Site
 from ._sources import source_below
+from ._table import Entry
 from ._walk import Tree, walk
 
 Severity = Literal["error", "warning", "note"]
@@ -48,10 +49,10 @@ def audit() -> list[Finding]:
 
     This runs no loader and no callable source, and opens no watched file.
     """
-    return audit_sites(live_sites())
+    return audit_sites(live_sites(), in_service=True)
 
 
-def audit_sites(sites: Iterable[Site]) -> list[Finding]:
+def audit_sites(sites: Iterable[Site], *, in_service: bool) -> list[Finding]:
     findings = []
     try:
         mounts = Mounts()
@@ -62,7 +63,9 @@ def audit_sites(sites: Iterable[Site]) -> list[Finding]:
     for site in sites:
         findings += _judge_policy(site)
         findings += _judge_files(site, mounts)
-    return sorted(findings, key=lambda finding: _SEVERITIES.index(finding.severity))
+        if not (in_service and site.table.latest_loads()):
+            findings += _note_unjudged(site)
+    return sorted(dict.fromkeys(findings), key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
 def _finding(code: str, site: Site | None, cause: str, path: str | None = None) -> Finding:
@@ -71,19 +74,32 @@ def _finding(code: str, site: Site | None, cause: str, path: str | None = None) 
 
 
 def _judge_policy(site: Site) -> Iterator[Finding]:
-    info = describe(site)
-    guarded = [tag for tag in ("secret", "allowlist") if tag in info.tags]
-    if guarded and info.policy.keep_last_on:
-        cause = f"it is tagged {guarded[0]} and uses keep_last_on: a bad edit revokes nothing"
-        yield _finding("fails-open", site, cause)
-    if info.serving_last_good:
-        cause = f"it is serving its last good value after {info.last_error}"
-        yield _finding("serving-last-good", site, cause)
-    if not info.paths:
-        if per_call := [str(picker) for picker in site.pickers if not picker.home_path]:
-            yield _finding("not-judged", site, f"chosen per call: {', '.join(per_call)}")
-        elif not info.sources:
-            yield _finding("not-judged", site, "its files are found per call, while loading")
+    loads = site.table.latest_loads()
+    if guarded := [tag for tag in ("secret", "allowlist") if tag in site.options.tags]:
+        inner = sorted({name for load in loads for name in load.dependencies.tolerant_sites})
+        routes = ["uses"] * bool(site.options.keep_last_on) + [
+            f"calls {n}, which uses" for n in inner
+        ]
+        for route in routes:
+            cause = (
+                f"it is tagged {guarded[0]} and {route} keep_last_on: a bad edit revokes nothing"
+            )
+            yield _finding("fails-open", site, cause)
+    for load in loads:
+        if isinstance(load, Entry) and load.failure:
+            seen = load.dependencies
+            cause = f"it is serving its last good value after {load.failure} on {seen.summary()}"
+            path = (
+                os.path.join(seen.cwd or "", seen.files[0].path) if len(seen.files) == 1 else None
+            )
+            yield _finding("serving-last-good", site, cause, path)
+
+
+def _note_unjudged(site: Site) -> Iterator[Finding]:
+    if per_call := [str(picker) for picker in site.pickers if not picker.home_path]:
+        yield _finding("not-judged", site, f"chosen per call: {', '.join(per_call)}")
+    elif not site.options.sources:
+        yield _finding("not-judged", site, "its files are found per call, while loading")
 
 
 def _judge_files(site: Site, mounts: Mounts | None) -> Iterator[Finding]:

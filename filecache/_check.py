@@ -13,16 +13,20 @@ from typing import Any
 from ._compare import differs, equal
 from ._dependencies import Dependencies
 from ._keys import Args, Kwargs
+from ._paths import working_directory
 from ._recording import Recording, active_recording, current_recording
 from ._site import Site, inspectors
 from ._table import Entry
 
-_OWN_READERS = ("filecache._fingerprint", "filecache._reads")
-# Importing, and quoting source lines for a traceback or a warning.
-_CODE_READERS = ("importlib._bootstrap", "_frozen_importlib", "zipimport", "linecache")
-_WRITES = os.O_WRONLY | os.O_TRUNC | os.O_EXCL
+# Modules whose opens are not a loader's data: ours, importing, and the standard library's tables.
+_MACHINERY = (
+    *("filecache._fingerprint", "filecache._reads"),
+    *("importlib._bootstrap", "importlib._bootstrap_external", "importlib.metadata", "zipimport"),
+    *("linecache", "mimetypes", "platform", "tempfile", "zoneinfo"),
+)
+_WRITES = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 
-_rerunning: ContextVar[bool] = ContextVar("filecache.rerunning", default=False)
+_rerunning: ContextVar[tuple[Entry, ...]] = ContextVar("filecache.rerunning", default=())
 
 
 class Check:
@@ -47,11 +51,13 @@ class Check:
         return list(dict.fromkeys(problems))
 
     def loaded(self, site: Site, recording: Recording, dependencies: Dependencies) -> None:
-        watched = {os.path.realpath(file.path) for file in dependencies.files}
+        # A watched link covers its target, but a watched target does not cover a link to it.
+        names = [os.path.join(dependencies.cwd or "", file.path) for file in dependencies.files]
+        watched = {*map(os.path.normpath, names), *map(os.path.realpath, names)}
         for path, was_read in self._opened.pop(recording, {}).items():
             real = os.path.realpath(path)
-            is_data = os.path.isfile(real) or not os.path.exists(real)
-            if was_read and is_data and not (real in watched or real.startswith(self._interpreter)):
+            is_watched = os.path.normpath(path) in watched and real in watched
+            if was_read and not is_watched and not real.startswith(self._interpreter):
                 self._problems.append(
                     f"{site.name} opened {path!r} without depending on it, so an edit would be "
                     "missed. Read it with read_text() or read_bytes(), call depends_on() first, "
@@ -74,7 +80,10 @@ class Check:
     def _rerun(self, site: Site, entry: Entry) -> Iterator[list[Any]]:
         runs: list[Any] = []
         scratch = Recording(always_digest=False, parent=None)
-        recording, rerunning = current_recording.set(scratch), _rerunning.set(True)
+        recording, rerunning = (
+            current_recording.set(scratch),
+            _rerunning.set((*_rerunning.get(), entry)),
+        )
         try:
             yield runs
             problem = "differs" if len(runs) == 2 and differs(entry.value, *runs) else None
@@ -84,11 +93,12 @@ class Check:
             current_recording.reset(recording)
             _rerunning.reset(rerunning)
             scratch.close()
+            scratch.run_deferred()
         # An edit since the hit would explain the difference.
         if problem and entry.dependencies.hold():
-            files = ", ".join(repr(file.path) for file in entry.dependencies.files[:3])
+            files = entry.dependencies.summary()
             self._problems.append(
-                f"{site.name} served a cached value for {files or 'no file'}, but a fresh run "
+                f"{site.name} served a cached value for {files}, but a fresh run "
                 f"{problem}. If a caller mutated the value, pass copy=True. If the loader uses "
                 "something else, make that an argument or a source."
             )
@@ -97,14 +107,16 @@ class Check:
         if event != "open" or self not in inspectors or not (recording := active_recording()):
             return
         path, _, flags = args
-        if not isinstance(path, int) and not _opened_by_machinery(sys._getframe(1)):
-            opened = self._opened.setdefault(recording, {})
-            opened.setdefault(os.path.join(os.getcwd(), os.fsdecode(path)), not flags & _WRITES)
+        writes = flags & _WRITES
+        if not isinstance(path, int) and (writes or not _opened_by_machinery(sys._getframe(1))):
+            path = os.path.join(working_directory(), os.fsdecode(path))
+            if os.path.isfile(path) or not os.path.exists(path):
+                self._opened.setdefault(recording, {}).setdefault(path, not writes)
 
 
 def _is_comparable(entry: Entry) -> bool:
-    # A last good value is meant to differ. Inner hits of a rerun have been checked already.
-    return entry.failure is None and not _rerunning.get()
+    # A last good value is meant to differ, and a loader may call itself.
+    return entry.failure is None and entry not in _rerunning.get()
 
 
 def _needs_run(entry: Entry, runs: list[Any]) -> bool:
@@ -115,7 +127,7 @@ def _opened_by_machinery(frame: FrameType | None) -> bool:
     """Look at the frames between the ``open`` and the loader's caller."""
     while frame is not None:
         module = str(frame.f_globals.get("__name__"))
-        if module.startswith(_OWN_READERS + _CODE_READERS):
+        if module in _MACHINERY or module.rpartition(".")[0] in _MACHINERY:
             return True
         if module == "filecache._miss":
             break

@@ -2,13 +2,12 @@
 
 import argparse
 import dataclasses
-import io
 import json
 import os
 import shutil
 import signal
 import sys
-from collections.abc import Sequence
+import threading
 
 from . import _report
 from ._audit import audit_sites
@@ -19,44 +18,53 @@ from ._site import Site
 
 _IMPORTS = (
     "The packages and all their submodules but __main__ are imported, which runs their "
-    "top-level code. The current folder is importable."
+    "top-level code. The current folder is importable. Sites made later, as by a factory, "
+    "are seen only by list_sites() and audit() in the running process."
 )
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+class Refusal(Exception):
+    """One line on stderr, and status 2."""
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    arguments.width = shutil.get_terminal_size((100, 24)).columns
+    # The report gets stdout to itself. Whatever imported code prints, however and whenever it
+    # does so, goes to stderr.
+    stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+    os.dup2(2, 1)
     try:
-        status: int = arguments.run(arguments)
-        sys.stdout.flush()
-    except UnknownPackage as error:
-        _complain(f"no package named '{error}': give an importable name, not a path")
-        return 2
-    except BrokenPipeError:  # As under `| head`. Keep the flush at exit from failing too.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return 1
-    return status
+        with stdout:
+            report, status = arguments.run(arguments)
+            stdout.write(f"{report}\n")
+    except Refusal as refusal:
+        _complain(str(refusal))
+        status = 2
+    except BrokenPipeError:  # As under `| head`.
+        status = 1
+    if any(not thread.daemon for thread in threading.enumerate()[1:]):
+        os._exit(status)  # A thread that an import started would keep us here for good.
+    sys.exit(status)
 
 
-def _list(arguments: argparse.Namespace) -> int:
+def _list(arguments: argparse.Namespace) -> tuple[str, int]:
     found, complete = _discover(arguments.packages)
     sites = [describe(site) for site in found]
     if arguments.tag:
         sites = [site for site in sites if set(site.tags) & set(arguments.tag)]
-    width = shutil.get_terminal_size((100, 24)).columns
-    print(_json(sites) if arguments.json else _report.sites_table(sites, width))
-    return 0 if complete else 1
+    report = _json(sites) if arguments.json else _report.sites_table(sites, arguments.width)
+    return report, 0 if complete else 1
 
 
-def _audit(arguments: argparse.Namespace) -> int:
+def _audit(arguments: argparse.Namespace) -> tuple[str, int]:
     sites, complete = _discover(arguments.packages)
-    findings = audit_sites(sites)
-    print(_json(findings) if arguments.json else _report.findings_text(findings, len(sites)))
-    return 0 if complete and all(finding.severity != "error" for finding in findings) else 1
+    findings = audit_sites(sites, in_service=False)
+    report = _json(findings) if arguments.json else _report.findings_text(findings, len(sites))
+    return report, 0 if complete and all(found.severity != "error" for found in findings) else 1
 
 
-def _probe(arguments: argparse.Namespace) -> int:
+def _probe(arguments: argparse.Namespace) -> tuple[str, int]:
     # As an exception, so that the scratch file is removed on the way out.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
@@ -64,14 +72,15 @@ def _probe(arguments: argparse.Namespace) -> int:
     try:
         result = probe(arguments.directory)
     except OSError as error:
-        _complain(f"cannot probe '{arguments.directory}': {error.strerror}")
-        return 2
-    print(_json(result) if arguments.json else _report.probe_text(result))
-    return 0
+        raise Refusal(f"cannot probe '{arguments.directory}': {error.strerror}") from None
+    return _json(result) if arguments.json else _report.probe_text(result), 0
 
 
 def _discover(packages: list[str]) -> tuple[list[Site], bool]:
-    sites, failures = discover(packages)
+    try:
+        sites, failures = discover(packages)
+    except UnknownPackage as name:
+        raise Refusal(f"no package named '{name}': give an importable name, not a path") from None
     for failure in failures:
         _complain(failure)
     return sites, not failures

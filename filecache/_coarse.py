@@ -62,7 +62,10 @@ class _Entry:
     def stat(self, *, follow_symlinks: bool = True) -> os.stat_result:
         return _retime_stat(self._entry.stat(follow_symlinks=follow_symlinks), self._retime)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> Any:
+        # Even __class__, so that isinstance() takes this for a DirEntry.
+        if name in ("stat", "_entry", "_retime"):
+            return super().__getattribute__(name)
         return getattr(self._entry, name)
 
     def __fspath__(self) -> Any:

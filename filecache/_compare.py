@@ -1,6 +1,7 @@
 """Telling whether a cached value is unlike a fresh one, where ``==`` may mean nothing."""
 
 import dataclasses
+import enum
 from collections.abc import Mapping
 from typing import Any
 
@@ -36,9 +37,14 @@ def differs(cached: object, fresh: object, again: object) -> bool:
                 if parts[0].keys() != parts[1].keys():
                     return True
                 pending += [(parts[0][key], parts[1][key], parts[2][key]) for key in parts[1]]
-        elif equal(fresh, again) and not equal(cached, fresh):
+        elif _has_equality(fresh) and equal(fresh, again) and not equal(cached, fresh):
             return True
     return False
+
+
+def _has_equality(value: object) -> bool:
+    # Otherwise two runs can agree just by sharing one object, from an inner cache.
+    return isinstance(value, enum.Enum) or type(value).__eq__ is not object.__eq__
 
 
 def _parts(value: object) -> Mapping[Any, Any] | None:

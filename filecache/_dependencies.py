@@ -61,7 +61,7 @@ def can_be_weak(value: object) -> bool:
 class Dependencies:
     """The versions that one run of a loader saw."""
 
-    __slots__ = ("choices", "cwd", "files", "rerun_at", "spoiled", "trees")
+    __slots__ = ("choices", "cwd", "files", "rerun_at", "spoiled", "tolerant_sites", "trees")
 
     def __init__(
         self,
@@ -70,6 +70,7 @@ class Dependencies:
         choices: tuple[Choice, ...],
         cwd: str | None,
         rerun_at: int | None,
+        tolerant_sites: tuple[str, ...],
         spoiled: bool,
     ) -> None:
         self.files = files
@@ -77,6 +78,7 @@ class Dependencies:
         self.choices = choices
         self.cwd = cwd  # Set only if a path is relative.
         self.rerun_at = rerun_at
+        self.tolerant_sites = tolerant_sites  # Inner sites with keep_last_on, for the audit.
         self.spoiled = spoiled  # We cannot say which version the value came from.
 
     def hold(self) -> bool:
@@ -113,6 +115,14 @@ class Dependencies:
     def content(self) -> dict[str, str]:
         return {file.path: file.digest for file in self.files}
 
+    def summary(self) -> str:
+        """Name the files, for a message."""
+        names = [repr(file.path) for file in self.files[:3]]
+        more = len(self.files) - len(names)
+        return (", ".join(names) or "no file") + (f" and {more} more" if more else "")
+
     def for_the_record(self) -> "Dependencies":
         """Return a copy that allows no hit and keeps no argument alive."""
-        return Dependencies(self.files, self.trees, (), self.cwd, None, spoiled=True)
+        return Dependencies(
+            self.files, self.trees, (), self.cwd, None, self.tolerant_sites, spoiled=True
+        )

@@ -6,7 +6,7 @@ import os
 import pkgutil
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from ._registry import live_sites
@@ -23,23 +23,23 @@ def discover(packages: list[str]) -> tuple[list[Site], list[str]]:
     failures = []
     pending = list(dict.fromkeys(packages))[::-1]
     visited: set[str] = set()
-    with _stdout_to_stderr():
-        while pending:
-            name = pending.pop()
-            if not all(name.split(".")) or "__main__" in name.split("."):
-                raise UnknownPackage(name)
-            try:
+    while pending:
+        name = pending.pop()
+        if not all(name.split(".")) or "__main__" in name.split("."):
+            raise UnknownPackage(name)
+        try:
+            with contextlib.chdir(os.curdir):  # Relative sources are judged from here.
                 module = importlib.import_module(name)
-            except KeyboardInterrupt:
-                raise
-            except BaseException as error:  # Scripts call sys.exit(); test modules skip.
-                absent = error.name if isinstance(error, ModuleNotFoundError) else None
-                if name in packages and absent and _is_within(name, absent):
-                    raise UnknownPackage(name) from None
-                failures.append(f"cannot import {name}: {_describe(error)}")
-            else:
-                children = _submodules(vars(module).get("__path__", ()), visited)
-                pending += sorted((f"{name}.{child}" for child in children), reverse=True)
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # Scripts call sys.exit(); test modules skip.
+            absent = error.name if isinstance(error, ModuleNotFoundError) else None
+            if name in packages and absent and _is_within(name, absent):
+                raise UnknownPackage(name) from None
+            failures.append(f"cannot import {name}: {_describe(error)}")
+        else:
+            children = _submodules(vars(module).get("__path__", ()), visited)
+            pending += sorted((f"{name}.{child}" for child in children), reverse=True)
     sites = [
         site
         for site in live_sites()
@@ -77,19 +77,3 @@ def _describe(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     place = next((frame for frame in reversed(frames) if frame.name == "<module>"), frames[-1])
     return f"{kind} at {place.filename}:{place.lineno}"
-
-
-@contextlib.contextmanager
-def _stdout_to_stderr() -> Iterator[None]:
-    # The descriptor too, for what child processes and C libraries print.
-    stdout = sys.stdout
-    stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            yield
-    finally:
-        stdout.flush()
-        os.dup2(saved, 1)
-        os.close(saved)

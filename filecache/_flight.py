@@ -13,12 +13,19 @@ from ._recording import Recording
 class Outcome:
     """How a call ends: with a value or an error, and the versions that it came from."""
 
-    __slots__ = ("dependencies", "error", "value")
+    __slots__ = ("dependencies", "error", "retry", "value")
 
-    def __init__(self, dependencies: Dependencies, value: Any, error: Exception | None) -> None:
+    def __init__(
+        self,
+        dependencies: Dependencies,
+        value: Any,
+        error: Exception | None = None,
+        retry: bool = False,
+    ) -> None:
         self.dependencies = dependencies
         self.value = value
         self.error = error
+        self.retry = retry  # Good for those who waited, but no outer loader may cache it.
 
 
 class Flight:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from ._dependencies import Choice
-from ._sources import Picker, resolve, signature_of
+from ._sources import Picker, Resolved, resolve, signature_of
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -70,11 +70,11 @@ class Keys:
             return None
         return args[0] if args else kwargs.get(self._instance.name)
 
-    def picked(self, key: Key) -> list[Any]:
-        return [source for picks in key[: len(self._pickers)] for source in picks]
+    def picked(self, key: Key) -> Resolved:
+        return tuple(source for picks in key[: len(self._pickers)] for source in picks)
 
     def choices(self, key: Key, args: Args, kwargs: Kwargs) -> list[Choice]:
-        """The questions that an outer loader must repeat to know it would get this entry."""
+        """The questions to repeat, to know that the same call would get the same key."""
         choices = []
         for (pick, select), picked in zip(self._pickers, key, strict=False):
             its_args, its_kwargs = select(*args, **kwargs)
@@ -105,6 +105,7 @@ class Keys:
 
     def _arguments_for(self, picker: Picker) -> str:
         available = [parameter.name for parameter in self._parameters]
+        extra = next((p.name for p in self._parameters if p.kind is p.VAR_KEYWORD), None)
         passed = []
         skipped = False
         for parameter in picker.parameters:
@@ -119,6 +120,8 @@ class Keys:
                 )
             else:
                 skipped = True
+                if extra is not None:  # The caller may pass it through the loader's **kwargs.
+                    passed.append(f"{name}={extra}.get({name!r}, {self._refer(parameter.default)})")
         return ", ".join(passed)
 
     def _refer(self, value: object) -> str:

@@ -1,20 +1,21 @@
 """One run of a loader, and what becomes of its result."""
 
+import functools
 import inspect
 import logging
-from collections.abc import Hashable, Iterable
 from types import TracebackType
 from typing import Any
 
+from . import _changes
+from ._call import Call
 from ._dependencies import Dependencies
 from ._fingerprint import is_hash
 from ._flight import Flight, Outcome
 from ._frozen import current_block
 from ._paths import ABSENT
 from ._recording import current_recording
-from ._site import Site, inspectors
-from ._table import Entry, Trouble
-from ._walk import Tree
+from ._site import inspectors
+from ._table import Attempt, Entry
 
 log = logging.getLogger("filecache")
 
@@ -25,24 +26,14 @@ class Load:
     An `Exception` does not leave the ``with`` block: it becomes the flight's outcome.
     """
 
-    def __init__(
-        self,
-        site: Site,
-        key: Hashable,
-        picked: Iterable[str | Tree],
-        instance: object,
-        flight: Flight,
-        stale: Entry | None,
-    ) -> None:
-        self._site = site
-        self._key = key
-        self._picked = tuple(picked)
-        self._instance = instance
+    def __init__(self, call: Call, flight: Flight, stale: Entry | None) -> None:
+        self._call = call
+        self._site = call.site
+        self._picked = call.site.keys.picked(call.key)
         self._flight = flight
         self._recording = flight.recording
         self._stale = stale
         self._value: Any = None
-        self._change: tuple[Any, Any] | None = None
 
     def __enter__(self) -> "Load":
         if self._stale is not None:
@@ -71,98 +62,101 @@ class Load:
             if not isinstance(error, GeneratorExit):
                 current_recording.reset(self._reset)
             if error is None or isinstance(error, Exception):
-                self._land(error)
+                self._conclude(error)
                 return True
             return False
         finally:
             self._recording.close()
-            self._site.table.release(self._key, self._flight)
+            self._site.table.release(self._call.slot, self._flight)
 
-    def announce(self) -> None:
-        """Call `on_change` if it is due. The flight must be over, so that it holds nobody up."""
-        options = self._site.options
-        if self._change is None or options.on_change is None:
-            return
-        try:
-            options.on_change(*(map(options.copy, self._change) if options.copy else self._change))
-        except Exception as error:
-            log.error("%s: on_change raised %s", self._site.name, type(error).__name__)
-
-    def _land(self, error: Exception | None) -> None:
-        site, stale, options = self._site, self._stale, self._site.options
+    def _conclude(self, error: Exception | None) -> None:
+        call, stale, options = self._call, self._stale, self._site.options
         last_good = None
         if stale and isinstance(error, options.keep_last_on) and stale.origin.name_same_files():
             last_good = stale
             # The failed run may have stopped short of the choices that the value rests on.
             for choice in stale.origin.choices:
                 self._recording.add_choice(choice)
-        if isinstance(error, OSError) and (last_good or not isinstance(error, ABSENT)):
-            self._recording.spoiled = True  # It says nothing about the content, so try again.
 
-        seen = self._recording.so_far(self._instance)
+        instance = self._site.keys.instance(call.args, call.kwargs)
+        seen = self._recording.so_far(instance)
         if options.on_change is not None:
             for file in seen.files:
                 file.learn_digest()
-        if not seen.hold():
+        # After a profile switch in mid-load, the value may belong to the other profile.
+        has_same_key = all(choice.holds() for choice in call.choices())
+        if not (has_same_key and seen.hold()):
             seen.spoiled = True
         for inspector in inspectors:
-            inspector.loaded(site, self._recording, seen)
+            inspector.loaded(self._site, self._recording, seen)
 
-        entry = self._entry(seen, error, last_good is not None)
+        # An I/O error says nothing about the content, so the next call tries again.
+        retry = isinstance(error, OSError) and bool(last_good or not isinstance(error, ABSENT))
         if last_good is None:
-            self._flight.outcome = Outcome(seen, self._value, error)
+            self._flight.outcome = Outcome(seen, self._value, error, retry)
         else:
-            self._flight.outcome = Outcome(seen, last_good.value, None)
-        if entry is not None:
-            site.table.anchor(entry, (self._instance, current_block.get()))
-        caught = _caught_by_digest(stale.dependencies, seen) if stale else []
-        landed = site.table.land(self._key, self._flight, stale, entry, len(caught))
-        if log.isEnabledFor(logging.DEBUG):
-            cause = _cause(stale.dependencies, seen, caught) if stale else "load: no entry"
-            result = f"raised {type(error).__name__}" if error is not None else "returned"
-            cached = landed and entry and not entry.dependencies.spoiled
-            log.debug("%s: %s; %s%s", site.name, cause, result, "" if cached else ", uncached")
-        if landed:
-            self._note_trouble(seen, error)
-            if stale and entry:
-                self._compare(stale, entry)
+            self._flight.outcome = Outcome(seen, last_good.value, None, retry)
+        if has_same_key:
+            entry = self._entry(seen, error, last_good is not None, retry)
+            if entry is not None:
+                self._site.table.anchor(entry, (instance, current_block.get()))
+            self._land(entry, seen, error)
+        else:
+            log.debug("%s: its sources were switched during the load; uncached", self._site.name)
 
-    def _entry(self, seen: Dependencies, error: Exception | None, kept: bool) -> Entry | None:
+    def _entry(
+        self, seen: Dependencies, error: Exception | None, kept: bool, retry: bool
+    ) -> Entry | None:
         """Return what to store. An entry that cannot be served may still have to be remembered."""
         stale, options = self._stale, self._site.options
         remembers = bool(options.keep_last_on) or options.on_change is not None
+        reported = stale.reported if stale else None
         if error is None and (remembers or not seen.spoiled):
-            entry = Entry(self._key, self._value, seen, self._picked)
+            entry = Entry(self._call.slot, self._value, seen, self._picked)
+            # A frozen block's values must not reach the rest of the program by this route.
+            if options.on_change is not None and current_block.get() is None:
+                reported = _changes.advance(reported, self._value, seen)
         elif error is not None and remembers and stale:
-            seen = seen if kept else seen.for_the_record()
-            entry = Entry(self._key, stale.value, seen, self._picked)
+            seen = seen if kept and not retry else seen.for_the_record()
+            entry = Entry(self._call.slot, stale.value, seen, self._picked)
             entry.origin = stale.origin
             entry.failure = type(error).__name__ if kept else None
         else:
             return None
-        if options.on_change is not None and error is None and not seen.spoiled:
-            entry.reported = (self._value, seen.content())
-        elif stale:
-            entry.reported = stale.reported
+        entry.reported = reported
         return entry
 
-    def _note_trouble(self, seen: Dependencies, error: Exception | None) -> None:
-        table = self._site.table
-        if error is not None or seen.spoiled:
-            name = None if error is None else type(error).__name__
-            table.trouble = Trouble(hash(self._key), name, seen.for_the_record(), self._picked)
-        elif (trouble := table.trouble) and trouble.key_hash == hash(self._key):
-            table.trouble = None
+    def _land(self, entry: Entry | None, seen: Dependencies, error: Exception | None) -> None:
+        site, stale = self._site, self._stale
+        caught = _caught_by_digest(stale.dependencies, seen) if stale else []
+        landed = site.table.land(self._call.slot, self._flight, stale, entry, len(caught))
+        failure = None if error is None else type(error).__name__
+        if landed:
+            site.table.note(Attempt(hash(self._call.slot), failure, seen, self._picked))
+            if stale and entry:
+                self._compare(stale, entry)
+        if log.isEnabledFor(logging.DEBUG):
+            cause = _cause(stale.dependencies, seen, caught) if stale else "load: no entry"
+            result = f"raised {failure}" if failure else "returned"
+            cached = landed and entry and not entry.dependencies.spoiled
+            log.debug("%s: %s; %s%s", site.name, cause, result, "" if cached else ", uncached")
 
     def _compare(self, old: Entry, new: Entry) -> None:
         if new.failure is not None and (
             new.failure != old.failure or new.dependencies.content() != old.dependencies.content()
         ):
-            log.warning("%s raised %s; serving its last good value", self._site.name, new.failure)
+            files = new.dependencies.summary()
+            log.warning(
+                "%s raised %s on %s; serving its last good value",
+                self._site.name,
+                new.failure,
+                files,
+            )
         if old.reported and new.reported:
             (old_value, old_content), (new_value, new_content) = old.reported, new.reported
             if old_content != new_content:
-                self._change = (old_value, new_value)
+                notify = functools.partial(_changes.notify, self._site, old_value, new_value)
+                self._recording.deferred.append(notify)
 
 
 def _caught_by_digest(old: Dependencies, new: Dependencies) -> list[str]:

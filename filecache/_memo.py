@@ -4,10 +4,11 @@ import os
 from collections.abc import Callable, Hashable
 from typing import Any
 
+from ._call import Call
 from ._freshness import mark_of
 from ._frozen import current_block
 from ._keys import Args, Key, Kwargs
-from ._miss import Miss, hand_up
+from ._miss import Miss
 from ._recording import active_recording, current_recording
 from ._site import Site, inspectors
 from ._table import Entry
@@ -77,10 +78,10 @@ def _find(site: Site, key: Key, args: Args, kwargs: Kwargs) -> Entry | Miss:
     slot = _slot(key)
     entry = _entry(site, slot)
     if entry is None or not entry.dependencies.allow_hit():
-        return Miss(site, key, slot, args, kwargs, entry)
+        return Miss(Call(site, key, slot, args, kwargs), entry)
     entry.used = next(site.table.ticks)
     if outer := active_recording():
-        hand_up(outer, site, key, args, kwargs, entry.dependencies)
+        Call(site, key, slot, args, kwargs).hand_up(outer, entry.dependencies)
     return entry
 
 

@@ -1,15 +1,12 @@
 """A call that found no valid entry: it waits for another caller's load, or runs its own."""
 
-from collections.abc import Hashable
 from typing import Any, TypeVar, cast
 
-from ._dependencies import Dependencies
+from ._call import Call
 from ._flight import Flight, Outcome, TaskFlight, ThreadFlight
-from ._keys import Args, Key, Kwargs
 from ._load import Load
 from ._recording import Recording, active_recording
-from ._site import Site
-from ._table import Entry
+from ._table import Entry, holds_lock
 
 _F = TypeVar("_F", bound=Flight)
 
@@ -18,47 +15,42 @@ _MAX_WAITS = 2
 
 
 class Miss:
-    def __init__(
-        self, site: Site, key: Key, slot: Hashable, args: Args, kwargs: Kwargs, stale: Entry | None
-    ) -> None:
-        self._site = site
-        self._key = key
-        self._slot = slot  # The key, within the current frozen block.
-        self._args = args
-        self._kwargs = kwargs
+    def __init__(self, call: Call, stale: Entry | None) -> None:
+        self._call = call
         self._stale = stale
         self._parent = active_recording()
+        self._recording = Recording(call.site.options.always_digest, self._parent)
         self._outcome: Outcome | None = None
         self._waits = 0
 
     def resolve(self) -> Any:
-        own = ThreadFlight(self._new_recording())
-        load = None
+        call, own = self._call, ThreadFlight(self._recording)
         try:
             with own.running:
                 while (flight := self._next_flight(own)) and flight is not own:
                     flight.wait()
                     self._take_outcome(flight)
                 if flight is own:
-                    with self._new_load(own) as load:
+                    with Load(call, own, self._stale) as load:
                         load.begin()
-                        load.finish(self._site.loader(*self._args, **self._kwargs))
+                        load.finish(call.site.loader(*call.args, **call.kwargs))
                     self._outcome = own.outcome
         finally:
-            own.recording.close()
+            self._recording.close()
             self._tell_parent()
-        if load is not None:
-            load.announce()
+            self._recording.run_deferred()
         return self._result()
 
     async def resolve_async(self) -> Any:
-        own = TaskFlight(self._new_recording())
+        call, own = self._call, TaskFlight(self._recording)
 
         async def run() -> None:
-            with self._new_load(own) as load:
-                load.begin()
-                load.finish(await self._site.loader(*self._args, **self._kwargs))
-            load.announce()
+            try:
+                with Load(call, own, self._stale) as load:
+                    load.begin()
+                    load.finish(await call.site.loader(*call.args, **call.kwargs))
+            finally:
+                self._recording.run_deferred()
 
         try:
             while (flight := self._next_flight(own)) and flight is not own:
@@ -73,26 +65,26 @@ class Miss:
 
     def _next_flight(self, own: _F) -> _F | None:
         """Return a flight to wait for, or *own* to lead, or None once there is an outcome."""
-        table = self._site.table
+        table, slot = self._call.site.table, self._call.slot
         while self._outcome is None:
-            entry = table.entries.get(self._slot)
+            entry = table.entries.get(slot)
             if entry is not None and entry is not self._stale and entry.dependencies.allow_hit():
                 entry.used = next(table.ticks)
-                self._outcome = Outcome(entry.dependencies, entry.value, None)
+                self._outcome = Outcome(entry.dependencies, entry.value)
                 break
             self._stale = entry
-            other = cast(_F | None, table.flight(self._slot, own.lane))
+            other = cast(_F | None, table.flight(slot, own.lane))
             if other is not None and other.is_alive():
                 # Announced before the check, so that of two loads closing a cycle, one sees it.
                 self._will_wait_for(other)
-                if other.needs(self._parent) or self._waits >= _MAX_WAITS:
+                if other.needs(self._parent) or holds_lock() or self._waits >= _MAX_WAITS:
                     self._will_wait_for(own)
                     return own  # Unclaimed, so its result is for this caller only.
                 # A load that began before an edit is overtaken, not waited for.
                 if other.recording.so_far().hold():
                     return other
             self._will_wait_for(own)
-            if table.claim(self._slot, own, entry, other):
+            if table.claim(slot, own, entry, other):
                 return own
         return None
 
@@ -102,41 +94,24 @@ class Miss:
         if flight.outcome is not None and flight.outcome.dependencies.hold():
             self._outcome = flight.outcome
             if flight.outcome.error is None:
-                next(self._site.table.ticks)
+                next(self._call.site.table.ticks)
 
     def _will_wait_for(self, flight: Flight) -> None:
         if self._parent is not None:
             self._parent.waits_for[id(self)] = flight.recording
 
-    def _new_recording(self) -> Recording:
-        return Recording(self._site.options.always_digest, self._parent)
-
-    def _new_load(self, own: Flight) -> Load:
-        keys = self._site.keys
-        instance = keys.instance(self._args, self._kwargs)
-        return Load(self._site, self._slot, keys.picked(self._key), instance, own, self._stale)
-
     def _tell_parent(self) -> None:
         if self._parent is None:
             return
         self._parent.waits_for.pop(id(self), None)
-        if self._outcome is None:  # Cancelled or interrupted, which the outer loader may swallow.
+        # With no outcome it was cancelled or interrupted, which the outer loader may swallow.
+        if self._outcome is None or self._outcome.retry:
             self._parent.spoiled = True
-        else:
-            dependencies = self._outcome.dependencies
-            hand_up(self._parent, self._site, self._key, self._args, self._kwargs, dependencies)
+        if self._outcome is not None:
+            self._call.hand_up(self._parent, self._outcome.dependencies)
 
     def _result(self) -> Any:
         assert self._outcome is not None
         if self._outcome.error is not None:
             raise self._outcome.error
         return self._outcome.value
-
-
-def hand_up(
-    outer: Recording, site: Site, key: Key, args: Args, kwargs: Kwargs, inner: Dependencies
-) -> None:
-    """Make an outer loader depend on all that this call of *site* did."""
-    outer.inherit(inner)
-    for choice in site.keys.choices(key, args, kwargs):
-        outer.add_choice(choice)

@@ -37,6 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("--filecache-check"):
         check = Check()
         check.install()
+        clear_all()  # What conftest.py loaded has not been checked.
         config.add_cleanup(check.uninstall)
         config.pluginmanager.register(_Reporter(check))
 
@@ -51,8 +52,11 @@ class _Reporter:
     def pytest_runtest_call(self) -> Generator[None, None, None]:
         try:
             yield
-        finally:
-            if problems := self._check.take_problems():
-                pytest.fail("\n".join(problems), pytrace=False)
+        except BaseException as error:  # The test's own failure comes first.
+            for problem in self._check.take_problems():
+                error.add_note(problem)
+            raise
+        if problems := self._check.take_problems():
+            pytest.fail("\n".join(problems), pytrace=False)
 
     pytest_runtest_teardown = pytest_runtest_call

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import os
+import statistics
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -58,7 +59,8 @@ def _measure_clock(scratch: Path) -> tuple[int | None, int]:
         if len(offsets) > _TICKS_WANTED:
             break
     steps = [later - earlier for earlier, later in itertools.pairwise(sorted(offsets))]
-    return min(steps, default=None), max(offsets.values())
+    # Not the least step: writes elsewhere can nudge a coarse kernel clock between its ticks.
+    return statistics.median_low(steps) if steps else None, max(offsets.values())
 
 
 def _measure_misses(scratch: Path) -> tuple[int, float, float]:

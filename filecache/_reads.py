@@ -1,6 +1,7 @@
 """Dependencies that a loader finds as it goes."""
 
 import io
+import os
 from stat import S_ISREG
 
 from ._dependencies import Choice
@@ -13,13 +14,15 @@ from ._sources import Picker, Source, parse
 
 def read_bytes(path: AnyPath) -> bytes:
     """Read a file. Inside a loader, tie the entry to these bytes or to the file's absence."""
-    path = expand(path)
+    given, path = os.fsdecode(path), expand(path)
     if is_frozen(path):
         # Not an OSError, which a loader might take for a missing file and swallow.
         raise RuntimeError(f"{path!r} is frozen here: use the snapshot instead of reading it")
     recording = active_recording()
     if recording is None:
         return _read(path)
+    if given != path:  # It began with ~, and HOME can change.
+        recording.add_choice(Choice(expand, (given,), {}, path))
     st = try_stat(path)
     try:
         content = _read(path)
@@ -49,7 +52,7 @@ def depends_on(*sources: Source) -> None:
         return
     for source in parsed:
         if isinstance(source, Picker):
-            picked = source.pick()
+            picked = source.pick_alone()
             recording.add_choice(Choice(source.pick, (), {}, picked))
             recording.declare(picked)
         else:

@@ -1,7 +1,8 @@
 """Collecting the dependencies of a loader while it runs."""
 
 import os
-from collections.abc import Hashable, Iterable
+from collections import deque
+from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 
 from ._dependencies import Choice, Dependencies
@@ -26,6 +27,8 @@ class Recording:
         self.is_open = True
         self.spoiled = False
         self.waits_for: dict[int, Recording] = {}
+        self.tolerant_sites: set[str] = set()
+        self.deferred: deque[Callable[[], None]] = deque()
         self._always_digest = always_digest
         self._parent = parent
         self._known_files: dict[str, FileWatch] = {}
@@ -79,6 +82,7 @@ class Recording:
     def inherit(self, inner: Dependencies) -> None:
         if inner.spoiled:
             self.spoiled = True
+        self.tolerant_sites.update(inner.tolerant_sites)
         for file in inner.files:
             self._add_file(file)
         for tree in inner.trees:
@@ -98,6 +102,7 @@ class Recording:
             tuple(choice.held_by(owner) for choice in self._choices.copy().values()),
             working_directory() if relative else None,
             max(self._reruns.copy().values(), default=None),
+            tuple(sorted(self.tolerant_sites)),
             self.spoiled,
         )
 
@@ -107,6 +112,20 @@ class Recording:
         self._parent = None
         self._known_files, self._known_trees = {}, {}
         self._files, self._trees, self._choices, self._reruns = {}, {}, {}, {}
+
+    def run_deferred(self) -> None:
+        """Run the callbacks that are due, once no load of this caller can hold anyone up."""
+        while self.deferred:
+            try:
+                callback = self.deferred.popleft()
+            except IndexError:  # Another thread took it.
+                return
+            if outer := active_recording():
+                outer.deferred.append(callback)
+                if not outer.is_open:  # It ended just now, in another thread.
+                    outer.run_deferred()
+            else:
+                callback()
 
     def _declare_file(self, path: str) -> FileWatch:
         st = try_stat(path)

@@ -11,6 +11,7 @@ from ._listing import SiteInfo
 from ._probe import Probe
 
 _HEADER = [["SITE / WHERE"], ["CACHES"], ["SOURCES"], ["POLICY"]]
+_NO_SITES = "No such cache site is made on import. Sites made later show only in the live process."
 _GAP = "  "
 _MIN_COLUMN = 12
 
@@ -22,7 +23,7 @@ def printable(text: str) -> str:
 
 def sites_table(sites: list[SiteInfo], width: int) -> str:
     if not sites:
-        return "No cache sites."
+        return _NO_SITES
     rows = [_HEADER, *([list(map(printable, cell)) for cell in _cells(site)] for site in sites)]
     columns = [
         max(_width(text) for cell in column for text in cell) for column in zip(*rows, strict=True)
@@ -35,6 +36,8 @@ def sites_table(sites: list[SiteInfo], width: int) -> str:
 
 
 def findings_text(findings: list[Finding], site_count: int) -> str:
+    if not site_count:
+        return _NO_SITES
     lines = []
     for finding in findings:
         lines.append(f"{finding.severity}: {finding.site or 'all sites'} [{finding.code}]")

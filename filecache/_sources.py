@@ -39,6 +39,12 @@ class Picker:
     def pick(self, /, *args: Any, **kwargs: Any) -> Resolved:
         return resolve(self.function(*args, **kwargs))
 
+    def pick_alone(self) -> Resolved:
+        """Pick where there is no loader to take arguments from."""
+        if any(parameter.default is parameter.empty for parameter in self.parameters):
+            raise TypeError(f"the source {self} is given no arguments here: pass the path itself")
+        return self.pick()
+
     def __str__(self) -> str:
         name = getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
         return self.home_path or f"{name}({', '.join(p.name for p in self.parameters)})"

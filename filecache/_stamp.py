@@ -40,7 +40,7 @@ class Stamp:
         fixed = tuple(
             source_below(working_directory(), source)
             for parsed in parse(sources)
-            for source in (parsed.pick() if isinstance(parsed, Picker) else [parsed])
+            for source in (parsed.pick_alone() if isinstance(parsed, Picker) else [parsed])
         )
         for source in fixed:
             if isinstance(source, str) and os.path.isdir(source):

@@ -28,6 +28,19 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_replace_lock)
 
 
+def holds_lock() -> bool:
+    """Tell whether this thread was interrupted while it held the lock, so must not wait."""
+    try:
+        threading.Condition(_lock).notify()  # The one public way to ask.
+    except RuntimeError:
+        return False
+    return True
+
+
+# The value and content that `on_change` was last told of, or would have been.
+Reported = tuple[Any, dict[str, str]]
+
+
 class CacheInfo(NamedTuple):
     hits: int
     misses: int
@@ -61,15 +74,14 @@ class Entry:
         self.origin = dependencies  # Of the load that gave the value.
         self.picked = picked
         self.failure: str | None = None  # The error that a last good value stands in for.
-        # The value and content that `on_change` was last told of, or would have been.
-        self.reported: tuple[Any, dict[str, str]] | None = None
+        self.reported: Reported | None = None
         self.anchors: tuple[object, ...] = ()
         self.marks: tuple[tuple[str, Mark | None], ...] = ()  # Set once stat alone can decide.
         self.used = 0
 
 
-class Trouble(NamedTuple):
-    """The latest load that failed or could not be cached, kept for the listing."""
+class Attempt(NamedTuple):
+    """What the listing shows of a load that may have left no entry."""
 
     key_hash: int
     error: str | None
@@ -94,17 +106,27 @@ class Table:
         self._by_age: list[tuple[int, weakref.ref[Entry]]] = []
         self._loads = 0
         self.digest_catches = 0
-        self.trouble: Trouble | None = None
+        self.trouble: Attempt | None = None
 
     def info(self) -> CacheInfo:
         with _lock:
             hits = self._tick() - self._other_ticks + 1
             return CacheInfo(hits, self._loads, self._maxsize, len(self.entries))
 
-    def latest_loads(self) -> list[Entry | Trouble]:
+    def latest_loads(self) -> list[Entry | Attempt]:
         """Return what the listing knows of, the most recent last."""
         entries = sorted(self.entries.copy().values(), key=attrgetter("used"))
         return [*entries, trouble] if (trouble := self.trouble) else [*entries]
+
+    def note(self, attempt: Attempt) -> None:
+        """Keep the latest load that failed or went uncached, until its key does better."""
+        past = self.trouble
+        if past and past.key_hash == attempt.key_hash:
+            past = None
+        # An error outranks another key's uncached result.
+        if attempt.error or (attempt.dependencies.spoiled and not (past and past.error)):
+            past = attempt._replace(dependencies=attempt.dependencies.for_the_record())
+        self.trouble = past
 
     def count_load(self) -> None:
         with _lock:

@@ -28,9 +28,6 @@ class _LikeAFunction:
     def __copy__(self) -> Self:
         return self
 
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
     def __dir__(self) -> list[str]:
         return [*dir(self.__wrapped__), *_CACHE_METHODS]
 
@@ -45,6 +42,13 @@ class BoundCachedFunction(_LikeAFunction, wrapt.BoundFunctionWrapper):  # type: 
     def __reduce__(self) -> Any:
         holder = self._self_owner if self._self_instance is None else self._self_instance
         return getattr, (holder, self.__name__)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        from copy import deepcopy
+
+        # Like a plain method, it follows its instance into the copy.
+        instance = deepcopy(self._self_instance, memo)
+        return self._self_parent.__get__(instance, self._self_owner)
 
 
 class QuickMethod:
@@ -127,3 +131,6 @@ class CachedFunction(_LikeAFunction, wrapt.FunctionWrapper):  # type: ignore[typ
 
     def __reduce__(self) -> str:
         return str(self.__qualname__)
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self

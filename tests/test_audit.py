@@ -53,7 +53,7 @@ def test_serving_last_good(file):
     assert findings(load) == []
     hidden_edit(file, "new")
     load()
-    assert findings(load) == [("error", "serving-last-good", None)]
+    assert findings(load) == [("error", "serving-last-good", str(file))]
 
 
 @pytest.mark.parametrize("kind", ["nfs4", "cifs", "fuse.sshfs", "fuseblk"])
@@ -139,3 +139,15 @@ def test_real_mounts(tmp_path, mount, as_root, code, status):
     result = python("-m", "filecache", "audit", "--json", "app", cwd=tmp_path, prefix=prefix)
     assert [found["code"] for found in json.loads(result.stdout)] == [code]
     assert result.returncode == status
+
+
+def test_fails_open_through_an_inner_site(file):
+    inner = reader(file, keep_last_on=ValueError)
+    middle = cached_by_file()(lambda: inner())
+
+    @cached_by_file(tags="allowlist")
+    def allowed():
+        return middle()
+
+    allowed()
+    assert findings(allowed) == [("error", "fails-open", None)]

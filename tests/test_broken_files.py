@@ -39,7 +39,7 @@ def test_failure_is_recorded_against_the_content(clock, file, caplog):
     assert load() == 111
     assert (site_of(load).last_error, site_of(load).serving_last_good) == ("ValueError", True)
     assert caplog.messages == [
-        f"{site_of(load).name} raised ValueError; serving its last good value"
+        f"{site_of(load).name} raised ValueError on {str(file)!r}; serving its last good value"
     ]
 
     hidden_edit(file, "no!")

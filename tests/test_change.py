@@ -1,12 +1,13 @@
 """copy= and on_change=."""
 
+import contextlib
 import os
 import threading
 
 import pytest
-from support import PATIENCE, hidden_edit, in_thread, reader, write
+from support import PATIENCE, hidden_edit, in_thread, loads, reader, write
 
-from filecache import cached_by_file
+from filecache import cached_by_file, frozen, read_text
 
 
 @pytest.fixture
@@ -106,3 +107,51 @@ def test_callback_errors_are_logged_by_type(file, caplog):
     assert load() == "sk!"
     assert "on_change raised ValueError" in caplog.text
     assert "sk!" not in caplog.text
+
+
+def test_edit_during_the_first_load_is_a_change(file, changes):
+    @cached_by_file(file, on_change=changes)
+    def load():
+        text = file.read_text()
+        hidden_edit(file, "new")
+        return text
+
+    load(), load()
+    assert changes == [("old", "new")]
+
+
+def test_an_unreadable_optional_file_silences_nothing(file, changes):
+    @cached_by_file(on_change=changes)
+    def load():
+        with contextlib.suppress(IsADirectoryError):
+            read_text(file.parent)
+        return read_text(file)
+
+    load(), load()
+    hidden_edit(file, "new")
+    load(), load()
+    assert changes == [("old", "new")]
+
+
+def test_inner_callback_waits_for_the_outer_load_to_end(file):
+    log, seen = write(file.with_name("log"), "1"), []
+
+    def on_change(old, new):
+        seen.append((read_text(log), in_thread(outer).result(PATIENCE)))
+
+    inner = reader(file, on_change=on_change)
+    outer = cached_by_file()(lambda: inner())
+    outer()
+    hidden_edit(file, "new")
+    assert [outer(), seen] == ["new", [("1", "new")]]
+    hidden_edit(log, "2")
+    assert [outer(), loads(outer)] == ["new", 2]
+
+
+def test_frozen_values_never_reach_the_callback(file, changes):
+    load = reader(file, on_change=changes)
+    with frozen(file.with_name("config")):
+        load()
+        hidden_edit(file, "new")
+        assert load() == "new"
+    assert changes == []

@@ -133,12 +133,30 @@ def test_probe_command(app):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_probe_removes_its_file_when_killed(tmp_path, number):
-    script = (
-        "from filecache import _cli, testing\n"
-        "with testing.coarse_clock(1e6): _cli.main(['probe', '.'])"
-    )
-    with subprocess.Popen([sys.executable, "-c", script], cwd=tmp_path) as process:
+    script = "from filecache import _cli, testing\nwith testing.coarse_clock(1e6): _cli.main()"
+    with subprocess.Popen([sys.executable, "-c", script, "probe", "."], cwd=tmp_path) as process:
         wait_until(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
         process.send_signal(number)
         assert process.wait(PATIENCE) == 128 + number
     assert os.listdir(tmp_path) == []
+
+
+def test_imports_that_meddle_with_the_process(app, tmp_path):
+    app.add("app/z.py")
+    meddling = """
+import atexit, io, os, sys, threading
+sys.stdout = io.TextIOWrapper(sys.stdout.detach())
+atexit.register(print, "late")
+os.chdir("/")
+"""
+    for more in ("", "threading.Thread(target=threading.Event().wait).start()"):
+        write(tmp_path / "app/a.py", meddling + more)
+        result = app("audit", "--json", "app")
+        assert (result.returncode, json.loads(result.stdout)) == (0, [])
+
+
+def test_audit_says_what_it_could_not_judge(app, tmp_path):
+    assert "Sites made later" in app("audit", "app").stdout
+    site = "import filecache\nload = filecache.cached_by_file(lambda p: p)(lambda p: 1)\n"
+    write(tmp_path / "app/a.py", site + "load(__file__)")
+    assert "chosen per call: lambda(p)" in app("audit", "app").stdout

@@ -1,6 +1,7 @@
+import os
 import warnings
 
-from support import hidden_edit, python, reader
+from support import hidden_edit, python, reader, write
 
 from examples import monitoring
 
@@ -35,6 +36,7 @@ def test_gateway_passes_filecache_check():
 
 
 def test_monitoring(file, no_old_sites):
+    file = write(file.with_name(os.fsdecode(b"caf\xe9")), "old")
     load = reader(file)
     load()
     hidden_edit(file, "new")

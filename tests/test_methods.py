@@ -149,7 +149,9 @@ def test_looks_like_the_method():
     assert method == store.method != Child().method
     assert method in {store.method}
     assert "cache_clear" in dir(method)
-    assert copy.copy(method)() is copy.deepcopy(method)() is method()
+    assert copy.copy(method)() is method()
+    twin, twin_method = copy.deepcopy([store, method])
+    assert twin_method.__self__ is twin is not store
 
 
 def test_pickles_by_reference():

@@ -45,6 +45,7 @@ def test_coarse_clock_leaves_shutil_working_and_is_undone(tmp_path):
     os.utime(file, ns=(0, 7_900_000_000))
     with testing.coarse_clock(2, offset=10):
         assert file.stat().st_mtime == 16
+        assert all(isinstance(entry, os.DirEntry) for entry in os.scandir(tmp_path))
         shutil.copytree(tmp_path / "a", tmp_path / "copy")
         assert list(tmp_path.glob("copy/**/f")) == [tmp_path / "copy/b/f"]
         shutil.rmtree(tmp_path / "copy")
@@ -103,16 +104,27 @@ def test_ambient(monkeypatch):
     asyncio.run(ambient())
     monkeypatch.setenv("MODE", "hunter3")
     asyncio.run(ambient())
+
+def test_inner_of_an_outer(monkeypatch):
+    inner = cached_by_file()(lambda: os.environ.get("MODE"))
+    outer = cached_by_file()(lambda: [inner()])
+    outer()
+    monkeypatch.setenv("MODE", "x")
+    outer()
+
+def test_link_that_is_not_watched():
+    os.symlink(DATA, "link")
+    cached_by_file(DATA)(pathlib.Path("link").read_text)()
 """
 
 
 def test_check_is_off_unless_asked_for(run):
-    run(FAULTY).assert_outcomes(passed=4)
+    run(FAULTY).assert_outcomes(passed=6)
 
 
 def test_check_names_the_site_the_file_and_the_remedy(run):
     result = run(FAULTY, "--filecache-check")
-    result.assert_outcomes(failed=4)
+    result.assert_outcomes(failed=6)
     result.stdout.fnmatch_lines(
         [
             "*.undeclared opened '*data.json' without depending on it*read_text()*",
@@ -134,6 +146,12 @@ def inner():
 @cached_by_file()
 def busy():
     import lazy
+    import importlib.metadata, mimetypes
+    importlib.metadata.version("pytest")
+    mimetypes.init()
+    open("lock", "a+").close()
+    with tempfile.TemporaryDirectory() as folder:
+        os.mkdir(folder + "/sub")
     traceback.format_stack()
     pathlib.Path(os.__file__).read_bytes()
     pathlib.Path("log.txt").write_text("loaded")
@@ -149,13 +167,21 @@ def tolerant():
 def test_busy():
     assert busy() is busy()
 
+client = cached_by_file()(lambda: object())
+holder = cached_by_file()(lambda: {"client": client()})
+
+def test_inner_object_was_replaced():
+    holder()
+    client.cache_clear()
+    holder()
+
 def test_last_good():
     tolerant().clear()
     tolerant()
     DATA.write_text("{")
     assert tolerant() == tolerant()
 """
-    run(tests, "--filecache-check").assert_outcomes(passed=2)
+    run(tests, "--filecache-check").assert_outcomes(passed=3)
 
 
 class Array:

@@ -6,7 +6,7 @@ import contextvars
 import pytest
 from support import hidden_edit, loads, swap_link, write
 
-from filecache import Glob, cached_by_file, depends_on, read_bytes, read_text
+from filecache import Glob, _reads, cached_by_file, depends_on, read_bytes, read_text
 
 
 def test_includes_are_followed_and_dropped(file):
@@ -49,8 +49,6 @@ def test_a_b_a_is_never_filed_under_a(file, declared):
 
 
 def test_link_that_swings_away_for_just_the_read(clock, file, monkeypatch):
-    from filecache import _reads
-
     link, other = file.with_name("link"), write(file.with_name("other"), "bad")
     link.symlink_to(file)
     trigger = write(file.with_name("trigger"), "1")
@@ -120,3 +118,11 @@ def test_other_encodings_are_named_not_guessed(file):
     assert read_text(file, encoding="utf-16") == "é"
     with pytest.raises(UnicodeDecodeError, match=r"auth\.json.*pass encoding="):
         read_text(file)
+
+
+def test_tilde_follows_home(clock, tmp_path, monkeypatch):
+    load = cached_by_file()(lambda: read_text("~/f"))
+    for name in "ab":
+        monkeypatch.setenv("HOME", str(write(tmp_path / name / "f", name).parent))
+        assert load() == load() == name
+    assert loads(load) == 2

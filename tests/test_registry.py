@@ -151,3 +151,17 @@ def test_import_loads_neither_pytest_nor_the_command_line():
     modules = python("-c", "import sys, filecache; print(*sys.modules)").stdout.split()
     assert "filecache._decorator" in modules
     assert not {"pytest", "argparse", "filecache._cli", "filecache.testing"} & set(modules)
+
+
+def test_last_error_stays_until_its_own_key_loads(file):
+    @cached_by_file(lambda path: path)
+    def load(path):
+        return int(file.read_text()) if path == file else None
+
+    with pytest.raises(ValueError, match="invalid literal"):
+        load(file)
+    load(None), load(os.devnull)
+    assert site_of(load).last_error == "ValueError"
+    hidden_edit(file, "123")
+    load(file)
+    assert site_of(load).last_error is None

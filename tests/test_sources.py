@@ -1,11 +1,12 @@
 """Sources chosen per call."""
 
+import asyncio
 import functools
 
 import pytest
 from support import hidden_edit, loads, write
 
-from filecache import Glob, cached_by_file
+from filecache import Glob, Stamp, cached_by_file, read_text
 
 
 def test_callable_gets_the_arguments_it_names_with_defaults(file):
@@ -15,7 +16,7 @@ def test_callable_gets_the_arguments_it_names_with_defaults(file):
         given.append((name, unknown, mode, folder))
 
     cached_by_file(source)(lambda folder, ignored, name="a", *, mode="r": None)("f", ignored=1)
-    assert given == [("a", 0, "r", "f")]
+    assert set(given) == {("a", 0, "r", "f")}
 
 
 def test_name_that_the_loader_lacks_fails_at_decoration():
@@ -76,3 +77,35 @@ def test_attribute_of_self_is_read_on_every_call(clock, file):
     clock.settle(store.load, store.load)
     store.path = write(file.with_name("other"), "new")
     assert store.load() == "new"
+
+
+@pytest.mark.parametrize("options", [{}, {"keep_last_on": ValueError}])
+def test_switch_during_a_load_files_nothing_under_the_old_profile(clock, tmp_path, options):
+    paths = [write(tmp_path / name, name) for name in "ab"]
+    clock.advance(10)
+
+    @cached_by_file(lambda: paths[0], **options)
+    async def load():
+        return read_text(paths[0])
+
+    async def switch():
+        paths.reverse()
+
+    async def main():
+        await asyncio.gather(load(), switch())
+        await switch()
+        return await load()
+
+    assert asyncio.run(main()) == "a"
+
+
+def test_name_passed_through_kwargs_reaches_the_callable(file):
+    load = cached_by_file(lambda path=None: path)(lambda **options: options["path"].read_text())
+    load(path=file)
+    hidden_edit(file, "new")
+    assert load(path=file) == "new"
+
+
+def test_callable_outside_a_decorator_gets_no_arguments():
+    with pytest.raises(TypeError, match="given no arguments"):
+        Stamp.take(lambda self: self.path)

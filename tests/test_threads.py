@@ -5,7 +5,7 @@ import threading
 import pytest
 from support import PATIENCE, Gate, hidden_edit, in_thread, loads, wait_until
 
-from filecache import cached_by_file, read_text
+from filecache import _table, cached_by_file, read_text
 
 
 def gated_reader(file, gate, declared=True):
@@ -39,13 +39,19 @@ def test_a_stampede_after_an_edit_loads_once(file):
         assert loads(load) == number + 1
 
 
-def test_waiters_share_an_error(file, waiters):
+@pytest.mark.parametrize("error", [ValueError, ConnectionError])
+def test_waiters_share_an_error(file, waiters, error):
     gate = Gate()
-    load = cached_by_file(file)(lambda: gate() or int(file.read_text()))
+
+    @cached_by_file(file)
+    def load():
+        gate()
+        raise error
+
     calls = [in_thread(load) for _ in range(8)]
     wait_until(lambda: len(waiters) == 7)
     gate.open()
-    assert {type(call.exception(PATIENCE)) for call in calls} == {ValueError}
+    assert {type(call.exception(PATIENCE)) for call in calls} == {error}
     assert loads(load) == 1
 
 
@@ -162,8 +168,6 @@ def test_interrupt_in_a_loader_frees_the_waiters(file, waiters):
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_fork_while_another_thread_loads_and_holds_the_lock(file):
-    from filecache import _table
-
     load = gated_reader(file, gate := Gate())
     in_flight = in_thread(load)
     gate.wait()
@@ -199,3 +203,17 @@ def test_fork_inside_the_loader(file):
         if os.getpid() != parent:
             os._exit(1)
     assert os.waitpid(pid, 0)[1] == 0
+
+
+def test_call_that_interrupts_the_table_does_not_wait(file):
+    """As from a signal handler: the load in flight needs the lock that this thread holds."""
+    load = gated_reader(file, gate := Gate())
+    in_flight = in_thread(load)
+    gate.wait()
+
+    def interrupted():
+        with _table._lock:
+            gate.open()
+            return load()
+
+    assert in_thread(interrupted).result(PATIENCE) == in_flight.result(PATIENCE) == "old"
