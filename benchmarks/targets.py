@@ -35,7 +35,7 @@ def measure(folder: Path) -> Iterator[Row]:
         yield _tree(folder / f"tree-{count}", count)
     yield _huge(folder / "huge.bin", str(file))
     yield _memory(folder / "tree-1000")
-    yield _import_time()
+    yield from _import_time()
 
 
 def _settled(path: str) -> Iterator[Row]:
@@ -118,7 +118,7 @@ def _memory(root: Path) -> Row:
     return Row("Memory per single-file entry", size / len(paths) / 1000, "KB", 2)
 
 
-def _import_time() -> Row:
+def _import_time() -> Iterator[Row]:
     script = (
         "import time, wrapt; start = time.perf_counter(); import filecache; "
         "print(time.perf_counter() - start)"
@@ -126,4 +126,6 @@ def _import_time() -> Row:
     # With bytecode cached, as it is for an installed package.
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     runs = [subprocess.check_output([sys.executable, "-c", script], env=env) for _ in range(21)]
-    return Row("import filecache", statistics.median(map(float, runs)) * 1000, "ms over wrapt", 15)
+    times = [float(run) * 1000 for run in runs]
+    yield Row("`import filecache`, best of 21", min(times), "ms over wrapt", 15)
+    yield Row("`import filecache`, median", statistics.median(times), "ms over wrapt", 15)

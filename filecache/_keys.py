@@ -42,6 +42,7 @@ class Keys:
         self._custom = custom
         if hasattr(loader, "__wrapped__"):
             self._parameters = _lenient(self._parameters)
+        self.varies = bool(self._parameters or pickers or custom)  # If not, the key is ().
         first = self._parameters[0] if self._parameters else None
         if is_method is None:
             is_method = first is not None and first.name in ("self", "cls")

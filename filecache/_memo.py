@@ -19,12 +19,15 @@ _frozen_block = current_block.get
 
 def sync_caller(site: Site) -> Callable[..., Any]:
     table, entries = site.table, site.table.entries
+    varies = site.keys.varies
 
     def call(*args: Any, **kwargs: Any) -> Any:
         if _outer_load() is not None or _frozen_block() is not None:
             return _serve(site, _key(site, args, kwargs), args, kwargs)
-        key_of = site.keys.key_of
-        key = key_of(*args, **kwargs) if kwargs else key_of(*args)
+        if kwargs:
+            key = site.keys.key_of(*args, **kwargs)
+        else:
+            key = site.keys.key_of(*args) if args or varies else ()
         # The settled hit, written out because each call it saves is worth a tenth of a stat.
         # It only ever says yes: anything unusual is left for `_serve` to judge or report.
         try:

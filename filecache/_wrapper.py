@@ -58,10 +58,10 @@ class QuickMethod:
     something other than a call is asked for.
     """
 
-    __slots__ = ("__call__", "__weakref__", "parts")
+    __slots__ = ("__call__", "__weakref__", "function")
 
     __call__: Callable[..., Any]
-    parts: tuple["CachedFunction", object, type | None]
+    function: "CachedFunction"
 
     def __getattribute__(self, name: str) -> Any:
         return getattr(_bound(self), name)
@@ -80,7 +80,9 @@ class QuickMethod:
 
 
 def _bound(method: QuickMethod) -> Any:
-    return wrapt.FunctionWrapper.__get__(*object.__getattribute__(method, "parts"))
+    function = object.__getattribute__(method, "function")
+    instance = object.__getattribute__(method, "__call__").__self__
+    return wrapt.FunctionWrapper.__get__(function, instance, type(instance))
 
 
 class CachedFunction(_LikeAFunction, wrapt.FunctionWrapper):  # type: ignore[type-arg]
@@ -108,7 +110,7 @@ class CachedFunction(_LikeAFunction, wrapt.FunctionWrapper):  # type: ignore[typ
             return super().__get__(instance, owner)
         method = QuickMethod()
         method.__call__ = MethodType(call, instance)
-        method.parts = self, instance, owner
+        method.function = self
         return method
 
     def cache_info(self) -> CacheInfo:
