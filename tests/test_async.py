@@ -174,7 +174,7 @@ def test_concurrent_loads_keep_their_dependencies_apart(file):
 
 def test_outer_that_swallows_an_inner_timeout_is_not_cached(file):
     async def main():
-        inner, _ = held_reader(file)
+        inner, release = held_reader(file)
 
         @cached_by_file()
         async def outer():
@@ -183,6 +183,8 @@ def test_outer_that_swallows_an_inner_timeout_is_not_cached(file):
             except TimeoutError:
                 return "default"
 
-        assert [await outer(), await outer()] == ["default", "old"]
+        assert await outer() == "default"
+        release.set()
+        assert await outer() == "old"
 
     run(main())
