@@ -1,12 +1,11 @@
 """Making any disk show coarse timestamps."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 from unittest import mock
-
-import wrapt
 
 _Retime = Callable[[int], int]
 
@@ -27,19 +26,35 @@ def coarse_clock(tick: float = 1.0, *, offset: float = 0.0) -> Iterator[None]:
 
 @contextlib.contextmanager
 def retimed(retime: _Retime) -> Iterator[None]:
-    def stat(real: Any, _: object, args: Any, kwargs: Any) -> os.stat_result:
-        return _retime_stat(real(*args, **kwargs), retime)
-
-    def scandir(real: Any, _: object, args: Any, kwargs: Any) -> _Entries:
-        return _Entries(real(*args, **kwargs), retime)
-
-    # A wrapt wrapper equals the function, so tests like `os.stat in os.supports_fd` still pass.
-    wrappers = {"stat": stat, "lstat": stat, "fstat": stat, "scandir": scandir}
-    with contextlib.ExitStack() as stack:
-        for name, wrapper in wrappers.items():
-            replacement = wrapt.FunctionWrapper(getattr(os, name), wrapper)
-            stack.enter_context(mock.patch.object(os, name, replacement))
+    patched: dict[str, Any] = {
+        name: _Patched(getattr(os, name), _Entries if name == "scandir" else _retime_stat, retime)
+        for name in ("stat", "lstat", "fstat", "scandir")
+    }
+    with mock.patch.multiple(os, **patched):
         yield
+
+
+class _Patched:
+    """Equals the real function, so that tests like ``os.stat in os.supports_fd`` still pass.
+
+    Not a wrapt wrapper: on a free-threaded build that locks itself for each call, and a
+    child forked while many threads call `os.stat` can inherit the lock held.
+    """
+
+    def __init__(self, real: Any, convert: Callable[[Any, _Retime], Any], retime: _Retime) -> None:
+        functools.update_wrapper(self, real, updated=())
+        self._real = real
+        self._convert = convert
+        self._retime = retime
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._convert(self._real(*args, **kwargs), self._retime)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(other == self._real)
+
+    def __hash__(self) -> int:
+        return hash(self._real)
 
 
 def _retime_stat(st: os.stat_result, retime: _Retime) -> os.stat_result:

@@ -46,6 +46,7 @@ def test_coarse_clock_leaves_shutil_working_and_is_undone(tmp_path):
     with testing.coarse_clock(2, offset=10):
         assert file.stat().st_mtime == 16
         assert all(isinstance(entry, os.DirEntry) for entry in os.scandir(tmp_path))
+        assert os.stat in os.supports_fd
         shutil.copytree(tmp_path / "a", tmp_path / "copy")
         assert list(tmp_path.glob("copy/**/f")) == [tmp_path / "copy/b/f"]
         shutil.rmtree(tmp_path / "copy")
