@@ -10,6 +10,7 @@ import json
 import multiprocessing
 import os
 import sys
+import sysconfig
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -85,16 +86,24 @@ def main():
     writer = forks.Process(target=publish)
     loaders = [opens_itself, reads_through_us, nested, opens_itself]
     results = forks.SimpleQueue()
+    children = [
+        forks.Process(target=lambda f=load: results.put(keep_reading("children", f)))
+        for load in loaders
+    ]
+    writer.start()
+    # Without the GIL, a child forked beside running threads can hang on the interpreter's own
+    # locks, even in isinstance(). There, test_threads.py covers a fork during a load.
+    while children and sysconfig.get_config_var("Py_GIL_DISABLED"):
+        children.pop().start()
     with ThreadPoolExecutor(18) as pool:
-        writer.start()
         threads = [pool.submit(keep_reading, "threads", load) for load in loaders * 4]
         control = pool.submit(
             keep_reading, "control", lambda: by_signature(file_signature(os.stat(file)))
         )
         loop = pool.submit(asyncio.run, tasks())
-        for load in loaders:  # Forked while the threads are in the middle of their loads.
+        for child in children:  # Forked while the threads are in the middle of their loads.
             time.sleep(0.1)
-            forks.Process(target=lambda f=load: results.put(keep_reading("children", f))).start()
+            child.start()
         total = Counter()
         for counts in [*(f.result() for f in [*threads, control]), *loop.result()]:
             total.update(counts)
