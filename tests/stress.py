@@ -23,6 +23,7 @@ WRITES = 1500
 forks = multiprocessing.get_context("fork")
 file = Path(sys.argv[1], "number")
 finished = forks.RawValue("q", 0)  # The last write that has returned.
+readers_started = forks.Event()
 
 
 def encode(number):
@@ -37,6 +38,7 @@ def parse(read):
 
 
 def publish():
+    readers_started.wait()
     with file.open("r+b", buffering=0) as writer:
         for number in range(1, WRITES + 1):
             os.pwrite(writer.fileno(), encode(number), 0)
@@ -78,6 +80,7 @@ async def keep_awaiting():
 
 
 async def tasks():
+    readers_started.set()  # This thread is the last to start.
     return await asyncio.gather(*(keep_awaiting() for _ in range(16)))
 
 
