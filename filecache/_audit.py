@@ -76,22 +76,17 @@ def _finding(code: str, site: Site | None, cause: str, path: str | None = None) 
 def _judge_policy(site: Site) -> Iterator[Finding]:
     loads = site.table.latest_loads()
     if guarded := [tag for tag in ("secret", "allowlist") if tag in site.options.tags]:
-        inner = sorted({name for load in loads for name in load.dependencies.tolerant_sites})
-        routes = ["uses"] * bool(site.options.keep_last_on) + [
-            f"calls {n}, which uses" for n in inner
-        ]
-        for route in routes:
-            cause = (
-                f"it is tagged {guarded[0]} and {route} keep_last_on: a bad edit revokes nothing"
-            )
-            yield _finding("fails-open", site, cause)
+        tagged = f"it is tagged {guarded[0]}"
+        risk = "uses keep_last_on: a bad edit revokes nothing"
+        if site.options.keep_last_on:
+            yield _finding("fails-open", site, f"{tagged} and {risk}")
+        for inner in sorted({name for load in loads for name in load.dependencies.tolerant_sites}):
+            yield _finding("fails-open", site, f"{tagged} and calls {inner}, which {risk}")
     for load in loads:
         if isinstance(load, Entry) and load.failure:
             seen = load.dependencies
             cause = f"it is serving its last good value after {load.failure} on {seen.summary()}"
-            path = (
-                os.path.join(seen.cwd or "", seen.files[0].path) if len(seen.files) == 1 else None
-            )
+            path = seen.located()[0][0] if len(seen.files) == 1 else None
             yield _finding("serving-last-good", site, cause, path)
 
 

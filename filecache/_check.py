@@ -52,7 +52,7 @@ class Check:
 
     def loaded(self, site: Site, recording: Recording, dependencies: Dependencies) -> None:
         # A watched link covers its target, but a watched target does not cover a link to it.
-        names = [os.path.join(dependencies.cwd or "", file.path) for file in dependencies.files]
+        names = [path for path, _ in dependencies.located()]
         watched = {*map(os.path.normpath, names), *map(os.path.realpath, names)}
         for path, was_read in self._opened.pop(recording, {}).items():
             real = os.path.realpath(path)

@@ -1,5 +1,6 @@
 """What a loaded value rests on, and whether it still does."""
 
+import os
 import weakref
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
@@ -114,6 +115,10 @@ class Dependencies:
 
     def content(self) -> dict[str, str]:
         return {file.path: file.digest for file in self.files}
+
+    def located(self) -> list[tuple[str, FileWatch]]:
+        """Return each file with its absolute path, as of the load."""
+        return [(os.path.join(self.cwd or "", file.path), file) for file in self.files]
 
     def summary(self) -> str:
         """Name the files, for a message."""

@@ -3,7 +3,6 @@
 import dataclasses
 import inspect
 import json
-import os
 from collections.abc import Iterator
 from typing import Any
 
@@ -98,5 +97,4 @@ def describe(site: Site) -> SiteInfo:
 def files_in_use(site: Site) -> Iterator[tuple[str, FileWatch]]:
     """Yield each file that *site* depends on, by absolute path, the latest sighting last."""
     for load in site.table.latest_loads():
-        for file in load.dependencies.files:
-            yield os.path.join(load.dependencies.cwd or "", file.path), file
+        yield from load.dependencies.located()

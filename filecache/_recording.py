@@ -36,8 +36,9 @@ class Recording:
         self._files: dict[str, FileWatch] = {}
         self._trees: dict[Tree, TreeWatch] = {}
         self._choices: dict[Hashable, Choice] = {}
-        # Reruns owed, by the file that the loader opens itself, or by the inner loader.
-        self._reruns: dict[Mark | int | None, int] = {}
+        # When a rerun is due: for each file that the loader opens itself, and for inner loaders.
+        self._reruns: dict[Mark | None, int] = {}
+        self._inner_reruns: set[int] = set()
 
     def remember(self, past: Dependencies) -> None:
         """Build on the last load, so that a file need not settle twice."""
@@ -90,7 +91,7 @@ class Recording:
         for choice in inner.choices:
             self.add_choice(choice)
         if inner.rerun_at is not None:
-            self._reruns[inner.rerun_at] = inner.rerun_at
+            self._inner_reruns.add(inner.rerun_at)
 
     def so_far(self, owner: object = None) -> Dependencies:
         """Return the dependencies up to now, for an entry of the instance *owner*."""
@@ -101,7 +102,7 @@ class Recording:
             tuple(trees.values()),
             tuple(choice.held_by(owner) for choice in self._choices.copy().values()),
             working_directory() if relative else None,
-            max(self._reruns.copy().values(), default=None),
+            max(self._inner_reruns.union(self._reruns.copy().values()), default=None),
             tuple(sorted(self.tolerant_sites)),
             self.spoiled,
         )
@@ -112,6 +113,7 @@ class Recording:
         self._parent = None
         self._known_files, self._known_trees = {}, {}
         self._files, self._trees, self._choices, self._reruns = {}, {}, {}, {}
+        self._inner_reruns = set()
 
     def run_deferred(self) -> None:
         """Run the callbacks that are due, once no load of this caller can hold anyone up."""

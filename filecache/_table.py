@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from ._dependencies import Dependencies, can_be_weak
 from ._flight import Flight
 from ._freshness import Mark
-from ._walk import Tree
+from ._sources import Resolved
 
 # Held only for a few dictionary operations, and never by a hit. There is one for all tables,
 # and it is re-entrant, because a finalizer or signal handler can call any loader at any time.
@@ -66,7 +66,7 @@ class Entry:
     )
 
     def __init__(
-        self, key: Hashable, value: Any, dependencies: Dependencies, picked: tuple[str | Tree, ...]
+        self, key: Hashable, value: Any, dependencies: Dependencies, picked: Resolved
     ) -> None:
         self.key = key
         self.value = value
@@ -86,7 +86,7 @@ class Attempt(NamedTuple):
     key_hash: int
     error: str | None
     dependencies: Dependencies
-    picked: tuple[str | Tree, ...]
+    picked: Resolved
 
 
 class Table:
