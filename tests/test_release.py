@@ -1,0 +1,153 @@
+"""Programs written against 0.1.0 keep working. Add to this file; never change what is here."""
+
+import inspect
+import json
+import pickle
+from hashlib import blake2b
+from pathlib import Path
+
+import pytest
+from support import ROOT, hidden_edit, python, site_of, write
+
+import filecache
+from filecache import FileVersion, Glob, Signature, Stamp, audit, cached_by_file, testing
+
+SIGNATURES = {
+    filecache.cached_by_file: lambda *sources, always_digest=False, key=None, maxsize=128, copy=False, keep_last_on=(), on_change=None, tags=(): 0,  # noqa: E501
+    filecache.file_cache_version: lambda path, st=None, *, always_digest=False: 0,
+    filecache.file_signature: lambda st: 0,
+    filecache.read_bytes: lambda path: 0,
+    filecache.read_text: lambda path, encoding="utf-8-sig": 0,
+    filecache.depends_on: lambda *sources: 0,
+    filecache.frozen: lambda *paths: 0,
+    filecache.freeze: lambda *paths: 0,
+    filecache.audit: lambda: 0,
+    filecache.list_sites: lambda: 0,
+    filecache.clear_all: lambda: 0,
+    filecache.Finding: lambda severity, code, site, path, cause, remedy: 0,
+    filecache.SiteInfo: lambda name, file, line, doc, tags, sources, policy, paths, hits, loads, digest_catches, last_error, serving_last_good: 0,  # noqa: E501
+    FileVersion: lambda signature, digest: 0,
+    Signature: lambda mtime_ns, size, ino, ctime_ns: 0,
+    Glob: lambda root, pattern, *, exclude=(): 0,
+    Glob.paths: lambda self: 0,
+    Stamp.take: lambda *sources: 0,
+    Stamp.from_json: lambda text: 0,
+    Stamp.to_json: lambda self: 0,
+    Stamp.changed: lambda self: 0,
+    testing.coarse_clock: lambda tick=1.0, *, offset=0.0: 0,
+}  # fmt: skip
+SITE_FIELDS = set(inspect.signature(SIGNATURES[filecache.SiteInfo]).parameters)
+FINDING_FIELDS = set(inspect.signature(SIGNATURES[filecache.Finding]).parameters)
+POLICY_FIELDS = {"always_digest", "maxsize", "key", "copy", "keep_last_on", "on_change"}
+PROBE_FIELDS = {"directory", "resolution_ns", "clock_offset_ns", "rewrites"} | {
+    "missed_by_stat",
+    "missed_by_decorator",
+}
+
+
+def parameters(function):
+    return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
+
+
+@pytest.mark.parametrize("function", SIGNATURES, ids=lambda function: function.__qualname__)
+def test_arguments_are_kept_and_new_ones_are_optional(function):
+    released, now = parameters(SIGNATURES[function]), parameters(function)
+    assert now[: len(released)] == released
+    assert inspect.Parameter.empty not in [default for *_, default in now[len(released) :]]
+
+
+def test_star_import():
+    names = {function.__qualname__.partition(".")[0] for function in SIGNATURES} - {"coarse_clock"}
+    assert names | {"RACY_MTIME_WINDOW_NS"} <= set(filecache.__all__)
+    assert filecache.RACY_MTIME_WINDOW_NS == 2_000_000_000
+
+
+def test_methods_of_a_loader(file):
+    load = cached_by_file(file)(plain := lambda name: name)
+    load("a"), load("a")
+    assert load.cache_info() == (1, 1, 128, 1)
+    assert load.cache_info()._fields == ("hits", "misses", "maxsize", "currsize")
+    assert load.cache_invalidate("a") is True
+    assert load.cache_clear() is None
+    assert load.__wrapped__ is plain
+
+
+def test_json_of_the_live_process(file, no_old_sites):
+    load = cached_by_file(file, tags="secret", keep_last_on=KeyError)(lambda: 1)
+    load()
+    site = json.loads(site_of(load).to_json())
+    assert site.keys() >= SITE_FIELDS
+    assert site["policy"].keys() >= POLICY_FIELDS
+    assert site["paths"][0].items() >= {"path": str(file), "state": "racy"}.items()
+    assert json.loads(audit()[0].to_json()).keys() >= FINDING_FIELDS
+
+
+@pytest.fixture
+def command(tmp_path):
+    site = "import filecache\nload = filecache.cached_by_file({})(lambda: 1)\n".format
+    write(tmp_path / "sound.py", site("__file__, tags='a'"))
+    write(tmp_path / "warned.py", site("'*.absent'"))
+    write(tmp_path / "unsound.py", site("__file__, tags='allowlist', keep_last_on=KeyError"))
+    write(tmp_path / "broken.py", "1 / 0")
+    return lambda line: python("-m", "filecache", *line.split(), cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("line", "status"),
+    [
+        ("list sound unsound --tag a --tag b", 0),
+        ("list broken", 1),
+        ("list absent", 2),
+        ("audit sound warned", 0),
+        ("audit unsound", 1),
+        ("audit broken", 1),
+        ("audit absent", 2),
+        ("probe absent", 2),
+        ("", 2),
+    ],
+)
+def test_exit_status(command, line, status):
+    assert command(line).returncode == status
+
+
+def test_json_of_the_command(command):
+    assert json.loads(command("list sound --json").stdout)[0].keys() >= SITE_FIELDS
+    finding = json.loads(command("audit unsound --json").stdout)[0]
+    assert finding.keys() >= FINDING_FIELDS
+    assert (finding["severity"], finding["code"]) == ("error", "fails-open")
+    assert json.loads(command("probe . --json").stdout).keys() >= PROBE_FIELDS
+
+
+@pytest.fixture
+def stored():
+    return pickle.loads((ROOT / "tests/fixtures/0.1.0.pickle").read_bytes())
+
+
+def test_pickled_version(stored):
+    assert type(stored["version"]) is FileVersion
+    assert type(stored["version"].signature) is Signature
+    assert stored["version"] == stored["version_as_tuple"]
+
+
+def test_pickled_glob(stored):
+    assert {stored["glob"]} == {Glob("/srv/filecache-fixture/skills", "**/*.md", exclude=".git")}
+    assert stored["glob"].paths() == []
+
+
+def test_pickled_and_saved_stamp(stored):
+    stamp, root = stored["stamp"], Path("/srv/filecache-fixture")
+    assert stamp == Stamp.from_json(stored["stamp_json"])
+    assert json.loads(stamp.to_json()) == json.loads(stored["stamp_json"])
+    assert stamp.changed() == [root / "auth.json", root / "skills/a.md"]
+
+
+def test_stored_objects_can_be_stored_again(stored):
+    assert pickle.loads(pickle.dumps(stored)) == stored
+
+
+def test_stored_digests_still_describe_their_files(file):
+    files = {str(file): {"signature": [0, 3, 0, 0], "digest": blake2b(b"old").hexdigest()}}
+    saved = json.dumps({"format": 1, "sources": [{"path": str(file)}], "files": files})
+    assert Stamp.from_json(saved).changed() == []
+    hidden_edit(file, "new")
+    assert Stamp.from_json(saved).changed() == [file]
