@@ -6,7 +6,8 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
-from ._fingerprint import MISSING, try_stat
+from ._content import MISSING
+from ._fingerprint import try_stat
 from ._listing import Record, files_in_use
 from ._mounts import Mounts
 from ._paths import working_directory

@@ -20,7 +20,7 @@ from ._table import Entry
 
 # Modules whose opens are not a loader's data: ours, importing, and the standard library's tables.
 _MACHINERY = (
-    *("filecache._fingerprint", "filecache._reads"),
+    *("filecache._descriptors",),
     *("importlib._bootstrap", "importlib._bootstrap_external", "importlib.metadata", "zipimport"),
     *("linecache", "mimetypes", "platform", "tempfile", "zoneinfo"),
 )

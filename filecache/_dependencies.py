@@ -7,6 +7,7 @@ from typing import Any
 
 from . import _clock
 from ._freshness import FileWatch, Mark, TreeWatch
+from ._interrupts import raise_if_interruption
 from ._paths import working_directory
 
 
@@ -35,7 +36,8 @@ class Choice:
         try:
             now = self.held_by(None)
             return bool(now._function(*now._args, **now._kwargs) == self.result)
-        except Exception:  # The reload meets the same error, and raises it in its proper place.
+        except Exception as error:  # The reload meets it too, and raises it in its proper place.
+            raise_if_interruption(error)
             return False
 
     def held_by(self, owner: object) -> "Choice":
@@ -105,7 +107,7 @@ class Dependencies:
         if self.spoiled or self.choices or self.trees or self.rerun_at is not None:
             return ()
         for file in self.files:
-            if not file.trusted:
+            if not file.trusted or file.commits is not None:
                 return ()
         return tuple((file.path, file.mark) for file in self.files)
 
@@ -114,7 +116,7 @@ class Dependencies:
         return self.cwd in (None, working_directory()) and all(c.holds() for c in self.choices)
 
     def content(self) -> dict[str, str]:
-        return {file.path: file.digest for file in self.files}
+        return {file.path: file.digest + (file.commits or "") for file in self.files}
 
     def located(self) -> list[tuple[str, FileWatch]]:
         """Return each file with its absolute path, as of the load."""

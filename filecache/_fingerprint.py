@@ -1,27 +1,17 @@
 """The version of one file, judged with no memory of earlier calls."""
 
 import os
-from hashlib import blake2b
-from stat import S_ISDIR, S_ISREG
+from stat import S_ISREG
 from typing import NamedTuple
 
-from . import _clock
+from . import _clock, _sqlite
+from ._content import digest_bytes, digest_file, is_hash
+from ._descriptors import fits_a_database, let_go
 from ._frozen import is_frozen
-from ._paths import ABSENT, AnyPath
+from ._interrupts import io_error_name
+from ._paths import AnyPath
 
 RACY_MTIME_WINDOW_NS = 2_000_000_000
-
-# What stands in for a digest where there is no content to hash.
-DIRECTORY = "directory"
-SPECIAL = "special file"
-MISSING = frozenset(error.__name__ for error in ABSENT)
-
-_DIGEST_LENGTH = 2 * blake2b.MAX_DIGEST_SIZE
-_CHUNK_SIZE = 64 * 1024
-# O_NONBLOCK: a FIFO may have taken the file's place since the stat.
-_OPEN_FLAGS = os.O_RDONLY | sum(
-    getattr(os, flag, 0) for flag in ("O_NONBLOCK", "O_NOCTTY", "O_BINARY")
-)
 
 
 class Signature(NamedTuple):
@@ -57,15 +47,23 @@ def file_cache_version(
 
     The digest is the content's blake2b while the file is younger than
     `RACY_MTIME_WINDOW_NS`, or with *always_digest*. After that it is ``""`` and the file
-    is not opened. If the stat or the read fails, it is the error's class name.
+    is not opened. If the stat or the read fails, it is the error's class name. For a SQLite
+    database, it also covers the commits that are still in the write-ahead log.
     """
     now = _clock.wall_ns()  # Before the stat, so that a pause cannot age the file.
     found = try_stat(path) if st is None else st
+    commits = ""
+    if not isinstance(found, str) and fits_a_database(found) and not is_frozen(path):
+        commits = _sqlite.pending_commits(path)
+        found = st or try_stat(path)  # Again: a checkpoint may have moved them into the file.
     if isinstance(found, str):
+        let_go()
         return FileVersion(None, found)
-    if S_ISREG(found.st_mode) and not always_digest and is_old(found, now):
-        return FileVersion(file_signature(found), "")
-    return FileVersion(file_signature(found), digest_file(path, found))
+    is_trusted = S_ISREG(found.st_mode) and not always_digest and is_old(found, now)
+    digest = "" if is_trusted else digest_file(path, found)
+    if commits and (is_trusted or is_hash(digest)):
+        digest = digest_bytes(f"{digest} {commits}".encode())
+    return FileVersion(file_signature(found), digest)
 
 
 def try_stat(path: AnyPath) -> os.stat_result | str:
@@ -73,37 +71,8 @@ def try_stat(path: AnyPath) -> os.stat_result | str:
     try:
         return os.stat(path)
     except (OSError, ValueError) as error:
-        return type(error).__name__
+        return io_error_name(error)
 
 
 def is_old(st: os.stat_result, now_ns: int) -> bool:
     return now_ns - max(st.st_mtime_ns, st.st_ctime_ns) >= RACY_MTIME_WINDOW_NS
-
-
-def is_hash(digest: str) -> bool:
-    return len(digest) == _DIGEST_LENGTH
-
-
-def digest_bytes(content: bytes) -> str:
-    return blake2b(content).hexdigest()
-
-
-def digest_file(path: AnyPath, st: os.stat_result) -> str:
-    """Hash *path*. Nothing else opens a file to do so, so nothing gets round a freeze."""
-    if not S_ISREG(st.st_mode):
-        return DIRECTORY if S_ISDIR(st.st_mode) else SPECIAL
-    try:
-        if is_frozen(path):
-            return ""
-        descriptor = os.open(path, _OPEN_FLAGS)
-        try:
-            if not S_ISREG(os.fstat(descriptor).st_mode):
-                return SPECIAL
-            hasher = blake2b()
-            while chunk := os.read(descriptor, _CHUNK_SIZE):
-                hasher.update(chunk)
-            return hasher.hexdigest()
-        finally:
-            os.close(descriptor)
-    except (OSError, ValueError) as error:
-        return type(error).__name__

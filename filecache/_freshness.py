@@ -10,8 +10,10 @@ from operator import attrgetter
 from stat import S_ISREG
 from typing import Literal
 
-from . import _clock
-from ._fingerprint import MISSING, RACY_MTIME_WINDOW_NS, digest_file, is_hash, is_old, try_stat
+from . import _clock, _sqlite
+from ._content import MISSING, digest_file, is_hash
+from ._fingerprint import RACY_MTIME_WINDOW_NS, is_old, try_stat
+from ._interrupts import io_error_name
 from ._walk import Landmarks, Tree, stat_if_present, walk
 
 # FAT's tick is as long as the window itself, hence the margin.
@@ -28,7 +30,16 @@ mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev"
 class FileWatch:
     """One version of one file. Entries share it, and what it learns is true for them all."""
 
-    __slots__ = ("always_digest", "digest", "mark", "path", "settled", "since", "trusted")
+    __slots__ = (
+        "always_digest",
+        "commits",
+        "digest",
+        "mark",
+        "path",
+        "settled",
+        "since",
+        "trusted",
+    )
 
     def __init__(
         self, path: str, mark: Mark | None, digest: str, since: int, always_digest: bool
@@ -38,6 +49,7 @@ class FileWatch:
         self.digest = digest  # "" if the file is frozen, or too large and old to need one.
         self.since = since  # When this mark was first seen.
         self.always_digest = always_digest
+        self.commits: str | None = None  # Only for a SQLite database in WAL mode.
         self.settled = False
         self.trusted = False
 
@@ -45,10 +57,12 @@ class FileWatch:
         """Tell whether the file is still this version."""
         # The clock comes first: only a comparison that begins after the window can be the last.
         now = None if self.trusted else _clock.steady_ns()
+        if self.commits is not None and _sqlite.pending_commits(self.path) != self.commits:
+            return False
         try:
             st = os.stat(self.path)
         except OSError as error:
-            return self.mark is None and type(error).__name__ == self.digest
+            return io_error_name(error) == self.digest and self.mark is None
         if mark_of(st) != self.mark:
             return False
         if now is None:
@@ -62,7 +76,7 @@ class FileWatch:
         return True
 
     def agrees_with(self, other: "FileWatch") -> bool:
-        return self.mark == other.mark and (
+        return (self.mark, self.commits) == (other.mark, other.commits) and (
             self.digest == other.digest or "" in (self.digest, other.digest)
         )
 
@@ -77,7 +91,7 @@ class FileWatch:
     def state(self) -> State:
         if self.digest in MISSING:
             return "missing"
-        if self.digest and not is_hash(self.digest):
+        if (self.digest and not is_hash(self.digest)) or (self.commits or "").endswith("Error"):
             return "unreadable"
         return "settled" if self.settled else "racy"
 
@@ -97,9 +111,16 @@ def watch_file(
     if isinstance(st, str):
         return FileWatch(path, None, digest or st, now, always_digest)
     watch = FileWatch(path, mark_of(st), digest or "", now, always_digest)
-    if known is not None and known.mark == watch.mark:
-        if known.trusted and not always_digest and digest in (None, known.digest):
-            return known
+    is_known = known is not None and known.mark == watch.mark
+    is_trusted = known is not None and known.trusted and known.commits is None
+    if known and is_known and is_trusted and not always_digest and digest in (None, known.digest):
+        return known
+    try:
+        if S_ISREG(st.st_mode) and _sqlite.is_in_wal_mode(path, st):
+            watch.commits = _sqlite.pending_commits(path)
+    except OSError as error:
+        return FileWatch(path, None, io_error_name(error), now, always_digest)
+    if known is not None and is_known:
         watch.since = known.since
     elif known is None and not always_digest and _is_large_and_old(st):
         watch.since -= SETTLE_NS
@@ -149,7 +170,8 @@ class TreeWatch:
             if trusted and all(_mark(stat_if_present(path)) == mark for path, mark in landmarks):
                 return True
             paths, found = walk(self.tree)
-        except (OSError, ValueError):
+        except (OSError, ValueError) as error:
+            io_error_name(error)
             return False
         if paths != self.paths:
             return False

@@ -5,7 +5,8 @@ import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-from ._paths import AnyPath, expand, working_directory
+from ._interrupts import io_error_name
+from ._paths import AnyPath, expand, real_path, working_directory
 
 
 class Block:
@@ -50,8 +51,8 @@ def is_frozen(path: AnyPath) -> bool:
         return False
     names = _process_paths.union(block.paths if block else ())
     # Names are resolved now, not when frozen: the file may have been replaced since.
-    real = os.path.realpath(os.fsdecode(path))
-    return any(real == os.path.realpath(name) or _same_inode(real, name) for name in names)
+    real = real_path(os.fsdecode(path))
+    return any(real == real_path(name) or _same_inode(real, name) for name in names)
 
 
 def _names_of(paths: tuple[AnyPath, ...]) -> frozenset[str]:
@@ -60,11 +61,12 @@ def _names_of(paths: tuple[AnyPath, ...]) -> frozenset[str]:
     for name in names:
         if os.path.isdir(name):
             raise ValueError(f"{name!r} is a directory: freeze the files in it, one by one")
-    return frozenset([*names, *map(os.path.realpath, names)])
+    return frozenset([*names, *map(real_path, names)])
 
 
 def _same_inode(path: str, other: str) -> bool:
     try:
         return os.path.samefile(path, other)
-    except OSError:
+    except (OSError, ValueError) as error:
+        io_error_name(error)
         return False

@@ -8,8 +8,9 @@ from typing import Any
 
 from . import _changes
 from ._call import Call
+from ._content import is_hash
 from ._dependencies import Dependencies
-from ._fingerprint import is_hash
+from ._descriptors import let_go
 from ._flight import Flight, Outcome
 from ._frozen import current_block
 from ._paths import ABSENT
@@ -43,6 +44,7 @@ class Load:
 
     def begin(self) -> None:
         """Take the versions of the declared sources, before the loader can read them."""
+        let_go()  # A file that was deleted is a reason to load.
         self._recording.declare([*self._site.fixed, *self._picked])
         self._site.table.count_load()
 

@@ -2,6 +2,8 @@
 
 import os
 
+from ._interrupts import io_error_name
+
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 # The errors that mean "there is no such file", as opposed to "we could not tell".
@@ -21,5 +23,16 @@ def expand(path: AnyPath) -> str:
 def working_directory() -> str:
     try:
         return os.getcwd()
-    except OSError:  # It has been deleted, so relative paths are simply missing.
+    except OSError as error:  # It has been deleted, so relative paths are simply missing.
+        io_error_name(error)
         return ""
+
+
+def real_path(path: str) -> str:
+    """Resolve links as far as they lead. A name that no file could have is returned as it is."""
+    for strict in (True, False):  # The lenient way would swallow a signal handler's TimeoutError.
+        try:
+            return os.path.realpath(path, strict=strict)
+        except (OSError, ValueError) as error:
+            io_error_name(error)
+    return path

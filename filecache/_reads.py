@@ -4,8 +4,9 @@ import io
 import os
 from stat import S_ISREG
 
+from ._content import SPECIAL, digest_bytes, read_whole
 from ._dependencies import Choice
-from ._fingerprint import SPECIAL, digest_bytes, try_stat
+from ._fingerprint import try_stat
 from ._frozen import is_frozen
 from ._paths import AnyPath, expand
 from ._recording import active_recording
@@ -20,12 +21,12 @@ def read_bytes(path: AnyPath) -> bytes:
         raise RuntimeError(f"{path!r} is frozen here: use the snapshot instead of reading it")
     recording = active_recording()
     if recording is None:
-        return _read(path)
+        return _read(path, try_stat(path))
     if given != path:  # It began with ~, and HOME can change.
         recording.add_choice(Choice(expand, (given,), {}, path))
     st = try_stat(path)
     try:
-        content = _read(path)
+        content = _read(path, st)
     except BaseException as error:
         recording.add_read(path, type(error).__name__, type(error).__name__)
         raise
@@ -59,6 +60,5 @@ def depends_on(*sources: Source) -> None:
             recording.declare([source])
 
 
-def _read(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read()
+def _read(path: str, st: os.stat_result | str) -> bytes:
+    return read_whole(path, None if isinstance(st, str) else st)

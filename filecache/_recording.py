@@ -5,9 +5,11 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
 
+from ._content import DIRECTORY
 from ._dependencies import Choice, Dependencies
-from ._fingerprint import DIRECTORY, try_stat
+from ._fingerprint import try_stat
 from ._freshness import FileWatch, Mark, TreeWatch, rerun_time, watch_file
+from ._interrupts import io_error_name
 from ._paths import working_directory
 from ._walk import Tree
 
@@ -51,8 +53,8 @@ class Recording:
             if isinstance(source, Tree):
                 try:
                     self.list_tree(source)
-                except OSError:  # The loader meets it too, and decides what it means.
-                    continue
+                except OSError as error:  # The loader meets it too, and decides what it means.
+                    io_error_name(error)
             elif self._declare_file(source).digest == DIRECTORY:
                 raise directory_error(source)
 

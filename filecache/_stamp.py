@@ -6,15 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from ._fingerprint import (
-    DIRECTORY,
-    MISSING,
-    SPECIAL,
-    FileVersion,
-    Signature,
-    file_cache_version,
-    is_hash,
-)
+from ._content import DIRECTORY, MISSING, SPECIAL, is_hash
+from ._fingerprint import FileVersion, Signature, file_cache_version
 from ._paths import expand, working_directory
 from ._recording import directory_error
 from ._sources import Picker, Resolved, Source, parse, source_below

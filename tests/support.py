@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import os
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -173,3 +174,22 @@ def in_mount_namespace(setup, *, as_root=False, teardown=":"):
         give_up = pytest.fail if os.environ.get("FILECACHE_REQUIRE_MOUNTS") else pytest.skip
         give_up(f"cannot make this mount here: {reason}")
     return prefix
+
+
+def open_files():
+    """What this process's descriptors refer to."""
+    links = (f"/proc/self/fd/{number}" for number in os.listdir("/proc/self/fd"))
+    return [os.readlink(link) for link in links if os.path.lexists(link)]
+
+
+def is_locked(path):
+    """Ask the kernel's table, since opening the file to ask would drop the lock."""
+    rows = [row.split() for row in Path("/proc/locks").read_text().splitlines()]
+    inode = f":{_real_stat(path).st_ino}"
+    return any(row[4] == str(os.getpid()) and row[5].endswith(inode) for row in rows)
+
+
+def connect(path, script=""):
+    connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    connection.executescript(f"pragma synchronous=off; {script}")
+    return contextlib.closing(connection)

@@ -1,6 +1,5 @@
 """I/O errors at every step, and what a long life does to memory."""
 
-import builtins
 import contextlib
 import errno
 import gc
@@ -11,7 +10,7 @@ import sys
 import pytest
 from support import hidden_edit, loads, write
 
-from filecache import Glob, _reads, cached_by_file, read_text
+from filecache import Glob, cached_by_file, read_text
 
 
 @contextlib.contextmanager
@@ -31,7 +30,6 @@ def failing(number, error):
     with pytest.MonkeyPatch.context() as patch:
         for name in ("stat", "fstat", "open", "read", "scandir"):
             patch.setattr(os, name, faulty(getattr(os, name)))
-        patch.setattr(_reads, "open", faulty(builtins.open), raising=False)
         yield calls
 
 

@@ -56,7 +56,7 @@ def test_link_that_swings_away_for_just_the_read(clock, file, monkeypatch):
     clock.settle(load)
     write(trigger, "2")
     with monkeypatch.context() as patch:
-        patch.setattr(_reads, "_read", lambda path: other.read_bytes())
+        patch.setattr(_reads, "_read", lambda *_: other.read_bytes())
         assert load() == b"bad"
     assert load() == b"old"
     swap_link(link, other)

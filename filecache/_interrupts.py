@@ -1,0 +1,40 @@
+"""Telling an exception that was thrown at some code from one that the code raised.
+
+A signal handler can raise anything, anywhere. Its exception belongs to the caller, and says
+nothing about a file: it must be neither swallowed, nor shared, nor cached.
+"""
+
+from inspect import CO_OPTIMIZED
+from itertools import pairwise
+from traceback import walk_tb
+from types import FrameType
+
+
+def is_interruption(error: BaseException) -> bool:
+    if not isinstance(error, Exception):
+        return True
+    frames = (frame for frame, _ in walk_tb(error.__traceback__))
+    return any(_was_handed(caller, frame) for caller, frame in pairwise(frames))
+
+
+def raise_if_interruption(error: BaseException) -> None:
+    if is_interruption(error):
+        raise error
+
+
+def io_error_name(error: OSError | ValueError) -> str:
+    """Name an error that was caught around a system call, or raise it if it is not the call's."""
+    if isinstance(error, TimeoutError) and error.errno is None:  # The kernel always gives one.
+        raise error
+    raise_if_interruption(error)
+    return type(error).__name__
+
+
+def _was_handed(caller: FrameType, frame: FrameType) -> bool:
+    """What marks a handler, however it is wrapped: it gets the interrupted frame as an argument."""
+    if not frame.f_code.co_flags & CO_OPTIMIZED:  # A module or class body.
+        return False
+    return any(
+        value is caller or (type(value) is tuple and any(item is caller for item in value[-3:]))
+        for value in list(frame.f_locals.values())
+    )
