@@ -8,9 +8,10 @@ from typing import Literal
 
 from ._content import MISSING
 from ._fingerprint import try_stat
+from ._flaws import REMEDIES, mistaken_for
 from ._listing import Record, files_in_use
 from ._mounts import Mounts
-from ._paths import working_directory
+from ._paths import real_path, working_directory
 from ._registry import live_sites
 from ._site import Site
 from ._sources import source_below
@@ -28,6 +29,7 @@ _RULES: dict[str, tuple[Severity, str]] = {
     "missing-file": ("warning", "check the path, or create the file"),
     "readable-secret": ("warning", "chmod 600 the file"),
     "unlisted-glob": ("warning", "make its folders readable, narrow it, or use exclude="),
+    **{code: ("warning", remedy) for code, remedy in REMEDIES.items()},
     "not-judged": ("note", "call audit() in the running process, once the site is in use"),
     "mounts-not-checked": ("note", "pass always_digest=True for files on network or FUSE mounts"),
 }
@@ -63,6 +65,7 @@ def audit_sites(sites: Iterable[Site], *, in_service: bool) -> list[Finding]:
         findings.append(_finding("mounts-not-checked", None, cause))
     for site in sites:
         findings += _judge_policy(site)
+        findings += _flaws_of(site)
         findings += _judge_files(site, mounts)
         if not (in_service and site.table.latest_loads()):
             findings += _note_unjudged(site)
@@ -91,6 +94,18 @@ def _judge_policy(site: Site) -> Iterator[Finding]:
             yield _finding("serving-last-good", site, cause, path)
 
 
+def _flaws_of(site: Site) -> Iterator[Finding]:
+    for code, cause in site.flaws.found.copy().items():
+        yield _finding(code, site, cause)
+    for source in site.fixed:  # These show without a load.
+        if (
+            isinstance(source, str)
+            and try_stat(source) in MISSING
+            and (why := mistaken_for(source))
+        ):
+            yield _finding("watches-nothing", site, why)
+
+
 def _note_unjudged(site: Site) -> Iterator[Finding]:
     if per_call := [str(picker) for picker in site.pickers if not picker.home_path]:
         yield _finding("not-judged", site, f"chosen per call: {', '.join(per_call)}")
@@ -105,8 +120,10 @@ def _judge_files(site: Site, mounts: Mounts | None) -> Iterator[Finding]:
     for source in _declared(site):
         path = source.root if isinstance(source, Tree) else source
         digested[path] = always_digest
-        if try_stat(path) in MISSING:
+        if (st := try_stat(path)) in MISSING:
             yield _finding("missing-file", site, f"{path} does not exist", path)
+        elif st in ("ValueError", "UnicodeEncodeError"):
+            yield _finding("missing-file", site, f"{path!r} cannot be the name of a file", path)
         elif isinstance(source, Tree):
             try:
                 digested.update(dict.fromkeys(walk(source)[0], always_digest))
@@ -120,7 +137,7 @@ def _judge_files(site: Site, mounts: Mounts | None) -> Iterator[Finding]:
     for path, is_digested in sorted(digested.items()):
         st = try_stat(path)
         mode = 0 if isinstance(st, str) else st.st_mode
-        real = os.path.realpath(path)
+        real = real_path(path)
         mount = mounts.find(real) if mounts else None
         if mount and mount.is_remote and not is_digested and mount not in reported_mounts:
             reported_mounts.add(mount)
@@ -137,7 +154,7 @@ def _judge_files(site: Site, mounts: Mounts | None) -> Iterator[Finding]:
 
 def _declared(site: Site) -> list[str | Tree]:
     """The sources named in the decorator or picked by its callables so far, made absolute."""
-    homes = [source for picker in site.pickers if picker.home_path for source in picker.pick()]
+    homes = [os.path.expanduser(picker.home_path) for picker in site.pickers if picker.home_path]
     cwd = working_directory()
     located = [(cwd, source) for source in (*site.fixed, *homes)]
     for load in site.table.latest_loads():

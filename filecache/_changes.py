@@ -4,6 +4,7 @@ import logging
 from typing import Any
 
 from ._dependencies import Dependencies
+from ._interrupts import raise_if_interruption
 from ._site import Site
 from ._table import Reported
 
@@ -23,6 +24,7 @@ def notify(site: Site, old: Any, new: Any) -> None:
     try:
         on_change(*((copy(old), copy(new)) if copy else (old, new)))
     except Exception as error:
+        raise_if_interruption(error)
         log.error("%s: on_change raised %s", site.name, type(error).__name__)
 
 

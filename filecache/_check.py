@@ -13,7 +13,7 @@ from typing import Any
 from ._compare import differs, equal
 from ._dependencies import Dependencies
 from ._keys import Args, Kwargs
-from ._paths import working_directory
+from ._paths import real_path, working_directory
 from ._recording import Recording, active_recording, current_recording
 from ._site import Site, inspectors
 from ._table import Entry
@@ -53,9 +53,9 @@ class Check:
     def loaded(self, site: Site, recording: Recording, dependencies: Dependencies) -> None:
         # A watched link covers its target, but a watched target does not cover a link to it.
         names = [path for path, _ in dependencies.located()]
-        watched = {*map(os.path.normpath, names), *map(os.path.realpath, names)}
+        watched = {*map(os.path.normpath, names), *map(real_path, names)}
         for path, was_read in self._opened.pop(recording, {}).items():
-            real = os.path.realpath(path)
+            real = real_path(path)
             is_watched = os.path.normpath(path) in watched and real in watched
             if was_read and not is_watched and not real.startswith(self._interpreter):
                 self._problems.append(

@@ -9,7 +9,7 @@ from ._options import Options
 from ._registry import register
 from ._site import Site
 from ._sources import Source
-from ._wrapper import CachedFunction
+from ._wrapper import wrap
 
 if TYPE_CHECKING:
     from ._protocol import CachedLoader
@@ -54,7 +54,7 @@ def cached_by_file(
         caller = sys._getframe(1).f_globals.get("__name__", "")
         site = Site(loader, options, is_method, caller)
         register(site)
-        return CachedFunction(wrapped, site)
+        return wrap(wrapped, site)
 
     return decorate
 

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
+from ._paths import working_directory
 from ._registry import live_sites
 from ._site import Site
 
@@ -19,7 +20,8 @@ class UnknownPackage(Exception):
 
 def discover(packages: list[str]) -> tuple[list[Site], list[str]]:
     """Return the sites of *packages*, and a line for each module that failed to import."""
-    sys.path.insert(0, os.getcwd())
+    if here := working_directory():
+        sys.path.insert(0, here)
     failures = []
     pending = list(dict.fromkeys(packages))[::-1]
     visited: set[str] = set()
@@ -28,7 +30,8 @@ def discover(packages: list[str]) -> tuple[list[Site], list[str]]:
         if not all(name.split(".")) or "__main__" in name.split("."):
             raise UnknownPackage(name)
         try:
-            with contextlib.chdir(os.curdir):  # Relative sources are judged from here.
+            # Relative sources are judged from here, wherever an import moves us.
+            with contextlib.chdir(here) if here else contextlib.nullcontext():
                 module = importlib.import_module(name)
         except KeyboardInterrupt:
             raise

@@ -1,13 +1,17 @@
 """A load that other callers can wait for."""
 
 import asyncio
+import itertools
 import os
 import threading
+import traceback
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 from ._dependencies import Dependencies
 from ._recording import Recording
+
+PATIENCE = 9.0  # Seconds.
 
 
 class Outcome:
@@ -36,6 +40,7 @@ class Flight:
     def __init__(self, recording: Recording) -> None:
         self.recording = recording
         self.outcome: Outcome | None = None
+        self.shared: Outcome | None = None  # The same, with an error that no caller has raised.
         self._pid = os.getpid()
 
     def is_alive(self) -> bool:
@@ -60,13 +65,25 @@ class ThreadFlight(Flight):
         # The leader holds it in a `with`, so that no exception can leave a waiter stuck.
         self.running = threading.Lock()
         self._thread = threading.get_ident()
+        self._gave_up: dict[object, object] = {}
 
     def needs(self, caller: Recording | None) -> bool:
         return self._thread == threading.get_ident() or super().needs(caller)
 
-    def wait(self) -> None:
-        with self.running:
-            pass
+    def wait(self) -> bool:
+        """Wait for the load to end, or return False if this caller should stop waiting.
+
+        A caller may hold a lock that the loader needs, which we cannot see. But callers with the
+        same stack are likely to hold the same locks, so one of each kind is enough to find out.
+        """
+        for turn in itertools.count():
+            if self.running.acquire(timeout=PATIENCE):
+                self.running.release()
+                break
+            stack = tuple((frame.f_code, frame.f_lasti) for frame, _ in traceback.walk_stack(None))
+            if self._gave_up.setdefault((stack, turn), mine := object()) is mine:
+                return False
+        return True
 
 
 class TaskFlight(Flight):
@@ -75,23 +92,24 @@ class TaskFlight(Flight):
     def __init__(self, recording: Recording) -> None:
         super().__init__(recording)
         self.lane = id(asyncio.get_running_loop())
-        self._done = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
         self._waiters = 0
 
     def is_alive(self) -> bool:
-        return super().is_alive() and not self._done.is_set()
+        return super().is_alive() and self._task is not None and not self._task.done()
 
     async def lead(self, load: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self._task = asyncio.create_task(load())
-        self._task.add_done_callback(self._finish)
+        # Marks its error as seen, or asyncio would log the message.
+        asyncio.gather(self._task, return_exceptions=True)
         await self.wait()
         self._task.result()
 
     async def wait(self) -> None:
         self._waiters += 1
+        assert self._task is not None
         try:
-            await self._done.wait()
+            await asyncio.wait([self._task])
         except asyncio.CancelledError:
             if self._waiters == 1 and self._task is not None:
                 # Spoiled, so that nobody joins it, and what a cut-short loader returns is not kept.
@@ -100,8 +118,3 @@ class TaskFlight(Flight):
             raise
         finally:
             self._waiters -= 1
-
-    def _finish(self, task: "asyncio.Task[None]") -> None:
-        self._done.set()
-        if not task.cancelled():
-            task.exception()  # Marks it as seen: asyncio would log its message.

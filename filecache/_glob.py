@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path, PurePath
 
 from ._paths import AnyPath, expand
-from ._recording import active_recording
+from ._recording import active_recording, records
 from ._walk import Tree, compile_tree, walk
 
 
@@ -24,6 +24,7 @@ class Glob:
         self._tree = Tree(str(PurePath(expand(root))), pattern, excluded)
         compile_tree(self._tree)
 
+    @records
     def paths(self) -> list[Path]:
         """Return the matches, sorted. A loader that calls this comes to depend on them."""
         recording = active_recording()

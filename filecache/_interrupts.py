@@ -22,7 +22,7 @@ def raise_if_interruption(error: BaseException) -> None:
         raise error
 
 
-def io_error_name(error: OSError | ValueError) -> str:
+def io_error_name(error: Exception) -> str:
     """Name an error that was caught around a system call, or raise it if it is not the call's."""
     if isinstance(error, TimeoutError) and error.errno is None:  # The kernel always gives one.
         raise error

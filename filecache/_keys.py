@@ -15,16 +15,17 @@ Key = tuple[Any, ...]
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 _OMITTED = object()
+_TUPLE_HASH, _FROZENSET_HASH = tuple.__hash__, frozenset.__hash__
 
 
 class Keys:
-    """Makes ``f(1)``, ``f(x=1)`` and a default of 1 the same key.
+    """Makes ``f(1)``, ``f(x=1)`` and a default of 1 the same key, and ``f(True)`` another.
 
     `inspect.Signature.bind` costs several stats. So, as `dataclasses` does, we compile a small
     function with the loader's own parameters and let the interpreter bind them. For
     ``load(self, name="a")`` with the source ``lambda self: self.path`` that is, in effect::
 
-        lambda self, name="a": (resolve(source(self)), id(self), name)
+        lambda self, name="a": (resolve(source(self)), id(self), typed(name))
 
     Only parameter names go into the text, and `inspect` has checked that they are identifiers.
     """
@@ -39,16 +40,26 @@ class Keys:
         """With *is_method* None, a first parameter named ``self`` or ``cls`` decides."""
         self._name = getattr(loader, "__qualname__", "loader")
         self._parameters = list(signature_of(loader).parameters.values())
-        self._custom = custom
+        self._custom = own = custom and (lambda *args, **kwargs: typed(custom(*args, **kwargs)))
         if hasattr(loader, "__wrapped__"):
             self._parameters = _lenient(self._parameters)
         self.varies = bool(self._parameters or pickers or custom)  # If not, the key is ().
         first = self._parameters[0] if self._parameters else None
+        self.may_be_method = False
         if is_method is None:
             is_method = first is not None and first.name in ("self", "cls")
+            # Outside a class the name proves nothing, until the function is bound.
+            scope = self._name.rpartition(".")[0]
+            self.may_be_method = is_method and (not scope or scope.endswith("<locals>"))
         self._instance = first if is_method else None
         # The prefix keeps these clear of the loader's parameters, one of which may be `id`.
-        self._names: dict[str, object] = {"_fc_id": id, "_fc_resolve": resolve}
+        self._names: dict[str, object] = {
+            "_fc_id": _id_or_value if self.may_be_method else id,
+            "_fc_resolve": resolve,
+            "_fc_str": str,
+            "_fc_type": type,
+            "_fc_typed": typed,
+        }
 
         parts = []
         self._pickers = []
@@ -63,13 +74,14 @@ class Keys:
             parts += filter(None, map(self._key_part, self._parameters))
         compiled = self._compile(f"({''.join(f'{part}, ' for part in parts)})")
         self.key_of: Callable[..., Key] = (
-            compiled if custom is None else lambda *a, **k: (*compiled(*a, **k), custom(*a, **k))
+            compiled if own is None else lambda *a, **k: (*compiled(*a, **k), own(*a, **k))
         )
 
     def instance(self, args: Args, kwargs: Kwargs) -> object:
         if self._instance is None:
             return None
-        return args[0] if args else kwargs.get(self._instance.name)
+        first = args[0] if args else kwargs.get(self._instance.name)
+        return None if self.may_be_method and _is_a_value(first) else first
 
     def picked(self, key: Key) -> Resolved:
         return tuple(source for picks in key[: len(self._pickers)] for source in picks)
@@ -95,14 +107,14 @@ class Keys:
     def _key_part(self, parameter: _Parameter) -> str | None:
         name = parameter.name
         if parameter is self._instance:
-            return f"{name}[1:]" if parameter.kind is parameter.VAR_POSITIONAL else None
+            return f"_fc_typed({name}[1:])" if parameter.kind is parameter.VAR_POSITIONAL else None
         if parameter.kind is parameter.VAR_KEYWORD:
             return f"{self._refer(_sorted_items)}({name})"
         try:
             hash(parameter.default)
         except TypeError:  # The caller who leaves out `options={}` has passed nothing unhashable.
-            return f"{name} is {self._refer(parameter.default)} or ({name},)"
-        return name
+            return f"{name} is {self._refer(parameter.default)} or (_fc_typed({name}),)"
+        return f"{name} if _fc_type({name}) is _fc_str else _fc_typed({name})"
 
     def _arguments_for(self, picker: Picker) -> str:
         available = [parameter.name for parameter in self._parameters]
@@ -162,5 +174,21 @@ def _pack(*args: object, **kwargs: object) -> tuple[Args, Kwargs]:
     return args, kwargs
 
 
-def _sorted_items(kwargs: Kwargs) -> tuple[tuple[str, object], ...]:
-    return tuple(sorted(kwargs.items()))
+def _sorted_items(kwargs: Kwargs) -> Hashable:
+    return tuple([(name, typed(kwargs[name])) for name in sorted(kwargs)])
+
+
+def typed(value: Any) -> Hashable:
+    """Pair *value* with its type, at every depth: ``1``, ``True`` and ``1.0`` are all equal."""
+    kind: Any = type(value)
+    if (hasher := kind.__hash__) is not _TUPLE_HASH and hasher is not _FROZENSET_HASH:
+        return value if kind is str else (kind, value)
+    return kind, (tuple if isinstance(value, tuple) else frozenset)(map(typed, value))
+
+
+def _is_a_value(argument: object) -> bool:
+    return type(argument).__hash__ not in (None, object.__hash__)
+
+
+def _id_or_value(argument: object) -> Hashable:
+    return typed(argument) if _is_a_value(argument) else id(argument)

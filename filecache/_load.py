@@ -3,6 +3,7 @@
 import functools
 import inspect
 import logging
+import sys
 from types import TracebackType
 from typing import Any
 
@@ -11,8 +12,10 @@ from ._call import Call
 from ._content import is_hash
 from ._dependencies import Dependencies
 from ._descriptors import let_go
+from ._errors import copy_error
 from ._flight import Flight, Outcome
 from ._frozen import current_block
+from ._interrupts import is_interruption
 from ._paths import ABSENT
 from ._recording import current_recording
 from ._site import inspectors
@@ -35,6 +38,8 @@ class Load:
         self._recording = flight.recording
         self._stale = stale
         self._value: Any = None
+        self._has_begun = False
+        self._handling = sys.exception()
 
     def __enter__(self) -> "Load":
         if self._stale is not None:
@@ -47,6 +52,7 @@ class Load:
         let_go()  # A file that was deleted is a reason to load.
         self._recording.declare([*self._site.fixed, *self._picked])
         self._site.table.count_load()
+        self._has_begun = True
 
     def finish(self, value: Any) -> None:
         if inspect.iscoroutine(value):
@@ -63,13 +69,17 @@ class Load:
             # GeneratorExit is the garbage collector, which runs in someone else's context.
             if not isinstance(error, GeneratorExit):
                 current_recording.reset(self._reset)
-            if error is None or isinstance(error, Exception):
+            if error is None or (isinstance(error, Exception) and self._is_the_loaders(error)):
                 self._conclude(error)
                 return True
             return False
         finally:
             self._recording.close()
             self._site.table.release(self._call.slot, self._flight)
+
+    def _is_the_loaders(self, error: Exception) -> bool:
+        kept = self._has_begun and isinstance(error, self._site.options.keep_last_on)
+        return kept or not is_interruption(error)
 
     def _conclude(self, error: Exception | None) -> None:
         call, stale, options = self._call, self._stale, self._site.options
@@ -94,10 +104,19 @@ class Load:
 
         # An I/O error says nothing about the content, so the next call tries again.
         retry = isinstance(error, OSError) and bool(last_good or not isinstance(error, ABSENT))
+        retry = retry or (error is not None and is_interruption(error))
         if last_good is None:
-            self._flight.outcome = Outcome(seen, self._value, error, retry)
+            self._flight.outcome = outcome = Outcome(seen, self._value, error, retry)
         else:
-            self._flight.outcome = Outcome(seen, last_good.value, None, retry)
+            self._flight.outcome = outcome = Outcome(seen, last_good.value, None, retry)
+        if outcome.error is None:
+            self._flight.shared = outcome
+        elif not is_interruption(outcome.error) and (
+            spare := copy_error(outcome.error, self._handling)
+        ):
+            self._flight.shared = Outcome(seen, None, spare, retry)
+        if error is None:
+            self._look_for_flaws(seen)
         if has_same_key:
             entry = self._entry(seen, error, last_good is not None, retry)
             if entry is not None:
@@ -105,6 +124,16 @@ class Load:
             self._land(entry, seen, error)
         else:
             log.debug("%s: its sources were switched during the load; uncached", self._site.name)
+
+    def _look_for_flaws(self, seen: Dependencies) -> None:
+        site = self._site
+        site.flaws.count_load(hash(self._call.slot), seen.spoiled)
+        if site.options.copy is None:
+            site.flaws.check_value(self._value)
+        if not (site.options.sources or seen.files or seen.trees or seen.choices or seen.spoiled):
+            site.flaws.report("watches-nothing", "it has no source, and a load recorded none")
+        for cause in self._recording.mistakes:
+            site.flaws.report("watches-nothing", cause)
 
     def _entry(
         self, seen: Dependencies, error: Exception | None, kept: bool, retry: bool

@@ -7,9 +7,10 @@ from typing import Any
 from ._call import Call
 from ._freshness import mark_of
 from ._frozen import current_block
+from ._interrupts import io_error_name, raise_if_interruption
 from ._keys import Args, Key, Kwargs
 from ._miss import Miss
-from ._recording import active_recording, current_recording
+from ._recording import active_recording, current_recording, spoil_current_load
 from ._site import Site, inspectors
 from ._table import Entry
 
@@ -22,38 +23,48 @@ def sync_caller(site: Site) -> Callable[..., Any]:
     varies = site.keys.varies
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if _outer_load() is not None or _frozen_block() is not None:
-            return _serve(site, _key(site, args, kwargs), args, kwargs)
-        if kwargs:
-            key = site.keys.key_of(*args, **kwargs)
-        else:
-            key = site.keys.key_of(*args) if args or varies else ()
-        # The settled hit, written out because each call it saves is worth a tenth of a stat.
-        # It only ever says yes: anything unusual is left for `_serve` to judge or report.
         try:
-            entry = entries.get(key)
-            if entry is not None and entry.marks:
-                for path, mark in entry.marks:
-                    if mark_of(os.stat(path)) != mark:
-                        break
-                else:
-                    entry.used = next(table.ticks)
-                    return entry.value
-        except (OSError, TypeError):
-            pass
-        return _serve(site, key, args, kwargs)
+            if _outer_load() is not None or _frozen_block() is not None:
+                return _serve(site, site.keys.key_of(*args, **kwargs), args, kwargs)
+            if kwargs:
+                key = site.keys.key_of(*args, **kwargs)
+            else:
+                key = site.keys.key_of(*args) if args or varies else ()
+            # The settled hit, written out because each call it saves is worth a tenth of a stat.
+            # It only ever says yes: anything unusual is left for `_serve` to judge or report.
+            try:
+                entry = entries.get(key)
+                if entry is not None and entry.marks:
+                    for path, mark in entry.marks:
+                        if mark_of(os.stat(path)) != mark:
+                            break
+                    else:
+                        entry.used = next(table.ticks)
+                        return entry.value
+            except (OSError, TypeError) as error:
+                io_error_name(error)
+            return _serve(site, key, args, kwargs)
+        except BaseException as error:
+            spoil_current_load(error)
+            raise
 
     return call
 
 
 def async_caller(site: Site) -> Callable[..., Any]:
     async def call(*args: Any, **kwargs: Any) -> Any:
-        found = _find(site, _key(site, args, kwargs), args, kwargs)
-        if isinstance(found, Miss):
-            return _copied(site, await found.resolve_async())
-        for inspector in inspectors:
-            await inspector.async_hit(site, found, args, kwargs)
-        return _copied(site, found.value)
+        try:
+            found = _find(site, site.keys.key_of(*args, **kwargs), args, kwargs)
+            if isinstance(found, Miss):
+                return _copied(site, await found.resolve_async())
+            for inspector in inspectors:
+                await inspector.async_hit(site, found, args, kwargs)
+            return _copied(site, found.value)
+        except GeneratorExit:  # The garbage collector, which runs in someone else's context.
+            raise
+        except BaseException as error:
+            spoil_current_load(error)
+            raise
 
     # For tracebacks, task names and the "never awaited" warning.
     call.__qualname__ = site.name
@@ -88,15 +99,6 @@ def _find(site: Site, key: Key, args: Args, kwargs: Kwargs) -> Entry | Miss:
     return entry
 
 
-def _key(site: Site, args: Args, kwargs: Kwargs) -> Key:
-    try:
-        return site.keys.key_of(*args, **kwargs)
-    except BaseException:
-        if outer := active_recording():  # It may swallow this, not knowing which file was meant.
-            outer.spoiled = True
-        raise
-
-
 def _slot(key: Key) -> Hashable:
     block = _frozen_block()
     return key if block is None else (block.token, key)
@@ -106,6 +108,7 @@ def _entry(site: Site, slot: Hashable) -> Entry | None:
     try:
         return site.table.entries.get(slot)
     except TypeError as error:
+        raise_if_interruption(error)
         raise site.keys.unhashable_error(error) from None
 
 

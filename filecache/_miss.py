@@ -1,12 +1,17 @@
 """A call that found no valid entry: it waits for another caller's load, or runs its own."""
 
+import logging
+import sys
 from typing import Any, TypeVar, cast
 
 from ._call import Call
-from ._flight import Flight, Outcome, TaskFlight, ThreadFlight
+from ._errors import copy_error
+from ._flight import PATIENCE, Flight, Outcome, TaskFlight, ThreadFlight
 from ._load import Load
 from ._recording import Recording, active_recording
 from ._table import Entry, holds_lock
+
+log = logging.getLogger("filecache")
 
 _F = TypeVar("_F", bound=Flight)
 
@@ -28,8 +33,11 @@ class Miss:
         try:
             with own.running:
                 while (flight := self._next_flight(own)) and flight is not own:
-                    flight.wait()
-                    self._take_outcome(flight)
+                    if flight.wait():
+                        self._take_outcome(flight)
+                    else:
+                        flight = self._take_over(own)
+                        break
                 if flight is own:
                     with Load(call, own, self._stale) as load:
                         load.begin()
@@ -74,7 +82,7 @@ class Miss:
                 break
             self._stale = entry
             other = cast(_F | None, table.flight(slot, own.lane))
-            if other is not None and other.is_alive():
+            if other is not None and other.is_alive() and not sys.is_finalizing():
                 # Announced before the check, so that of two loads closing a cycle, one sees it.
                 self._will_wait_for(other)
                 if other.needs(self._parent) or holds_lock() or self._waits >= _MAX_WAITS:
@@ -88,13 +96,28 @@ class Miss:
                 return own
         return None
 
+    def _take_over(self, own: _F) -> _F:
+        log.warning(
+            "%s: a load has kept a caller waiting for %g s, so that caller is loading too. "
+            "Does it hold a lock that the loader needs?",
+            self._call.site.name,
+            PATIENCE,
+        )
+        self._will_wait_for(own)
+        table, slot = self._call.site.table, self._call.slot
+        table.claim(slot, own, self._stale, table.flight(slot, own.lane))
+        return own
+
     def _take_outcome(self, flight: Flight) -> None:
         # The load may have begun before an edit that this caller has a right to see.
         self._waits += 1
-        if flight.outcome is not None and flight.outcome.dependencies.hold():
-            self._outcome = flight.outcome
-            if flight.outcome.error is None:
-                next(self._call.site.table.ticks)
+        if (shared := flight.shared) is None or not shared.dependencies.hold():
+            return
+        if shared.error is None:
+            self._outcome = shared
+            next(self._call.site.table.ticks)
+        elif error := copy_error(shared.error):
+            self._outcome = Outcome(shared.dependencies, None, error, shared.retry)
 
     def _will_wait_for(self, flight: Flight) -> None:
         if self._parent is not None:
@@ -113,5 +136,7 @@ class Miss:
     def _result(self) -> Any:
         assert self._outcome is not None
         if self._outcome.error is not None:
+            if self._parent is not None:
+                self._parent.expected = id(self._outcome.error)
             raise self._outcome.error
         return self._outcome.value

@@ -3,6 +3,7 @@
 import inspect
 import os
 from collections.abc import Callable, Hashable, Iterable
+from copy import deepcopy
 from typing import Any
 
 from ._recording import directory_error
@@ -56,11 +57,7 @@ class Options:
 
 
 def _copier(copy: bool | Callable[[Any], Any]) -> Callable[[Any], Any] | None:
-    if copy is True:
-        from copy import deepcopy  # Here, so that other sites do not pay for the import.
-
-        return deepcopy
-    return None if copy is False else copy
+    return deepcopy if copy is True else None if copy is False else copy
 
 
 def is_async(function: Callable[..., object]) -> bool:

@@ -1,6 +1,10 @@
 """The pytest fixtures and the ``--filecache-check`` option."""
 
+# This module loads in every pytest run on the machine, so it must suit old versions too.
+from __future__ import annotations
+
 from collections.abc import Generator, Iterator
+from typing import Any
 
 import pytest
 
@@ -48,15 +52,12 @@ class _Reporter:
     def __init__(self, check: Check) -> None:
         self._check = check
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self) -> Generator[None, None, None]:
-        try:
-            yield
-        except BaseException as error:  # The test's own failure comes first.
-            for problem in self._check.take_problems():
-                error.add_note(problem)
-            raise
-        if problems := self._check.take_problems():
-            pytest.fail("\n".join(problems), pytrace=False)
-
-    pytest_runtest_teardown = pytest_runtest_call
+    @pytest.hookimpl(hookwrapper=True)  # Before pluggy 1.1, no other kind of wrapper exists.
+    def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
+        report = (yield).get_result()
+        if report.when == "setup" or not (problems := "\n".join(self._check.take_problems())):
+            return
+        if report.failed:  # The test's own failure comes first.
+            report.sections.append(("filecache", problems))
+        elif not report.skipped:
+            report.outcome, report.longrepr = "failed", problems

@@ -1,5 +1,6 @@
 """Dependencies that a loader finds as it goes."""
 
+import codecs
 import io
 import os
 from stat import S_ISREG
@@ -9,10 +10,13 @@ from ._dependencies import Choice
 from ._fingerprint import try_stat
 from ._frozen import is_frozen
 from ._paths import AnyPath, expand
-from ._recording import active_recording
+from ._recording import active_recording, records
 from ._sources import Picker, Source, parse
 
+codecs.lookup("utf-8-sig")  # Now: it is an import, which a finalizer at exit could not make.
 
+
+@records
 def read_bytes(path: AnyPath) -> bytes:
     """Read a file. Inside a loader, tie the entry to these bytes or to the file's absence."""
     given, path = os.fsdecode(path), expand(path)
@@ -35,6 +39,7 @@ def read_bytes(path: AnyPath) -> bytes:
     return content
 
 
+@records
 def read_text(path: AnyPath, encoding: str = "utf-8-sig") -> str:
     r"""Like `read_bytes`, decoded. A UTF-8 BOM is dropped and every line ends in ``\n``."""
     content = read_bytes(path)
@@ -45,6 +50,7 @@ def read_text(path: AnyPath, encoding: str = "utf-8-sig") -> str:
         raise
 
 
+@records
 def depends_on(*sources: Source) -> None:
     """Inside a loader, depend on files that a parser is about to open. Elsewhere, do nothing."""
     parsed = list(parse(sources))

@@ -1,17 +1,26 @@
 """Collecting the dependencies of a loader while it runs."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
 from contextvars import ContextVar
+from typing import ParamSpec, TypeVar
 
 from ._content import DIRECTORY
 from ._dependencies import Choice, Dependencies
 from ._fingerprint import try_stat
+from ._flaws import mistaken_for
 from ._freshness import FileWatch, Mark, TreeWatch, rerun_time, watch_file
-from ._interrupts import io_error_name
-from ._paths import working_directory
+from ._interrupts import io_error_name, is_interruption
+from ._paths import ABSENT, working_directory
 from ._walk import Tree
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# What the same files and arguments would raise again.
+_REPEATABLE = (*ABSENT, UnicodeError, UnicodeDecodeError, RuntimeError, TypeError, ValueError)
 
 current_recording: ContextVar["Recording | None"] = ContextVar("filecache.load", default=None)
 
@@ -22,12 +31,24 @@ def active_recording() -> "Recording | None":
     return recording if recording is not None and recording.is_open else None
 
 
+def spoil_current_load(error: BaseException | None = None) -> None:
+    """A call of ours was cut short, and the loader may carry on without all that it would add.
+
+    An *error* that the recording expects has come from files that it knows.
+    """
+    recording = active_recording()
+    if recording and (error is None or id(error) != recording.expected or is_interruption(error)):
+        recording.spoiled = True
+
+
 class Recording:
     """The dependencies of a load in progress. Threads that share its context may all add."""
 
     def __init__(self, always_digest: bool, parent: "Recording | None") -> None:
         self.is_open = True
         self.spoiled = False
+        self.expected: int | None = None  # The id of an inner loader's error.
+        self.mistakes: list[str] = []
         self.waits_for: dict[int, Recording] = {}
         self.tolerant_sites: set[str] = set()
         self.deferred: deque[Callable[[], None]] = deque()
@@ -55,8 +76,10 @@ class Recording:
                     self.list_tree(source)
                 except OSError as error:  # The loader meets it too, and decides what it means.
                     io_error_name(error)
-            elif self._declare_file(source).digest == DIRECTORY:
+            elif (watch := self._declare_file(source)).digest == DIRECTORY:
                 raise directory_error(source)
+            elif watch.mark is None and (cause := mistaken_for(source)):
+                self.mistakes.append(cause)
 
     def list_tree(self, tree: Tree) -> tuple[str, ...]:
         """Depend on *tree* and the files in it, and return their paths."""
@@ -161,6 +184,21 @@ class Recording:
 
 def _strictness(watch: FileWatch) -> tuple[bool, bool]:
     return watch.always_digest, bool(watch.digest)
+
+
+def records(function: Callable[P, R]) -> Callable[P, R]:
+    """For what adds to the current load: no exception may leave the load with half of it."""
+
+    @functools.wraps(function)
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(*args, **kwargs)
+        except BaseException as error:
+            if type(error) not in _REPEATABLE or is_interruption(error):
+                spoil_current_load()
+            raise
+
+    return guarded
 
 
 def directory_error(path: str) -> ValueError:

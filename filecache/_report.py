@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from ._audit import Finding
 from ._listing import SiteInfo
+from ._paths import working_directory
 from ._probe import Probe
 
 _HEADER = [["SITE / WHERE"], ["CACHES"], ["SOURCES"], ["POLICY"]]
@@ -76,7 +77,8 @@ def _cells(site: SiteInfo) -> list[list[str]]:
         *([f"keep_last_on {', '.join(policy.keep_last_on)}"] if policy.keep_last_on else []),
         *([f"maxsize={policy.maxsize}"] if policy.maxsize != 128 else []),
     ]
-    where = f"{site.file.removeprefix(os.getcwd() + os.sep)}:{site.line}" if site.file else "-"
+    here = os.path.join(working_directory(), "")
+    where = f"{site.file.removeprefix(here)}:{site.line}" if site.file else "-"
     sources = list(site.sources) or ["found while loading"]
     return [[site.name, where], [site.doc or "-"], sources, options or ["default"]]
 

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any, Protocol
 
 from ._dependencies import Dependencies
+from ._flaws import Flaws
 from ._keys import Args, Keys, Kwargs
 from ._options import Options
 from ._recording import Recording
@@ -31,7 +32,6 @@ class Site:
         self, loader: Callable[..., Any], options: Options, is_method: bool | None, caller: str
     ) -> None:
         self.loader = loader
-        self.binds = not inspect.ismethod(loader)  # A bound method has its instance already.
         self.options = options
         self.table = Table(options.maxsize)
         self.fixed = [source for source in options.sources if not isinstance(source, Picker)]
@@ -42,6 +42,7 @@ class Site:
         self.function = inspect.unwrap(loader.func if isinstance(loader, partial) else loader)
         named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
         self.name = f"{named.__module__}.{named.__qualname__}"
+        self.flaws = Flaws(self.name)
         self.modules = {str(named.__module__), caller}
 
     def become_method(self) -> None:

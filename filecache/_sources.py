@@ -5,17 +5,21 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, TypeGuard
 
 from ._glob import Glob
 from ._paths import AnyPath, expand
 from ._walk import Tree
 
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
 Pick = AnyPath | Glob | Iterable[AnyPath | Glob | None] | None
 Source = AnyPath | Glob | Callable[..., Pick] | Iterable[AnyPath | Glob]
 Resolved = tuple[str | Tree, ...]
 
+_LOCAL_PATH = type(Path())
 _PATH_TYPES = (str, PurePath, bytes, os.PathLike)
 
 
@@ -71,8 +75,10 @@ def parse(sources: Iterable[object]) -> Iterator[str | Tree | Picker]:
 
 def resolve(picked: object) -> Resolved:
     """Check and flatten what a callable source returned."""
-    if type(picked) is str and picked and picked[0] != "~":  # Runs on every hit, so it goes first.
-        return (picked,)
+    # These run on every hit, so they go first.
+    text = str(picked) if type(picked) is _LOCAL_PATH else picked
+    if type(text) is str and text and text[0] != "~":
+        return (text,)
     if isinstance(picked, _PATH_TYPES):
         return (expand(picked),)
     if isinstance(picked, Glob):
@@ -97,8 +103,6 @@ def source_below(folder: str, source: str | Tree) -> str | Tree:
 def signature_of(function: Callable[..., object]) -> inspect.Signature:
     try:
         if sys.version_info >= (3, 14):
-            from annotationlib import Format
-
             # Annotations may name classes that do not exist yet.
             return inspect.signature(function, annotation_format=Format.FORWARDREF)
         return inspect.signature(function)

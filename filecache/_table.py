@@ -30,11 +30,7 @@ if hasattr(os, "register_at_fork"):
 
 def holds_lock() -> bool:
     """Tell whether this thread was interrupted while it held the lock, so must not wait."""
-    try:
-        threading.Condition(_lock).notify()  # The one public way to ask.
-    except RuntimeError:
-        return False
-    return True
+    return bool(_lock._is_owned())  # type: ignore[attr-defined]
 
 
 # The value and content that `on_change` was last told of, or would have been.

@@ -13,6 +13,7 @@ from pathlib import PurePath
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
+from ._interrupts import raise_if_interruption
 from ._paths import ABSENT
 
 MAX_ENTRIES = 200_000
@@ -93,6 +94,7 @@ def stat_if_present(path: str) -> os.stat_result | None:
     try:
         return os.stat(path)
     except OSError as error:
+        raise_if_interruption(error)
         if isinstance(error, ABSENT) or error.errno == errno.ELOOP:
             return None
         raise

@@ -66,7 +66,7 @@ def waiters(monkeypatch):
     """Gains an item each time a thread starts to wait for another's load."""
     seen = []
     wait = _flight.ThreadFlight.wait
-    monkeypatch.setattr(_flight.ThreadFlight, "wait", lambda self: (seen.append(1), wait(self)))
+    monkeypatch.setattr(_flight.ThreadFlight, "wait", lambda self: seen.append(1) or wait(self))
     return seen
 
 

@@ -14,9 +14,11 @@ from unittest import mock
 
 import pytest
 
+import filecache
 from filecache import _clock, cached_by_file, file_signature, list_sites
 from filecache._coarse import retimed
 
+LIBRARY = str(Path(filecache.__file__).parent)
 ROOT = Path(__file__).parent.parent
 SECOND = 10**9
 PATIENCE = 30  # Seconds after which a wait counts as a deadlock. Nothing is timed.

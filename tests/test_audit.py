@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shlex
 
@@ -151,3 +152,25 @@ def test_fails_open_through_an_inner_site(file):
 
     allowed()
     assert findings(allowed) == [("error", "fails-open", None)]
+
+
+@pytest.mark.parametrize("name", ["a\0b", "\ud800", "~\0", "x" * 5000], ids=range(4))
+@pytest.mark.parametrize("shape", [str, lambda name: Glob(name, "*")])
+def test_one_impossible_name_does_not_stop_the_audit(tmp_path, name, shape):
+    load = cached_by_file(lambda path: shape(path))(lambda path: None)
+    with contextlib.suppress(ValueError):
+        load(name)
+    witness = cached_by_file(tmp_path / "absent")(lambda: None)
+    assert ("warning", "missing-file", str(tmp_path / "absent")) in findings(witness)
+    assert all(found.to_json() for found in audit())
+
+
+def test_a_deleted_working_directory(tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    gone.rmdir()
+    load = cached_by_file("auth.json", Glob(".", "*"))(lambda: None)
+    load()
+    assert ("warning", "missing-file", "auth.json") in findings(load)
+    for command in ("list", "audit"):
+        assert python("-m", "filecache", command, "json.decoder", cwd=None).returncode == 0

@@ -125,6 +125,14 @@ def test_consent_is_asked_once_for_each_version_of_a_hook(home, edit):
     assert not approved()
 
 
+def test_consent_does_not_carry_over_to_a_changed_copy(home, monkeypatch):
+    assert records.hook_is_approved("start.sh", lambda script: True)
+    copy = shutil.copytree(home, home.with_name("copy"))
+    write(copy / "hooks/start.sh", "echo changed")
+    monkeypatch.setenv("GATEWAY_HOME", str(copy))
+    assert not records.hook_is_approved("start.sh", lambda script: False)
+
+
 def test_inventory_and_onboarding(home, edit):
     day = datetime.date(2030, 1, 1)
     assert records.inventory() == ["main", "work"]

@@ -110,3 +110,39 @@ def test_exceptions_are_not_cached(file):
         with pytest.raises(ValueError, match="invalid literal"):
             load()
     assert (loads(load), load.cache_info().currsize) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda load, value: load(value),
+        lambda load, value: load(0, value),
+        lambda load, value: load(0, other=value),
+        lambda load, value: load(("a", (value,))),
+        lambda load, value: load(frozenset([value])),
+    ],
+)
+@pytest.mark.parametrize("key", [None, lambda *args, **kwargs: (args, *kwargs.values())])
+def test_equal_values_of_different_types_are_different_keys(file, call, key):
+    load = cached_by_file(file, key=key)(lambda first, *rest, **more: Value())
+    assert len({call(load, value) for value in (1, True, 1.0) * 2}) == 3
+
+
+@pytest.mark.parametrize("function", [lambda cls: Value(), lambda self: Value()])
+def test_outside_a_class_the_first_name_means_nothing(file, function):
+    load = cached_by_file(file)(function)
+    assert load("ab" * len(str(file))) is load("ab" * len(str(file)))
+    assert load(1) is not load(True)
+    reference = weakref.ref(thing := Value())
+    assert load(thing) is load(thing)
+    del thing
+    assert reference() is None
+
+
+def test_a_function_that_joins_a_class_later_is_a_method(file):
+    class Name(str):
+        pass
+
+    Name.load = cached_by_file(file)(lambda self: Value())
+    one, twin = Name("a"), Name("a")
+    assert one.load() is one.load() is not twin.load()

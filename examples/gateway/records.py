@@ -13,13 +13,14 @@ from .home import home, profile_file
 def remembered(name, sources, compute):
     """Return the saved value while its stamp is unchanged; otherwise compute and save it."""
     path = home() / "state" / f"{name}.json"
+    stamp = Stamp.take(*sources)  # First, so that an edit during compute() shows next time.
     try:
         record = json.loads(path.read_text())
-        if not Stamp.from_json(record["stamp"]).changed():
+        # Not changed(): in a copy of the home folder, that would ask about the original's files.
+        if Stamp.from_json(record["stamp"]) == stamp:
             return record["value"]
     except (FileNotFoundError, ValueError, KeyError):
         pass
-    stamp = Stamp.take(*sources)  # First, so that an edit during compute() shows next time.
     value = compute()
     path.parent.mkdir(exist_ok=True)
     # A temporary file is readable by its owner only, as a stamp of a secret must be.

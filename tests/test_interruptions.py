@@ -1,0 +1,270 @@
+"""An exception from a signal handler, at every line: nothing stale, swallowed, leaked or stuck."""
+
+import asyncio
+import contextlib
+import errno
+import fcntl
+import linecache
+import os
+import signal
+import sys
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import (
+    LIBRARY,
+    PATIENCE,
+    connect,
+    hidden_edit,
+    in_thread,
+    is_locked,
+    loads,
+    open_files,
+    wait_until,
+    write,
+)
+
+from filecache import (
+    Glob,
+    Stamp,
+    cached_by_file,
+    depends_on,
+    file_cache_version,
+    read_bytes,
+    read_text,
+)
+
+
+class Timeout(Exception):
+    pass
+
+
+class Injection:
+    """Raises at one run of one line of the library, as a handler would."""
+
+    def __init__(self, target, error):
+        self.target, self.error = target, error
+        self.runs, self.place = Counter(), None
+
+    def __enter__(self):
+        if self.place is None:
+            sys.settrace(self._enter_frame)
+
+    def __exit__(self, *_):
+        sys.settrace(None)
+
+    def _enter_frame(self, frame, event, arg):
+        name = frame.f_code.co_filename
+        return self._step if name.startswith(LIBRARY) and "coarse" not in name else None
+
+    def _step(self, frame, event, arg):
+        if event == "line":
+            self.runs[line := (frame.f_code.co_filename, frame.f_lineno)] += 1
+            if (line, self.runs[line]) == self.target:
+                self.place = line
+                raise self.error
+        return self._step
+
+
+def injections(error):
+    """Yield a dry run, then one injection for the first and the last run of each line it ran."""
+    yield (survey := Injection(None, error))
+    assert survey.runs
+    for line, runs in survey.runs.items():
+        # `try:` is no instruction. Before a call's first one, the call has not begun.
+        if not linecache.getline(*line).strip().startswith(("try:", "with ")):
+            yield from (Injection((line, run), error) for run in {1, runs})
+
+
+def inner_call(kind, file):
+    class Store:
+        path = file
+
+        @cached_by_file(lambda self: self.path, on_change=lambda old, new: None, copy=True)
+        def load(self):
+            return file.read_text()
+
+    glob, store = Glob(file.parent, "*.json"), Store()
+    return {
+        "declared": cached_by_file(file)(file.read_text),
+        "read": cached_by_file()(lambda: read_text(file)),
+        "glob": cached_by_file(glob)(lambda: "".join(map(read_text, glob.paths()))),
+        "method": lambda: store.load(),
+        "nested": cached_by_file()(lambda: store.load()),
+        "bare read": lambda: read_text(file),
+        "depends_on": lambda: depends_on(file) or file.read_text(),
+    }[kind]
+
+
+KINDS = ["declared", "read", "glob", "method", "nested", "bare read", "depends_on"]
+
+
+def prepare(clock, file, call, state):
+    """Return what the file holds."""
+    write(file, "old")
+    if state != "cold":
+        call()
+    if state == "settled":
+        clock.settle(call, call)
+    if state == "edited":
+        hidden_edit(file, "new")
+    return file.read_text()
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("state", ["cold", "racy", "settled", "edited"])
+@pytest.mark.parametrize(
+    ("error", "caught_by"), [(TimeoutError, "an outer loader"), (KeyboardInterrupt, "the caller")]
+)
+def test_at_every_line(clock, file, kind, state, error, caught_by):
+    descriptors = len(os.listdir("/dev/fd"))
+    with ThreadPoolExecutor(1) as elsewhere:
+        for injection in injections(error):
+            call = inner_call(kind, file)
+            current = prepare(clock, file, call, state)
+
+            def attempt(call=call, chances=[contextlib.nullcontext()] * 3 + [injection]):  # noqa: B008
+                try:
+                    with chances.pop():
+                        return call()
+                except error:
+                    return "fallback"
+
+            load = cached_by_file()(attempt) if caught_by == "an outer loader" else attempt
+            assert load() == ("fallback" if injection.place else current), injection.place
+            assert len(os.listdir("/dev/fd")) <= descriptors, injection.place
+            assert elsewhere.submit(load).result(5) == current, injection.place
+            (write if state == "settled" else hidden_edit)(file, "end")
+            assert load() == "end", injection.place
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("state", ["cold", "racy", "settled", "edited"])
+def test_at_every_line_of_an_async_call(clock, file, state):
+    async def interrupted(load, injection):
+        with contextlib.suppress(Timeout), injection:
+            await load()
+            assert injection.place is None
+        return await load()
+
+    for injection in injections(Timeout):
+
+        @cached_by_file(file)
+        async def load():
+            return read_text(file)
+
+        current = prepare(clock, file, lambda: asyncio.run(load()), state)
+        assert asyncio.run(asyncio.wait_for(interrupted(load, injection), 5)) == current
+
+
+@pytest.mark.parametrize("look", [file_cache_version, Stamp.take, read_bytes])
+@pytest.mark.parametrize("kind", ["locked", "database"])
+def test_no_lock_is_lost_at_any_line(tmp_path, look, kind):
+    for number, injection in enumerate(injections(TimeoutError)):
+        with contextlib.ExitStack() as stack:
+            path = tmp_path / str(number)
+            if kind == "database":
+                stack.enter_context(connect(path, "pragma user_version=1; begin immediate"))
+            else:
+                fcntl.lockf(stack.enter_context(write(path, "x").open("r+")), fcntl.LOCK_EX)
+            with contextlib.suppress(TimeoutError), injection:
+                look(path), look(path)
+                assert injection.place is None
+            assert is_locked(path), injection.place
+        path.unlink()
+    for _ in range(50):
+        file_cache_version(path)
+    assert [name for name in open_files() if str(tmp_path) in name] == []
+
+
+@contextlib.contextmanager
+def handler_raising(error):
+    def ring(*_):
+        raise error
+
+    previous = signal.signal(signal.SIGUSR1, ring)
+    try:
+        yield lambda: signal.raise_signal(signal.SIGUSR1)
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+
+
+@pytest.mark.parametrize("error", [TimeoutError(errno.ETIMEDOUT, "late"), OSError(), ValueError()])
+def test_a_handlers_error_while_hashing_is_not_an_io_error(file, monkeypatch, error):
+    load = cached_by_file(file, keep_last_on=Exception)(lambda: 1)
+    load()
+    with handler_raising(error) as ring:
+        monkeypatch.setattr(os, "read", lambda *_: ring())
+        for call in (load, lambda: file_cache_version(file), lambda: Stamp.take(file)):
+            with pytest.raises(type(error)):
+                call()
+
+
+def test_the_kernels_own_timeout_is_an_io_error(file, monkeypatch):
+    def time_out(*_):
+        raise OSError(errno.ETIMEDOUT, "the server is away")
+
+    monkeypatch.setattr(os, "read", time_out)
+    assert file_cache_version(file).digest == "TimeoutError"
+
+
+@pytest.mark.parametrize("catcher", ["outer", "keep_last_on"])
+def test_a_timeout_in_the_loader_is_not_recorded_against_the_file(file, catcher):
+    rings = []
+
+    @cached_by_file(file, keep_last_on=[Exception] * (catcher == "keep_last_on"))
+    def inner():
+        if rings:
+            rings.pop()()
+        return file.read_text()
+
+    @cached_by_file()
+    def outer():
+        with contextlib.suppress(Timeout):
+            return inner()
+
+    outer()
+    hidden_edit(file, "new")
+    with handler_raising(Timeout) as ring:
+        rings.append(ring)
+        assert outer() != "new"
+    assert outer() == "new"
+
+
+def test_one_callers_timeout_is_not_anothers(file, waiters):
+    others = []
+
+    @cached_by_file(file)
+    def load():
+        if loads(load) == 1:
+            others.append(in_thread(load))
+            wait_until(lambda: waiters)
+            ring()
+        return file.read_text()
+
+    with handler_raising(Timeout) as ring, pytest.raises(Timeout):
+        load()
+    assert others[0].result(PATIENCE) == "old"
+
+
+def test_real_signals_leak_no_descriptor(tmp_path):
+    load = cached_by_file(file := write(tmp_path / "f", "x"), always_digest=True)(file.read_bytes)
+    load()
+    before = len(open_files())
+
+    def ring(*_):
+        raise Timeout
+
+    previous = signal.signal(signal.SIGALRM, ring)
+    try:
+        for number in range(1000):
+            with contextlib.suppress(Timeout):
+                signal.setitimer(signal.ITIMER_REAL, (50 + number % 97) / 1e6)
+                while True:
+                    load()
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert len(open_files()) <= before
+    assert loads(load) == 1
