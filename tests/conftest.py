@@ -7,8 +7,6 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import Clock, write
 
-from filecache import _flight
-
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
 )
@@ -59,15 +57,6 @@ def io_calls(clock, tmp_path, monkeypatch):
         _open_listeners.append(lambda path: count("open", path))
         yield calls
         _open_listeners.pop()
-
-
-@pytest.fixture
-def waiters(monkeypatch):
-    """Gains an item each time a thread starts to wait for another's load."""
-    seen = []
-    wait = _flight.ThreadFlight.wait
-    monkeypatch.setattr(_flight.ThreadFlight, "wait", lambda self: seen.append(1) or wait(self))
-    return seen
 
 
 @pytest.fixture

@@ -13,10 +13,10 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+from internals import retimed
 
 import filecache
-from filecache import _clock, cached_by_file, file_signature, list_sites
-from filecache._coarse import retimed
+from filecache import cached_by_file, file_signature, list_sites
 
 LIBRARY = str(Path(filecache.__file__).parent)
 ROOT = Path(__file__).parent.parent
@@ -55,8 +55,8 @@ class Clock:
 
     @contextlib.contextmanager
     def installed(self):
-        readings = dict.fromkeys(("wall_ns", "system_ns", "steady_ns"), lambda: self.now)
-        with retimed(self._retime), mock.patch.multiple(_clock, **readings):
+        readings = dict.fromkeys(("time_ns", "clock_gettime_ns"), lambda *_: self.now)
+        with retimed(self._retime), mock.patch.multiple(time, **readings):
             yield self
 
     def _touch(self):
@@ -131,6 +131,12 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.001)
+
+
+def waiting():
+    """How many threads are waiting for another's load."""
+    codes = [frame.f_code for frame in sys._current_frames().values()]
+    return sum(code.co_filename.startswith(LIBRARY) and "wait" in code.co_name for code in codes)
 
 
 class Gate:

@@ -3,9 +3,10 @@ import json
 import shlex
 
 import pytest
+from internals import setting
 from support import hidden_edit, in_mount_namespace, python, reader, write
 
-from filecache import Glob, _mounts, _walk, audit, cached_by_file, read_text
+from filecache import Glob, audit, cached_by_file, read_text
 
 pytestmark = pytest.mark.usefixtures("no_old_sites")
 
@@ -26,7 +27,7 @@ def mount_table(tmp_path, monkeypatch):
             )
             for number, parent, point, kind in [*mounts, (1, 0, "/", "ext4")]
         ]
-        monkeypatch.setattr(_mounts, "MOUNTINFO", write(tmp_path / "mountinfo", "".join(rows)))
+        monkeypatch.setattr(*setting("MOUNTINFO"), write(tmp_path / "mountinfo", "".join(rows)))
 
     install()
     return install
@@ -103,7 +104,7 @@ def test_readable_secret_in_a_glob(file, mode):
 
 
 def test_glob_that_cannot_be_listed(file, monkeypatch):
-    monkeypatch.setattr(_walk, "MAX_ENTRIES", 0)
+    monkeypatch.setattr(*setting("MAX_ENTRIES"), 0)
     load = cached_by_file(Glob(file.parent, "*"))(lambda: None)
     assert findings(load) == [("warning", "unlisted-glob", str(file.parent))]
 
@@ -117,7 +118,7 @@ def test_sources_chosen_per_call_are_judged_once_in_use(file):
 
 
 def test_says_so_where_mounts_cannot_be_checked(tmp_path, monkeypatch):
-    monkeypatch.setattr(_mounts, "MOUNTINFO", tmp_path / "absent")
+    monkeypatch.setattr(*setting("MOUNTINFO"), tmp_path / "absent")
     assert [found.code for found in audit() if found.site is None] == ["mounts-not-checked"]
 
 

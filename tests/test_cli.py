@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 import pytest
+from internals import probe
 from support import PATIENCE, python, wait_until, write
 
-from filecache import _probe
 from filecache.testing import coarse_clock
 
 SITE = """
@@ -115,7 +115,7 @@ def test_help(app, command):
 
 def test_probe_measures_a_coarse_and_slow_clock(tmp_path):
     with coarse_clock(0.05, offset=-3600):
-        result = _probe.probe(str(tmp_path))
+        result = probe(str(tmp_path))
     assert result.resolution_ns == 50_000_000
     assert result.clock_offset_ns == pytest.approx(-3600e9, abs=1e9)
     assert result.missed_by_stat > 0.5
@@ -133,7 +133,11 @@ def test_probe_command(app):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_probe_removes_its_file_when_killed(tmp_path, number):
-    script = "from filecache import _cli, testing\nwith testing.coarse_clock(1e6): _cli.main()"
+    script = """if True:
+        import runpy, filecache.testing
+        with filecache.testing.coarse_clock(1e6):
+            runpy.run_module("filecache", run_name="__main__")
+    """
     with subprocess.Popen([sys.executable, "-c", script, "probe", "."], cwd=tmp_path) as process:
         wait_until(lambda: any(path.stat().st_size for path in tmp_path.iterdir()))
         process.send_signal(number)

@@ -43,9 +43,9 @@ FLAWED = [
     ("returns-iterator", ["rows.csv"], lambda: map(str, [1])),
     ("returns-iterator", ["rows.csv"], lambda: io.StringIO("text")),
     ("never-hits", ["rows.csv"], lambda: bump()),
-    ("never-hits", ["new.txt"], lambda: write("new.txt", str(time.time_ns()))),
+    ("never-hits", ["new.txt"], lambda: write("new.txt", str(time.monotonic_ns()))),
     ("never-hits", (), lambda: (read_text("rows.csv"), bump())),
-    ("never-hits", [Glob(".", "*.out")], lambda: write(f"{time.time_ns()}.out", "")),
+    ("never-hits", [Glob(".", "*.out")], lambda: write(f"{time.monotonic_ns()}.out", "")),
 ]
 
 

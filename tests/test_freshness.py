@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 from freezegun import freeze_time
-from support import SECOND, Clock, hidden_edit, loads, reader, signature, swap_link, write
+from support import SECOND, Clock, hidden_edit, loads, reader, signature, site_of, swap_link, write
 
-from filecache import _freshness, cached_by_file, read_bytes
+from filecache import cached_by_file, read_bytes
 from filecache.testing import coarse_clock
 
 LARGE = "x" * (1 << 20)
@@ -42,16 +42,16 @@ def test_a_gap_between_calls_is_no_last_comparison(any_clock, file):
 def test_clock_is_read_before_the_last_comparison(clock, file, monkeypatch):
     load = cached_by_file()(lambda: read_bytes(file))
     load()
-    digest_file = _freshness.digest_file
+    close = os.close
 
-    def hash_then_pause(*args):
-        digest = digest_file(*args)
+    def close_then_pause(descriptor):
+        close(descriptor)
+        patch.undo()
         hidden_edit(file, "new")
         clock.advance(10)
-        return digest
 
     with monkeypatch.context() as patch:
-        patch.setattr(_freshness, "digest_file", hash_then_pause)
+        patch.setattr(os, "close", close_then_pause)
         assert load() == b"old"
     assert load() == b"new"
 
@@ -85,14 +85,13 @@ def test_on_the_real_clock(tmp_path, date, offset):
     assert missed_by_stat
 
 
-def test_settles_in_real_time_even_under_freezegun(tmp_path):
+def test_settles_in_real_time_even_under_freezegun(tmp_path, no_old_sites):
     load = reader(write(tmp_path / "f", "old"))
     with freeze_time("2012-01-01"):
         load()
         time.sleep(3)
         load(), load()
-    (entry,) = load._self_site.table.entries.values()
-    assert entry.marks
+    assert [path.state for path in site_of(load).paths] == ["settled"]
 
 
 def test_settled_hit_is_one_stat_per_file(any_clock, file, io_calls):

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from internals import setting
 from support import hidden_edit, loads, signature, swap_link, write
 
-from filecache import Glob, _walk, cached_by_file, read_text
+from filecache import Glob, cached_by_file, read_text
 
 
 def names(root, pattern, **options):
@@ -119,7 +120,7 @@ def test_exclude(tmp_path, exclude, left):
 
 
 def test_refuses_past_the_limit_before_reading_any_file(tmp_path, io_calls, monkeypatch):
-    monkeypatch.setattr(_walk, "MAX_ENTRIES", 5)
+    monkeypatch.setattr(*setting("MAX_ENTRIES"), 5)
     for number in range(5):
         write(tmp_path / f"{number}.md", "")
     assert len(names(tmp_path, "*")) == 5

@@ -22,6 +22,7 @@ from support import (
     loads,
     open_files,
     wait_until,
+    waiting,
     write,
 )
 
@@ -41,10 +42,10 @@ class Timeout(Exception):
 
 
 class Injection:
-    """Raises at one run of one line of the library, as a handler would."""
+    """At one run of one line of the library, raises or calls *action*, as a handler would."""
 
-    def __init__(self, target, error):
-        self.target, self.error = target, error
+    def __init__(self, target, action):
+        self.target, self.action = target, action
         self.runs, self.place = Counter(), None
 
     def __enter__(self):
@@ -63,18 +64,20 @@ class Injection:
             self.runs[line := (frame.f_code.co_filename, frame.f_lineno)] += 1
             if (line, self.runs[line]) == self.target:
                 self.place = line
-                raise self.error
+                if isinstance(self.action, type):
+                    raise self.action
+                self.action()
         return self._step
 
 
-def injections(error):
+def injections(action):
     """Yield a dry run, then one injection for the first and the last run of each line it ran."""
-    yield (survey := Injection(None, error))
+    yield (survey := Injection(None, action))
     assert survey.runs
     for line, runs in survey.runs.items():
         # `try:` is no instruction. Before a call's first one, the call has not begun.
         if not linecache.getline(*line).strip().startswith(("try:", "with ")):
-            yield from (Injection((line, run), error) for run in {1, runs})
+            yield from (Injection((line, run), action) for run in {1, runs})
 
 
 def inner_call(kind, file):
@@ -159,6 +162,30 @@ def test_at_every_line_of_an_async_call(clock, file, state):
         assert asyncio.run(asyncio.wait_for(interrupted(load, injection), 5)) == current
 
 
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("state", ["cold", "edited"])
+@pytest.mark.parametrize("where", ["this thread", "a forked child"])
+def test_a_handler_may_call_the_loader_at_every_line(clock, file, state, where):
+    def handler():
+        if where == "this thread":
+            assert load() == current
+        elif pid := os.fork():
+            assert os.waitpid(pid, 0)[1] == 0
+        else:
+            signal.alarm(5)
+            try:
+                os._exit(load() != current)
+            finally:
+                os._exit(1)
+
+    for injection in injections(handler):
+        load = inner_call("declared", file)
+        current = prepare(clock, file, load, state)
+        with injection:
+            assert load() == current
+
+
 @pytest.mark.parametrize("look", [file_cache_version, Stamp.take, read_bytes])
 @pytest.mark.parametrize("kind", ["locked", "database"])
 def test_no_lock_is_lost_at_any_line(tmp_path, look, kind):
@@ -233,14 +260,14 @@ def test_a_timeout_in_the_loader_is_not_recorded_against_the_file(file, catcher)
     assert outer() == "new"
 
 
-def test_one_callers_timeout_is_not_anothers(file, waiters):
+def test_one_callers_timeout_is_not_anothers(file):
     others = []
 
     @cached_by_file(file)
     def load():
         if loads(load) == 1:
             others.append(in_thread(load))
-            wait_until(lambda: waiters)
+            wait_until(waiting)
             ring()
         return file.read_text()
 

@@ -6,12 +6,12 @@ import json
 import os
 
 import pytest
+from internals import setting
 from support import ROOT, connect, is_locked, open_files, python, write
 
 from filecache import (
     Glob,
     Stamp,
-    _locks,
     audit,
     cached_by_file,
     depends_on,
@@ -73,7 +73,7 @@ def test_lock_survives(file, look, link, content):
 
 
 def test_lock_survives_where_the_kernel_cannot_be_asked(file, monkeypatch):
-    monkeypatch.setattr(_locks, "lock_holder", lambda descriptor: _locks.UNKNOWN)
+    monkeypatch.setattr(*setting("lock_holder"), lambda descriptor: 0)
     with locked(file):
         read_bytes(file)
         assert is_locked(file)

@@ -7,10 +7,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from internals import differs
 from support import python, write
 
 from filecache import testing
-from filecache._compare import differs
 
 PRELUDE = """
 import asyncio, json, os, pathlib, tempfile, threading, traceback

@@ -2,11 +2,12 @@
 
 import contextlib
 import contextvars
+import os
 
 import pytest
 from support import hidden_edit, loads, swap_link, write
 
-from filecache import Glob, _reads, cached_by_file, depends_on, read_bytes, read_text
+from filecache import Glob, cached_by_file, depends_on, read_bytes, read_text
 
 
 def test_includes_are_followed_and_dropped(file):
@@ -55,8 +56,16 @@ def test_link_that_swings_away_for_just_the_read(clock, file, monkeypatch):
     load = cached_by_file(trigger)(lambda: read_bytes(link))
     clock.settle(load)
     write(trigger, "2")
+    real = os.open
+
+    def open_elsewhere(path, flags):
+        if path != str(link):
+            return real(path, flags)
+        patch.undo()
+        return real(other, flags)
+
     with monkeypatch.context() as patch:
-        patch.setattr(_reads, "_read", lambda *_: other.read_bytes())
+        patch.setattr(os, "open", open_elsewhere)
         assert load() == b"bad"
     assert load() == b"old"
     swap_link(link, other)

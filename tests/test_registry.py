@@ -149,7 +149,7 @@ def test_public_surface():
 
 def test_import_loads_neither_pytest_nor_the_command_line():
     modules = python("-c", "import sys, filecache; print(*sys.modules)").stdout.split()
-    assert "filecache._decorator" in modules
+    assert "filecache" in modules
     assert not {"pytest", "argparse", "filecache._cli", "filecache.testing"} & set(modules)
 
 

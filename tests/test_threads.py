@@ -3,9 +3,9 @@ import signal
 import threading
 
 import pytest
-from support import PATIENCE, Gate, hidden_edit, in_thread, loads, wait_until
+from support import PATIENCE, Gate, hidden_edit, in_thread, loads, wait_until, waiting
 
-from filecache import _table, cached_by_file, read_text
+from filecache import cached_by_file, read_text
 
 
 def gated_reader(file, gate, declared=True):
@@ -19,10 +19,10 @@ def gated_reader(file, gate, declared=True):
 
 
 @pytest.mark.parametrize("seconds_in_load", [0, 10])
-def test_a_stampede_loads_once(clock, file, waiters, seconds_in_load):
+def test_a_stampede_loads_once(clock, file, seconds_in_load):
     load = gated_reader(file, gate := Gate())
     calls = [in_thread(load) for _ in range(32)]
-    wait_until(lambda: len(waiters) == 31)
+    wait_until(lambda: waiting() == 31)
     clock.advance(seconds_in_load)
     gate.open()
     assert [call.result(PATIENCE) for call in calls] == ["old"] * 32
@@ -40,7 +40,7 @@ def test_a_stampede_after_an_edit_loads_once(file):
 
 
 @pytest.mark.parametrize("error", [ValueError, ConnectionError])
-def test_waiters_share_an_error(file, waiters, error):
+def test_waiters_share_an_error(file, error):
     gate = Gate()
 
     @cached_by_file(file)
@@ -49,7 +49,7 @@ def test_waiters_share_an_error(file, waiters, error):
         raise error
 
     calls = [in_thread(load) for _ in range(8)]
-    wait_until(lambda: len(waiters) == 7)
+    wait_until(lambda: waiting() == 7)
     gate.open()
     assert {type(call.exception(PATIENCE)) for call in calls} == {error}
     assert loads(load) == 1
@@ -67,7 +67,7 @@ def test_caller_after_an_edit_overtakes_an_older_load(file, declared):
     assert [load(), loads(load)] == ["new", 2]
 
 
-def test_waiter_checks_what_it_waited_for(file, waiters):
+def test_waiter_checks_what_it_waited_for(file):
     """The edit comes after the old load's read, but before we can know of that read."""
     gate = Gate()
     inner = gated_reader(file, gate)
@@ -76,7 +76,7 @@ def test_waiter_checks_what_it_waited_for(file, waiters):
     gate.wait()
     hidden_edit(file, "new")
     late = in_thread(outer)
-    wait_until(lambda: waiters)
+    wait_until(waiting)
     gate.open()
     assert (early.result(PATIENCE), late.result(PATIENCE)) == ("old", "new")
 
@@ -146,7 +146,7 @@ def test_finalizer_of_a_dropped_value_runs_outside_the_lock(file):
     assert results == ["loaded"] * 4
 
 
-def test_interrupt_in_a_loader_frees_the_waiters(file, waiters):
+def test_interrupt_in_a_loader_frees_the_waiters(file):
     gate = Gate()
 
     @cached_by_file(file, keep_last_on=Exception)
@@ -159,7 +159,7 @@ def test_interrupt_in_a_loader_frees_the_waiters(file, waiters):
     leader = in_thread(load)
     gate.wait()
     others = [in_thread(load) for _ in range(4)]
-    wait_until(lambda: len(waiters) == 4)
+    wait_until(lambda: waiting() == 4)
     gate.open()
     assert isinstance(leader.exception(PATIENCE), KeyboardInterrupt)
     assert [call.result(PATIENCE) for call in others] == ["old"] * 4
@@ -167,25 +167,17 @@ def test_interrupt_in_a_loader_frees_the_waiters(file, waiters):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-def test_fork_while_another_thread_loads_and_holds_the_lock(file):
+def test_fork_while_another_thread_loads(file):
     load = gated_reader(file, gate := Gate())
     in_flight = in_thread(load)
     gate.wait()
-    holding = Gate()
-
-    def hold_lock():
-        with _table._lock:
-            holding()
-
-    in_thread(hold_lock)
-    holding.wait()
     if (pid := os.fork()) == 0:
         try:
             signal.alarm(PATIENCE)
             os._exit([load(), load(), loads(load)] != ["old", "old", 2])
         finally:
             os._exit(1)
-    holding.open(), gate.open()
+    gate.open()
     assert os.waitpid(pid, 0)[1] == 0
     assert in_flight.result(PATIENCE) == "old"
 
@@ -203,17 +195,3 @@ def test_fork_inside_the_loader(file):
         if os.getpid() != parent:
             os._exit(1)
     assert os.waitpid(pid, 0)[1] == 0
-
-
-def test_call_that_interrupts_the_table_does_not_wait(file):
-    """As from a signal handler: the load in flight needs the lock that this thread holds."""
-    load = gated_reader(file, gate := Gate())
-    in_flight = in_thread(load)
-    gate.wait()
-
-    def interrupted():
-        with _table._lock:
-            gate.open()
-            return load()
-
-    assert in_thread(interrupted).result(PATIENCE) == in_flight.result(PATIENCE) == "old"

@@ -9,9 +9,10 @@ import traceback
 
 import pydantic
 import pytest
-from support import PATIENCE, Gate, in_thread, loads, python, wait_until, write
+from internals import setting
+from support import PATIENCE, Gate, in_thread, loads, python, wait_until, waiting, write
 
-from filecache import _flight, cached_by_file
+from filecache import cached_by_file
 
 
 class TwoPartError(Exception):
@@ -58,7 +59,7 @@ FAILURES = {
 
 
 @pytest.mark.parametrize("fail", FAILURES.values(), ids=FAILURES)
-def test_each_waiter_gets_an_error_of_its_own(file, waiters, fail):
+def test_each_waiter_gets_an_error_of_its_own(file, fail):
     gate = Gate()
     load = cached_by_file(file)(lambda: (gate(), fail()))
 
@@ -76,7 +77,7 @@ def test_each_waiter_gets_an_error_of_its_own(file, waiters, fail):
     calls = [in_thread(call, tokens[0])]
     gate.wait()
     calls += [in_thread(call, token) for token in tokens[1:]]
-    wait_until(lambda: len(waiters) == 5)
+    wait_until(lambda: waiting() == 5)
     gate.open()
     first, *others = errors = [call.result(PATIENCE) for call in calls]
 
@@ -93,12 +94,12 @@ def test_each_waiter_gets_an_error_of_its_own(file, waiters, fail):
 
 @pytest.fixture
 def patience(monkeypatch):
-    assert _flight.PATIENCE <= 10
-    monkeypatch.setattr(_flight, "PATIENCE", 0.5)
+    assert getattr(*setting("PATIENCE")) <= 10
+    monkeypatch.setattr(*setting("PATIENCE"), 0.5)
     return 0.5
 
 
-def test_a_caller_that_holds_the_loaders_lock_gets_out(file, waiters, patience, caplog):
+def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog):
     lock = threading.RLock()
 
     @cached_by_file(file)
@@ -108,14 +109,14 @@ def test_a_caller_that_holds_the_loaders_lock_gets_out(file, waiters, patience, 
 
     with lock:
         others = [in_thread(load) for _ in range(100)]
-        wait_until(lambda: len(waiters) >= 99)
+        wait_until(lambda: waiting() >= 99)
         assert load() is load()
         assert loads(load) < 10
     assert all(call.result(PATIENCE) for call in others)
     assert "lock that the loader needs" in caplog.text
 
 
-def test_a_slow_load_causes_no_stampede(file, waiters, patience):
+def test_a_slow_load_causes_no_stampede(file, patience):
     done = threading.Event()
     load = cached_by_file(file)(lambda: done.wait(PATIENCE))
     calls = [in_thread(load) for _ in range(50)]
