@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 from unittest import mock
 
-from filecache import Glob, _freshness, cached_by_file
+from filecache import Glob, cached_by_file
+from filecache._files import freshness
 
 from .alternatives import config
 from .timing import ratios, settle
@@ -74,7 +75,7 @@ def _hashed(path: str) -> Iterator[Row]:
     always = cached_by_file(path, always_digest=True)(lambda: None)
     calls = {"Racy hit, 5 KB": lambda: racy(), "always_digest hit, 5 KB": lambda: always()}
     # The measurement outlasts the window, so hold it open.
-    with mock.patch.object(_freshness, "SETTLE_NS", 3600 * 10**9):
+    with mock.patch.object(freshness, "SETTLE_NS", 3600 * 10**9):
         costs = ratios(plain, calls)
     for case, cost in costs.items():
         yield Row(case, cost, "open, read, blake2b", 1.2)

@@ -1,7 +1,7 @@
 """Help for your tests. pytest loads this as a plugin; importing it does not need pytest."""
 
-from ._coarse import coarse_clock
+from ._testing.coarse import coarse_clock
 
 __all__ = ["coarse_clock"]
 
-pytest_plugins = ["filecache._plugin"]
+pytest_plugins = ["filecache._testing.plugin"]

@@ -1,13 +1,15 @@
 """The only private names that the tests use. Everything else goes through the public ones."""
 
-from filecache import _flight, _locks, _mounts, _walk
-from filecache._coarse import retimed
-from filecache._compare import differs
-from filecache._probe import probe
+from filecache._audit import mounts
+from filecache._cache import flight
+from filecache._cli.probe import probe
+from filecache._files import locks, walk
+from filecache._testing.coarse import retimed
+from filecache._testing.compare import differs
 
 __all__ = ["differs", "probe", "retimed", "setting"]
 
-_HOMES = {"PATIENCE": _flight, "lock_holder": _locks, "MOUNTINFO": _mounts, "MAX_ENTRIES": _walk}
+_HOMES = {"PATIENCE": flight, "lock_holder": locks, "MOUNTINFO": mounts, "MAX_ENTRIES": walk}
 
 
 def setting(name):

@@ -145,6 +145,10 @@ def test_stored_objects_can_be_stored_again(stored):
     assert pickle.loads(pickle.dumps(stored)) == stored
 
 
+def test_new_pickles_name_only_the_package(stored):
+    assert b"filecache._" not in pickle.dumps(stored)
+
+
 def test_stored_digests_still_describe_their_files(file):
     files = {str(file): {"signature": [0, 3, 0, 0], "digest": blake2b(b"old").hexdigest()}}
     saved = json.dumps({"format": 1, "sources": [{"path": str(file)}], "files": files})

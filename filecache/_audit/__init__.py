@@ -1,0 +1,1 @@
+"""What can be shown about the sites, and what is wrong with them."""

@@ -1,0 +1,100 @@
+"""What can be shown about a site."""
+
+import dataclasses
+import inspect
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from .._cache.registry import live_sites
+from .._cache.site import Site
+from .._files.freshness import FileWatch, State
+
+
+class Record:
+    """A dataclass of plain values."""
+
+    def to_json(self: Any) -> str:
+        """Return this record as a JSON object."""
+        return json.dumps(dataclasses.asdict(self))
+
+
+@dataclasses.dataclass(frozen=True)
+class Policy:
+    """The options that a site was declared with. Functions and errors appear by name or flag."""
+
+    always_digest: bool
+    maxsize: int | None
+    key: bool
+    copy: bool
+    keep_last_on: tuple[str, ...]
+    on_change: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class PathInfo:
+    """A file in use, as the latest call found it."""
+
+    path: str
+    state: State
+
+
+@dataclasses.dataclass(frozen=True)
+class SiteInfo(Record):
+    """One decorated loader. It holds no cached value, argument, digest or error message."""
+
+    name: str
+    file: str | None
+    line: int | None
+    doc: str
+    tags: tuple[str, ...]
+    sources: tuple[str, ...]
+    policy: Policy
+    paths: tuple[PathInfo, ...]
+    hits: int
+    loads: int
+    digest_catches: int
+    last_error: str | None
+    serving_last_good: bool
+
+
+def list_sites() -> list[SiteInfo]:
+    """Describe every live site, by name. This runs no loader and touches no file."""
+    return [describe(site) for site in live_sites()]
+
+
+def describe(site: Site) -> SiteInfo:
+    options, table = site.options, site.table
+    code = getattr(site.function, "__code__", None)
+    doc = inspect.cleandoc(getattr(site.function, "__doc__", None) or "")
+    failures = [entry.failure for entry in table.entries.copy().values() if entry.failure]
+    trouble, info = table.trouble, table.info()
+    states = {path: file.state for path, file in files_in_use(site)}
+    return SiteInfo(
+        name=site.name,
+        file=code.co_filename if code else None,
+        line=code.co_firstlineno if code else None,
+        doc=doc.partition("\n")[0].strip(),
+        tags=options.tags,
+        sources=tuple(map(str, options.sources)),
+        policy=Policy(
+            always_digest=options.always_digest,
+            maxsize=options.maxsize,
+            key=options.key is not None,
+            copy=options.copy is not None,
+            keep_last_on=tuple(error.__name__ for error in options.keep_last_on),
+            on_change=options.on_change is not None,
+        ),
+        paths=tuple(PathInfo(*item) for item in sorted(states.items())),
+        hits=info.hits,
+        loads=info.misses,
+        digest_catches=table.digest_catches,
+        last_error=(trouble.error if trouble else None) or next(iter(failures), None),
+        serving_last_good=bool(failures),
+    )
+
+
+def files_in_use(site: Site) -> Iterator[tuple[str, FileWatch]]:
+    """Yield each file that *site* depends on, by absolute path, the latest sighting last."""
+    for load in site.table.latest_loads():
+        yield from load.dependencies.located()

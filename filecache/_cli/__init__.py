@@ -1,0 +1,5 @@
+"""The ``filecache`` command."""
+
+from .commands import main
+
+__all__ = ["main"]

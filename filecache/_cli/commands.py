@@ -1,0 +1,132 @@
+"""The ``filecache`` command."""
+
+import argparse
+import dataclasses
+import json
+import os
+import shutil
+import signal
+import sys
+import threading
+
+from .._audit.findings import audit_sites
+from .._audit.listing import describe
+from .._cache.site import Site
+from . import report
+from .discover import UnknownPackage, discover
+from .probe import probe
+
+_IMPORTS = (
+    "The packages and all their submodules but __main__ are imported, which runs their "
+    "top-level code. The current folder is importable. Sites made later, as by a factory, "
+    "are seen only by list_sites() and audit() in the running process."
+)
+
+
+class Refusal(Exception):
+    """One line on stderr, and status 2."""
+
+
+def main() -> None:
+    arguments = _parser().parse_args()
+    arguments.width = shutil.get_terminal_size((100, 24)).columns
+    # The report gets stdout to itself. Whatever imported code prints, however and whenever it
+    # does so, goes to stderr.
+    stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
+    os.dup2(2, 1)
+    try:
+        with stdout:
+            text, status = arguments.run(arguments)
+            stdout.write(f"{text}\n")
+    except Refusal as refusal:
+        _complain(str(refusal))
+        status = 2
+    except BrokenPipeError:  # As under `| head`.
+        status = 1
+    if any(not thread.daemon for thread in threading.enumerate()[1:]):
+        os._exit(status)  # A thread that an import started would keep us here for good.
+    sys.exit(status)
+
+
+def _list(arguments: argparse.Namespace) -> tuple[str, int]:
+    found, complete = _discover(arguments.packages)
+    sites = [describe(site) for site in found]
+    if arguments.tag:
+        sites = [site for site in sites if set(site.tags) & set(arguments.tag)]
+    text = _json(sites) if arguments.json else report.sites_table(sites, arguments.width)
+    return text, 0 if complete else 1
+
+
+def _audit(arguments: argparse.Namespace) -> tuple[str, int]:
+    sites, complete = _discover(arguments.packages)
+    findings = audit_sites(sites, in_service=False)
+    text = _json(findings) if arguments.json else report.findings_text(findings, len(sites))
+    return text, 0 if complete and all(found.severity != "error" for found in findings) else 1
+
+
+def _probe(arguments: argparse.Namespace) -> tuple[str, int]:
+    # As an exception, so that the scratch file is removed on the way out.
+    for name in ("SIGTERM", "SIGHUP"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))
+    try:
+        result = probe(arguments.directory)
+    except OSError as error:
+        raise Refusal(f"cannot probe '{arguments.directory}': {error.strerror}") from None
+    return _json(result) if arguments.json else report.probe_text(result), 0
+
+
+def _discover(packages: list[str]) -> tuple[list[Site], bool]:
+    try:
+        sites, failures = discover(packages)
+    except UnknownPackage as name:
+        raise Refusal(f"no package named '{name}': give an importable name, not a path") from None
+    for failure in failures:
+        _complain(failure)
+    return sites, not failures
+
+
+def _json(records: object) -> str:
+    return json.dumps(records, default=dataclasses.asdict, indent=2)
+
+
+def _complain(message: str) -> None:
+    print(f"filecache: {report.printable(message)}", file=sys.stderr)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="filecache", description="See what a program caches from disk, and what can go stale."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    listing = commands.add_parser(
+        "list",
+        help="show every cache site in some packages",
+        description=f"Show every @cached_by_file site. {_IMPORTS}",
+        epilog="Exit status: 1 if a module failed to import, 2 for an unknown package.",
+    )
+    listing.set_defaults(run=_list)
+    listing.add_argument(
+        "--tag", action="append", help="show only sites with this tag; repeat for any of several"
+    )
+    auditing = commands.add_parser(
+        "audit",
+        help="find the sites that can serve an old value",
+        description=f"Report each risk with its site, cause and remedy. {_IMPORTS}",
+        epilog="Exit status: 1 for an error finding or a failed import, 2 for an unknown package.",
+    )
+    auditing.set_defaults(run=_audit)
+    probing = commands.add_parser(
+        "probe",
+        help="measure whether stat misses edits on a file system",
+        description="Rewrite a scratch file in DIR for a few seconds, then remove it. Report the "
+        "timestamp resolution, the file clock's offset, and the share of edits missed.",
+        epilog="Exit status: 2 if DIR cannot be written to.",
+    )
+    probing.set_defaults(run=_probe)
+    probing.add_argument("directory", metavar="DIR", help="a writable folder on that file system")
+    for command in (listing, auditing):
+        command.add_argument("packages", nargs="+", metavar="PACKAGE", help="an importable name")
+    for command in (listing, auditing, probing):
+        command.add_argument("--json", action="store_true", help="print JSON instead of text")
+    return parser

@@ -1,0 +1,172 @@
+"""Reading a file without costing the process its locks.
+
+Closing *any* descriptor of a file drops all of the process's POSIX locks on it, SQLite's among
+them. So where a lock is held, or could be taken just as we close, we park the descriptor, read
+through it next time, and close it once that is safe.
+"""
+
+import contextlib
+import functools
+import itertools
+import os
+import sys
+from collections.abc import Callable
+from stat import S_ISREG
+from typing import TypeVar
+
+from . import clock, locks
+from .interrupts import io_error_name
+from .locks import Identity
+from .paths import AnyPath
+
+T = TypeVar("T")
+# Takes a size and the number of bytes read so far.
+Read = Callable[[int, int], bytes]
+
+# How many databases stay parked although the program has no connection to them just now.
+SPARE = 32
+
+_DATABASE_HEADERS = (b"SQLite format 3\0", (3007000).to_bytes(4, sys.byteorder))  # And -shm's.
+_NEWBORN_NS = 2_000_000_000
+_FLAGS = os.O_RDONLY | getattr(os, "O_NOCTTY", 0) | getattr(os, "O_BINARY", 0)
+_HAS_POSIX_LOCKS = os.name == "posix"
+_NONBLOCK = getattr(os, "O_NONBLOCK", 0)
+
+# There is no lock: each change is one atomic step, and a repeated step does no harm.
+_parked: dict[int, "_Parked"] = {}
+_reusable: dict[Identity, "_Parked"] = {}
+_uses = itertools.count()
+_turns = itertools.count()
+
+
+def read_file(
+    path: AnyPath,
+    st: os.stat_result | None,
+    consume: Callable[[Read, os.stat_result], T],
+    *,
+    blocking: bool = False,
+) -> T:
+    """Open *path*, whose stat was just taken, and return what *consume* makes of it."""
+    if _parked:
+        let_go()
+        parked = None if st is None else _reusable.get((st.st_dev, st.st_ino))
+        if parked is not None and (results := parked.read(consume)):
+            return results[0]
+    held: list[int] = []
+    try:
+        # All in C, so that no signal handler can run between the open and our knowing of it.
+        held.extend(map(os.open, (path,), (_FLAGS if blocking else _FLAGS | _NONBLOCK,)))
+        descriptor = held[0]
+        opened = os.fstat(descriptor)
+        result = consume(lambda size, _: os.read(descriptor, size), opened)
+        _release(held, path, opened)
+    except BaseException:
+        if held:
+            _release(held, path, None)
+        raise
+    return result
+
+
+def let_go() -> None:
+    """Close parked descriptors that are done with. It takes them in turn, so it costs little."""
+    waiting = list(_parked.values())
+    start, kept = 2 * next(_turns), 0
+    for turn in range(start, start + len(waiting)):
+        kept += not waiting[turn % len(waiting)].close_if_safe()
+        if kept == 2:
+            break
+
+
+def fits_a_database(st: os.stat_result) -> bool:
+    return st.st_size % 512 == 0 and st.st_size > 0  # A whole number of pages.
+
+
+def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
+    descriptor = held[0]
+    try:
+        st = st or os.fstat(descriptor)
+        if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode):
+            is_database = _is_database(descriptor, path, st)
+            if is_database or _is_newborn(st) or locks.lock_holder(descriptor) is not None:
+                os.lseek(descriptor, locks.OUR_OFFSET, os.SEEK_SET)
+                identity = (st.st_dev, st.st_ino)
+                if is_database or locks.may_be_locked(descriptor, identity):
+                    _parked[id(held)] = _reusable[identity] = _Parked(held, identity, is_database)
+                    return
+    except OSError as error:
+        io_error_name(error)
+    _close(held)
+
+
+def _is_database(descriptor: int, path: AnyPath, st: os.stat_result) -> bool:
+    if fits_a_database(st) and os.pread(descriptor, 16, 0).startswith(_DATABASE_HEADERS):
+        return True
+    # An index is cut to 3 bytes, then filled with zeros, before it gets its header.
+    return st.st_size % 512 <= 3 and os.fsdecode(path).endswith("-shm")
+
+
+def _is_newborn(st: os.stat_result) -> bool:
+    """A database is empty, and already locked, until its first commit."""
+    return st.st_size == 0 and abs(clock.system_ns() - st.st_ctime_ns) < _NEWBORN_NS
+
+
+def _close(held: list[int]) -> None:
+    # All in C, so that it is closed exactly once, whoever interrupts or races with us.
+    with contextlib.suppress(IndexError):
+        next(map(os.close, map(list.pop, (held,))))
+
+
+class _Parked:
+    """Threads share it, so they read by offset and leave its own alone."""
+
+    __slots__ = ("held", "identity", "is_database", "used")
+
+    latest_use = 0
+
+    def __init__(self, held: list[int], identity: Identity, is_database: bool) -> None:
+        self.held = held  # Empty once it is closed.
+        self.identity = identity
+        self.is_database = is_database
+        self.used = _Parked.latest_use = next(_uses)
+
+    def read(self, consume: Callable[[Read, os.stat_result], T]) -> list[T]:
+        """Return the result in a list, or no result if the descriptor went in the meantime."""
+        self.used = _Parked.latest_use = next(_uses)
+        if not self.is_database:
+            self.close_if_safe()  # On NFS, only a new open is sure to see new content.
+        if (descriptor := self._descriptor()) is None:
+            return []
+        try:
+            result = consume(functools.partial(os.pread, descriptor), os.fstat(descriptor))
+        except OSError as error:
+            io_error_name(error)
+            if self.held:
+                raise
+            return []
+        return [result] if self.held else []
+
+    def close_if_safe(self) -> bool:
+        if (descriptor := self._descriptor()) is not None:
+            try:
+                st = os.fstat(descriptor)
+                is_database = self.is_database or _is_database(descriptor, "", st)
+            except OSError as error:
+                io_error_name(error)
+                return False
+            has_room = len(_parked) <= SPARE or _Parked.latest_use - self.used < SPARE
+            if is_database and st.st_nlink and has_room:
+                return False
+            if locks.may_be_locked(descriptor, self.identity):
+                return False
+            _close(self.held)
+        if _reusable.get(self.identity) is self:
+            _reusable.pop(self.identity, None)
+        _parked.pop(id(self.held), None)
+        return True
+
+    def _descriptor(self) -> int | None:
+        for descriptor in self.held[:]:
+            if locks.describe(descriptor) == (self.identity, True):
+                return descriptor
+        self.held.clear()  # A daemon closed all its descriptors: the number is no longer ours.
+        return None

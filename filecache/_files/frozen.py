@@ -1,0 +1,72 @@
+"""Files that this process, thread or task must not open."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+
+from .interrupts import io_error_name
+from .paths import AnyPath, expand, real_path, working_directory
+
+
+class Block:
+    """One ``with frozen(...)`` block. Its cache entries last only as long as it does."""
+
+    def __init__(self, paths: frozenset[str]) -> None:
+        self.paths = paths
+        # Stands for the block in cache keys, which must not keep the block alive.
+        self.token = object()
+
+
+current_block: ContextVar[Block | None] = ContextVar("filecache.frozen", default=None)
+after_freeze: list[Callable[[], None]] = []
+_process_paths: set[str] = set()
+
+
+@contextlib.contextmanager
+def frozen(*paths: AnyPath) -> Iterator[None]:
+    """Keep filecache from opening *paths* in this thread or task.
+
+    Values cached inside the block and outside it are kept apart.
+    """
+    outer = current_block.get()
+    names = _names_of(paths)
+    reset = current_block.set(Block(names | outer.paths if outer else names))
+    try:
+        yield
+    finally:
+        current_block.reset(reset)
+
+
+def freeze(*paths: AnyPath) -> None:
+    """Keep filecache from opening *paths* for the rest of this process, and empty every site."""
+    _process_paths.update(_names_of(paths))
+    for callback in after_freeze:
+        callback()
+
+
+def is_frozen(path: AnyPath) -> bool:
+    block = current_block.get()
+    if block is None and not _process_paths:
+        return False
+    names = _process_paths.union(block.paths if block else ())
+    # Names are resolved now, not when frozen: the file may have been replaced since.
+    real = real_path(os.fsdecode(path))
+    return any(real == real_path(name) or _same_inode(real, name) for name in names)
+
+
+def _names_of(paths: tuple[AnyPath, ...]) -> frozenset[str]:
+    # Not os.path.abspath: it folds "link/..", which then names another file.
+    names = [os.path.join(working_directory(), expand(path)) for path in paths]
+    for name in names:
+        if os.path.isdir(name):
+            raise ValueError(f"{name!r} is a directory: freeze the files in it, one by one")
+    return frozenset([*names, *map(real_path, names)])
+
+
+def _same_inode(path: str, other: str) -> bool:
+    try:
+        return os.path.samefile(path, other)
+    except (OSError, ValueError) as error:
+        io_error_name(error)
+        return False

@@ -1,0 +1,70 @@
+"""Finding out whether closing a descriptor could cost this process a POSIX lock."""
+
+import os
+import struct
+import sys
+from stat import S_ISREG
+
+from .interrupts import io_error_name
+
+# Device and inode: one file under all its names.
+Identity = tuple[int, int]
+
+UNKNOWN = 0
+# Our own long-lived descriptors rest at this offset, which tells them from the program's.
+OUR_OFFSET = 0x7FFF_FC01
+
+_last_seen: dict[Identity, int] = {}
+
+if sys.platform == "linux":
+    import fcntl
+
+    _FLOCK = struct.Struct("hhqqi0q")
+    _ANY_LOCK = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
+    _NO_LOCK = _FLOCK.pack(fcntl.F_UNLCK, os.SEEK_SET, 0, 0, 0)
+    _F_OFD_GETLK = 36  # Unlike F_GETLK, it sees our own process's locks. Old builds lack the name.
+
+    def lock_holder(descriptor: int) -> int | None:
+        """Return the process behind one of the file's locks, or None if there are none."""
+        try:
+            found = fcntl.fcntl(descriptor, _F_OFD_GETLK, _ANY_LOCK)
+        except OSError as error:
+            io_error_name(error)
+            return UNKNOWN
+        return None if found == _NO_LOCK else int(_FLOCK.unpack(found)[4])
+
+else:
+
+    def lock_holder(descriptor: int) -> int | None:
+        return None if sys.platform == "win32" else UNKNOWN  # On Windows, a lock is its handle's.
+
+
+def may_be_locked(descriptor: int, identity: Identity) -> bool:
+    """A program that has the file open can lock it at any moment. One that has not holds none."""
+    try:
+        if _program_has_open(identity):
+            return True
+    except OSError as error:
+        io_error_name(error)
+        return lock_holder(descriptor) not in (None, UNKNOWN)
+    return lock_holder(descriptor) == os.getpid()  # It may have opened the file as we looked.
+
+
+def describe(descriptor: int) -> tuple[Identity | None, bool]:
+    """Return the file that is open as *descriptor*, and whether we are the ones holding it."""
+    try:
+        st = os.fstat(descriptor)
+        is_ours = S_ISREG(st.st_mode) and os.lseek(descriptor, 0, os.SEEK_CUR) == OUR_OFFSET
+    except OSError as error:
+        io_error_name(error)
+        return None, False
+    return (st.st_dev, st.st_ino), is_ours
+
+
+def _program_has_open(identity: Identity) -> bool:
+    global _last_seen
+    if identity in _last_seen and describe(_last_seen[identity]) == (identity, False):
+        return True
+    described = ((number, *describe(number)) for number in map(int, os.listdir("/dev/fd")))
+    _last_seen = seen = {file: number for number, file, ours in described if file and not ours}
+    return identity in seen

@@ -1,0 +1,53 @@
+"""The commits to a SQLite database that its own file does not show yet.
+
+In WAL mode a commit is appended to ``NAME-wal``, and becomes visible when the header of the
+index, ``NAME-shm``, says so. A checkpoint later moves it into ``NAME``. So look here first and at
+the database second, or a checkpoint in between hides the commit from both looks.
+"""
+
+import os
+from stat import S_ISLNK
+
+from .content import digest_file, read_head
+from .descriptors import fits_a_database
+from .interrupts import io_error_name
+from .paths import ABSENT, AnyPath, real_path
+
+_WAL_VERSIONS = slice(18, 20)  # In the database's header.
+# The index's header is stored twice. Of each copy we take the count of frames, the count of pages,
+# a checksum of the log, and its salt. The rest changes when the index is merely rebuilt.
+_INDEX_HEADER_SIZE = 96
+_COPIES = (slice(16, 40), slice(64, 88))
+_FRAME_COUNT = slice(16, 20)
+
+
+def is_in_wal_mode(path: str, st: os.stat_result) -> bool:
+    head = read_head(path, st, 20) if fits_a_database(st) else b""
+    return head.startswith(b"SQLite format 3\0") and head[_WAL_VERSIONS] == b"\2\2"
+
+
+def pending_commits(database: AnyPath) -> str:
+    """Return text that each commit changes: ``""`` if none is pending, or an error's name."""
+    try:
+        name = os.fsdecode(database)
+        if S_ISLNK(os.lstat(name).st_mode):  # SQLite keeps the log beside the target.
+            name = real_path(name)
+        log = os.stat(f"{name}-wal")
+        if not log.st_size:
+            return ""
+        # With no index in use, as under locking_mode=EXCLUSIVE, the log is all there is to go by.
+        position = _position(f"{name}-shm") or digest_file(f"{name}-wal", log)
+        if position.endswith("Error"):
+            return position
+        # Not ctime: a connection that root opens sets the log's owner anew.
+        return f"{log.st_mtime_ns} {log.st_size} {position}"
+    except OSError as error:
+        return "" if isinstance(error, ABSENT) else io_error_name(error)
+
+
+def _position(index: str) -> str:
+    try:
+        head = read_head(index, os.stat(index), _INDEX_HEADER_SIZE)
+    except ABSENT:
+        return ""
+    return "".join(head[copy].hex() for copy in _COPIES) if any(head[_FRAME_COUNT]) else ""

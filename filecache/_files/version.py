@@ -1,0 +1,78 @@
+"""The version of one file, judged with no memory of earlier calls."""
+
+import os
+from stat import S_ISREG
+from typing import NamedTuple
+
+from . import clock, sqlite
+from .content import digest_bytes, digest_file, is_hash
+from .descriptors import fits_a_database, let_go
+from .frozen import is_frozen
+from .interrupts import io_error_name
+from .paths import AnyPath
+
+RACY_MTIME_WINDOW_NS = 2_000_000_000
+
+
+class Signature(NamedTuple):
+    """The fields of ``os.stat`` that an edit usually changes."""
+
+    mtime_ns: int
+    size: int
+    ino: int
+    ctime_ns: int
+
+
+class FileVersion(NamedTuple):
+    """One state of a file. Compare versions with ``==``; their order means nothing."""
+
+    signature: Signature | None
+    digest: str
+
+    def __repr__(self) -> str:
+        # The digest of a short secret can be guessed.
+        digest = "<hidden>" if is_hash(self.digest) else repr(self.digest)
+        return f"FileVersion(signature={self.signature!r}, digest={digest})"
+
+
+def file_signature(st: os.stat_result) -> Signature:
+    """Return the signature held in a result of ``os.stat``."""
+    return Signature(st.st_mtime_ns, st.st_size, st.st_ino, st.st_ctime_ns)
+
+
+def file_cache_version(
+    path: AnyPath, st: os.stat_result | None = None, *, always_digest: bool = False
+) -> FileVersion:
+    """Return ``(signature, digest)`` for *path*, without raising or blocking.
+
+    The digest is the content's blake2b while the file is younger than
+    `RACY_MTIME_WINDOW_NS`, or with *always_digest*. After that it is ``""`` and the file
+    is not opened. If the stat or the read fails, it is the error's class name. For a SQLite
+    database, it also covers the commits that are still in the write-ahead log.
+    """
+    now = clock.wall_ns()  # Before the stat, so that a pause cannot age the file.
+    found = try_stat(path) if st is None else st
+    commits = ""
+    if not isinstance(found, str) and fits_a_database(found) and not is_frozen(path):
+        commits = sqlite.pending_commits(path)
+        found = st or try_stat(path)  # Again: a checkpoint may have moved them into the file.
+    if isinstance(found, str):
+        let_go()
+        return FileVersion(None, found)
+    is_trusted = S_ISREG(found.st_mode) and not always_digest and is_old(found, now)
+    digest = "" if is_trusted else digest_file(path, found)
+    if commits and (is_trusted or is_hash(digest)):
+        digest = digest_bytes(f"{digest} {commits}".encode())
+    return FileVersion(file_signature(found), digest)
+
+
+def try_stat(path: AnyPath) -> os.stat_result | str:
+    """Return the stat of *path*, or the class name of the error."""
+    try:
+        return os.stat(path)
+    except (OSError, ValueError) as error:
+        return io_error_name(error)
+
+
+def is_old(st: os.stat_result, now_ns: int) -> bool:
+    return now_ns - max(st.st_mtime_ns, st.st_ctime_ns) >= RACY_MTIME_WINDOW_NS

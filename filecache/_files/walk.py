@@ -1,0 +1,150 @@
+"""Finding the files that match a pattern, and the folders that decide the answer."""
+
+import errno
+import fnmatch
+import functools
+import os
+import re
+from collections import deque
+from collections.abc import Callable, Hashable
+from itertools import islice
+from operator import attrgetter
+from pathlib import PurePath
+from stat import S_ISDIR, S_ISREG
+from typing import NamedTuple
+
+from .interrupts import raise_if_interruption
+from .paths import ABSENT
+
+MAX_ENTRIES = 200_000
+
+# A segment tests one name; None stands for "**". A tail is what is left of a pattern.
+_Tail = tuple[Callable[[str], object] | None, ...]
+_Tails = frozenset[_Tail]
+
+
+class Tree(NamedTuple):
+    """The plain data of a `Glob`."""
+
+    root: str
+    pattern: str
+    exclude: tuple[str, ...]
+
+    def __str__(self) -> str:
+        excluded = f" except {', '.join(self.exclude)}" if self.exclude else ""
+        return os.path.join(self.root, self.pattern) + excluded
+
+
+# Folders and links, each with its stat from before we looked inside (None if absent).
+# While these stand still, the same files match.
+Landmarks = list[tuple[str, os.stat_result | None]]
+
+
+def walk(tree: Tree) -> tuple[tuple[str, ...], Landmarks]:
+    """List the regular files in *tree*. Any error but absence is raised, not skipped."""
+    matches: dict[tuple[Hashable, str], str] = {}
+    landmarks = []
+    tried: dict[Hashable, _Tails] = {}
+    budget = MAX_ENTRIES
+    # Linked folders go last, so that a file is listed under its real name where it has one.
+    folders = deque([(tree.root, *compile_tree(tree))])
+    linked: deque[tuple[str, _Tails, _Tails]] = deque()
+    while folders or linked:
+        folder, wanted, unwanted = (folders or linked).popleft()
+        st = stat_if_present(folder)
+        landmarks.append((folder, st))
+        if st is None or not S_ISDIR(st.st_mode):
+            continue
+        identity = (st.st_dev, st.st_ino) if st.st_ino else os.path.realpath(folder)
+        seen = tried.get(identity, frozenset())
+        if not (wanted := wanted - seen):
+            continue
+        tried[identity] = seen | wanted
+        entries = _entries(folder, budget + 1)
+        if (budget := budget - len(entries)) < 0:
+            raise ValueError(
+                f"Glob {str(tree)!r} meets more than {MAX_ENTRIES:,} entries: "
+                "narrow its root or pattern, or use exclude="
+            )
+        for entry in entries:
+            matched, wanted_below = _step(wanted, entry.name)
+            if not matched and not wanted_below:
+                continue
+            excluded, unwanted_below = _step(unwanted, entry.name)
+            if excluded:
+                continue
+            path = entry.name if folder == os.curdir else entry.path
+            if entry.is_symlink():
+                target = stat_if_present(path)
+                if matched and target is not None and S_ISREG(target.st_mode):
+                    matches.setdefault((identity, entry.name), path)
+                else:  # What it points to can change while this folder stands still.
+                    linked.append((path, wanted_below, unwanted_below))
+                    if matched:
+                        landmarks.append((path, target))
+            elif entry.is_dir():
+                if wanted_below:
+                    folders.append((path, wanted_below, unwanted_below))
+            elif matched and entry.is_file():
+                matches.setdefault((identity, entry.name), path)
+    return tuple(sorted(matches.values())), landmarks
+
+
+def stat_if_present(path: str) -> os.stat_result | None:
+    try:
+        return os.stat(path)
+    except OSError as error:
+        raise_if_interruption(error)
+        if isinstance(error, ABSENT) or error.errno == errno.ELOOP:
+            return None
+        raise
+
+
+def _entries(folder: str, limit: int) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return sorted(islice(entries, limit), key=attrgetter("name"))
+    except ABSENT:
+        return []
+
+
+def compile_tree(tree: Tree) -> tuple[_Tails, _Tails]:
+    """Return the tails to match and to exclude at the root, or refuse a bad pattern."""
+    # As in .gitignore, a bare name is excluded at any depth.
+    unwanted = (_compile(text, anywhere="/" not in text.rstrip("/")) for text in tree.exclude)
+    return _compile(tree.pattern, anywhere=False), frozenset().union(*unwanted)
+
+
+@functools.lru_cache(maxsize=256)
+def _compile(pattern: str, *, anywhere: bool) -> _Tails:
+    path = PurePath(pattern)
+    if not path.parts or path.anchor or ".." in path.parts:
+        raise ValueError(f"{pattern!r} must be a pattern below the root, such as '**/*.md'")
+    if any("**" in part and part != "**" for part in path.parts):
+        raise ValueError(f"in {pattern!r}, '**' must stand alone between slashes: '**/*.md'")
+    parts = ("**",) * anywhere + path.parts + ("*",) * (path.name == "**")
+    tail = tuple(None if p == "**" else re.compile(fnmatch.translate(p)).match for p in parts)
+    return frozenset(_openings(tail))
+
+
+def _openings(tail: _Tail) -> list[_Tail]:
+    """*tail*, and what follows each leading ``**``, which may match no folder at all."""
+    tails = [tail]
+    while tails[-1][0] is None:
+        tails.append(tails[-1][1:])
+    return tails
+
+
+def _step(tails: _Tails, name: str) -> tuple[bool, _Tails]:
+    """Tell whether *name* completes a pattern, and what is left to match below it."""
+    matched = False
+    below = []
+    for tail in tails:
+        if tail[0] is None:
+            below += _openings(tail)
+        elif tail[0](name):
+            if len(tail) == 1:
+                matched = True
+            else:
+                below += _openings(tail[1:])
+    return matched, frozenset(below)

@@ -1,0 +1,1 @@
+"""What a value rests on, how that is collected during a load, and whether it still holds."""

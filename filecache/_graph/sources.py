@@ -1,0 +1,121 @@
+"""Turning what users give as sources into paths and trees."""
+
+import inspect
+import io
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path, PurePath
+from typing import Any, TypeGuard
+
+from .._files.paths import AnyPath, expand
+from .._files.walk import Tree
+from .glob import Glob
+
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+Pick = AnyPath | Glob | Iterable[AnyPath | Glob | None] | None
+Source = AnyPath | Glob | Callable[..., Pick] | Iterable[AnyPath | Glob]
+Resolved = tuple[str | Tree, ...]
+
+_LOCAL_PATH = type(Path())
+_PATH_TYPES = (str, PurePath, bytes, os.PathLike)
+
+
+class Picker:
+    """A source that is chosen anew on each call."""
+
+    def __init__(self, function: Callable[..., Pick], home_path: str | None = None) -> None:
+        if inspect.iscoroutinefunction(function):
+            raise TypeError(
+                "a source cannot be an async function; "
+                "if that is the loader, write @cached_by_file(...) with parentheses"
+            )
+        self.function = function
+        self.home_path = home_path  # "~/x" is chosen per call too, because HOME can change.
+        self.parameters = [
+            parameter
+            for parameter in signature_of(function).parameters.values()
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+        ]
+
+    def pick(self, /, *args: Any, **kwargs: Any) -> Resolved:
+        return resolve(self.function(*args, **kwargs))
+
+    def pick_alone(self) -> Resolved:
+        """Pick where there is no loader to take arguments from."""
+        if any(parameter.default is parameter.empty for parameter in self.parameters):
+            raise TypeError(f"the source {self} is given no arguments here: pass the path itself")
+        return self.pick()
+
+    def __str__(self) -> str:
+        name = getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
+        return self.home_path or f"{name}({', '.join(p.name for p in self.parameters)})"
+
+
+def parse(sources: Iterable[object]) -> Iterator[str | Tree | Picker]:
+    """Check and flatten sources as users write them."""
+    for source in sources:
+        if isinstance(source, _PATH_TYPES):
+            path = os.fsdecode(source)
+            yield _in_home(path) if path.startswith("~") else expand(path)
+        elif isinstance(source, Glob):
+            yield source._tree
+        elif callable(source):
+            yield Picker(source)
+        elif _is_collection(source):
+            yield from parse(source)
+        else:
+            raise TypeError(
+                f"a source is a path, a Glob or a callable that returns them, "
+                f"not {type(source).__name__}"
+            )
+
+
+def resolve(picked: object) -> Resolved:
+    """Check and flatten what a callable source returned."""
+    # These run on every hit, so they go first.
+    text = str(picked) if type(picked) is _LOCAL_PATH else picked
+    if type(text) is str and text and text[0] != "~":
+        return (text,)
+    if isinstance(picked, _PATH_TYPES):
+        return (expand(picked),)
+    if isinstance(picked, Glob):
+        return (picked._tree,)
+    if picked is None:
+        return ()
+    if _is_collection(picked):
+        return tuple(source for item in picked for source in resolve(item))
+    raise TypeError(
+        f"a callable source must return a path, a Glob, several or None, "
+        f"not {type(picked).__name__}"
+    )
+
+
+def source_below(folder: str, source: str | Tree) -> str | Tree:
+    """Return what *source* means when *folder* is the working directory."""
+    if isinstance(source, Tree):
+        return source._replace(root=os.path.join(folder, source.root))
+    return os.path.join(folder, source)
+
+
+def signature_of(function: Callable[..., object]) -> inspect.Signature:
+    try:
+        if sys.version_info >= (3, 14):
+            # Annotations may name classes that do not exist yet.
+            return inspect.signature(function, annotation_format=Format.FORWARDREF)
+        return inspect.signature(function)
+    except ValueError:
+        raise TypeError(
+            f"cannot read the parameters of a {type(function).__name__}: wrap it in a def or lambda"
+        ) from None
+
+
+def _in_home(path: str) -> Picker:
+    return Picker(lambda: path, home_path=path)
+
+
+def _is_collection(value: object) -> TypeGuard[Iterable[object]]:
+    # An open file is iterable too, but its lines are not paths.
+    return isinstance(value, Iterable) and not isinstance(value, io.IOBase)

@@ -1,0 +1,51 @@
+"""The promise on real coarse file systems, and on a rounded clock where those cannot be had."""
+
+import json
+import shlex
+import sys
+
+import pytest
+from support import ROOT, in_mount_namespace, python
+
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs GNU tools and fork"),
+]
+
+
+@pytest.fixture(params=["simulated", "ramfs", "ext4 with 1 s timestamps"])
+def run_script(request, tmp_path):
+    folder = tmp_path / "mount"
+    folder.mkdir()
+    point, image = shlex.quote(str(folder)), shlex.quote(str(tmp_path / "image"))
+    prefix, tick = (), ()
+    if request.param == "simulated":
+        tick = (1,)
+    elif request.param == "ramfs":
+        prefix = in_mount_namespace(f"mount -t ramfs none {point}")
+    else:
+        make = f"truncate -s 16M {image} && mkfs.ext4 -qF -I 128 {image} >&2"
+        prefix = in_mount_namespace(f"{make} && mount -o loop {image} {point}", as_root=True)
+
+    def run(name):
+        result = python(ROOT / "tests/proofs" / name, folder, *tick, prefix=prefix)
+        assert result.returncode == 0, result.stderr
+        print(result.stdout)
+        return json.loads(result.stdout)
+
+    return run
+
+
+def test_rewrites_and_real_writers(run_script):
+    results = run_script("rewrites.py")
+    assert len(results) == 7
+    assert {stale["filecache"] for stale in results.values()} == {0}
+    assert results["in place"]["stat"] > 1000
+
+
+def test_no_read_is_older_than_the_last_finished_write(run_script):
+    counts = run_script("stress.py")
+    for kind in ("threads", "tasks", "children"):
+        assert counts[f"{kind} reads"] > 100
+        assert counts[f"{kind} stale"] == 0
+    assert counts["control stale"] > 0
