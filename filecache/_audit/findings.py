@@ -6,16 +6,16 @@ import stat
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
+from .._cache.flaws import REMEDIES, mistaken_for
 from .._cache.registry import live_sites
 from .._cache.site import Site
-from .._cache.table import Entry
 from .._files.content import MISSING
 from .._files.paths import real_path, working_directory
 from .._files.version import try_stat
 from .._files.walk import Tree, walk
-from .._graph.flaws import REMEDIES, mistaken_for
+from .._graph.basis import InnerEdge
 from .._graph.sources import source_below
-from .listing import Record, files_in_use
+from .listing import Record, files_in_use, latest_loads
 from .mounts import Mounts
 
 Severity = Literal["error", "warning", "note"]
@@ -67,7 +67,7 @@ def audit_sites(sites: Iterable[Site], *, in_service: bool) -> list[Finding]:
         findings += _judge_policy(site)
         findings += _flaws_of(site)
         findings += _judge_files(site, mounts)
-        if not (in_service and site.table.latest_loads()):
+        if not (in_service and latest_loads(site)):
             findings += _note_unjudged(site)
     return sorted(dict.fromkeys(findings), key=lambda finding: _SEVERITIES.index(finding.severity))
 
@@ -78,19 +78,21 @@ def _finding(code: str, site: Site | None, cause: str, path: str | None = None) 
 
 
 def _judge_policy(site: Site) -> Iterator[Finding]:
-    loads = site.table.latest_loads()
+    loads = latest_loads(site)
     if guarded := [tag for tag in ("secret", "allowlist") if tag in site.options.tags]:
         tagged = f"it is tagged {guarded[0]}"
         risk = "uses keep_last_on: a bad edit revokes nothing"
         if site.options.keep_last_on:
             yield _finding("fails-open", site, f"{tagged} and {risk}")
-        for inner in sorted({name for load in loads for name in load.dependencies.tolerant_sites}):
+        edges = (edge for load in loads for _, edge in load.basis.walk())
+        inner_sites = {edge.basis.tolerant_site for edge in edges if isinstance(edge, InnerEdge)}
+        for inner in sorted(filter(None, inner_sites)):
             yield _finding("fails-open", site, f"{tagged} and calls {inner}, which {risk}")
     for load in loads:
-        if isinstance(load, Entry) and load.failure:
-            seen = load.dependencies
-            cause = f"it is serving its last good value after {load.failure} on {seen.summary()}"
-            path = seen.located()[0][0] if len(seen.files) == 1 else None
+        if load.failure:
+            summary, paths = load.basis.summary(), list(load.basis.files())
+            cause = f"it is serving its last good value after {load.failure} on {summary}"
+            path = paths[0] if len(paths) == 1 else None
             yield _finding("serving-last-good", site, cause, path)
 
 
@@ -157,6 +159,6 @@ def _declared(site: Site) -> list[str | Tree]:
     homes = [os.path.expanduser(picker.home_path) for picker in site.pickers if picker.home_path]
     cwd = working_directory()
     located = [(cwd, source) for source in (*site.fixed, *homes)]
-    for load in site.table.latest_loads():
-        located += [(load.dependencies.cwd or "", source) for source in load.picked]
+    for load in latest_loads(site):
+        located += [(load.basis.cwd, source) for source in load.picked]
     return list(dict.fromkeys(source_below(folder, source) for folder, source in located))

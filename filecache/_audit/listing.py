@@ -4,11 +4,21 @@ import dataclasses
 import inspect
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._cache.registry import live_sites
 from .._cache.site import Site
-from .._files.freshness import FileWatch, State
+from .._cache.table import total
+from .._files.freshness import State
+from .._graph.basis import Basis
+from .._graph.edges import FileEdge
+from .._graph.sources import Resolved
+
+
+class LatestLoad(NamedTuple):
+    basis: Basis
+    picked: Resolved  # By the site's callable sources.
+    failure: str | None  # The error that a last good value stands in for.
 
 
 class Record:
@@ -67,9 +77,12 @@ def describe(site: Site) -> SiteInfo:
     options, table = site.options, site.table
     code = getattr(site.function, "__code__", None)
     doc = inspect.cleandoc(getattr(site.function, "__doc__", None) or "")
-    failures = [entry.failure for entry in table.entries.copy().values() if entry.failure]
-    trouble, info = table.trouble, table.info()
-    states = {path: file.state for path, file in files_in_use(site)}
+    failures = [load.failure for load in latest_loads(site) if load.failure]
+    setback, info = table.setback, table.info()
+    states = {
+        path: "unreadable" if file.is_unreadable() else file.record.state
+        for path, file in files_in_use(site)
+    }
     return SiteInfo(
         name=site.name,
         file=code.co_filename if code else None,
@@ -88,13 +101,22 @@ def describe(site: Site) -> SiteInfo:
         paths=tuple(PathInfo(*item) for item in sorted(states.items())),
         hits=info.hits,
         loads=info.misses,
-        digest_catches=table.digest_catches,
-        last_error=(trouble.error if trouble else None) or next(iter(failures), None),
+        digest_catches=total(table.digest_catches),
+        last_error=(setback.error if setback else None) or next(iter(failures), None),
         serving_last_good=bool(failures),
     )
 
 
-def files_in_use(site: Site) -> Iterator[tuple[str, FileWatch]]:
+def latest_loads(site: Site) -> list[LatestLoad]:
+    """Return the latest load of each key, the most recent last."""
+    entries = [(slot.key, entry) for slot in site.table.slots() if (entry := slot.entry)]
+    loads = [LatestLoad(e.basis, site.keys.picked(key), e.failure) for key, e in entries]
+    if setback := site.table.setback:
+        loads.append(LatestLoad(setback.basis, setback.picked, None))
+    return loads
+
+
+def files_in_use(site: Site) -> Iterator[tuple[str, FileEdge]]:
     """Yield each file that *site* depends on, by absolute path, the latest sighting last."""
-    for load in site.table.latest_loads():
-        yield from load.dependencies.located()
+    for load in latest_loads(site):
+        yield from load.basis.files().items()

@@ -1,32 +1,65 @@
-"""One call of a cached loader."""
+"""One call of a cached loader that the written-out hit could not serve."""
 
-from collections.abc import Hashable
+from typing import Any
 
-from .._graph.dependencies import Choice, Dependencies
-from .._graph.recording import Recording
+from .._files import clock
+from .._graph.basis import Basis
+from .._graph.edges import Change
+from .._graph.recording import Recording, active_recording
 from .keys import Args, Key, Kwargs
 from .site import Site
+from .table import Entry, Slot
+
+_NO_ENTRY = Change("no entry")
 
 
 class Call:
-    """The arguments of a call, and where its entry belongs."""
+    __slots__ = ("args", "began", "change", "entry", "key", "kwargs", "site", "slot")
 
-    __slots__ = ("args", "key", "kwargs", "site", "slot")
-
-    def __init__(self, site: Site, key: Key, slot: Hashable, args: Args, kwargs: Kwargs) -> None:
+    def __init__(self, site: Site, key: Key, args: Args, kwargs: Kwargs) -> None:
         self.site = site
         self.key = key
-        self.slot = slot  # The key, within the current frozen block.
         self.args = args
         self.kwargs = kwargs
+        self.began = clock.moment()
+        self.slot: Slot | None = None
+        self.entry: Entry | None = None
+        self.change: Change | None = _NO_ENTRY  # Why that entry cannot be served.
 
-    def choices(self) -> list[Choice]:
-        return self.site.keys.choices(self.key, self.args, self.kwargs)
+    def look_up(self) -> Entry | None:
+        """Return the key's entry, unless this call has judged that one already."""
+        try:
+            slot = self.site.table.find(self.key)
+        except TypeError as error:
+            raise self.site.keys.unhashable_error(error) from None
+        self.slot = None if slot is None or slot.is_cleared else slot
+        entry = None if self.slot is None else self.slot.entry
+        if entry is self.entry:
+            return None
+        self.entry, self.change = entry, _NO_ENTRY
+        return entry
 
-    def hand_up(self, outer: Recording, dependencies: Dependencies) -> None:
-        """Make an outer loader depend on all that this call did."""
-        outer.inherit(dependencies)
-        for choice in self.choices():
-            outer.add_choice(choice)
-        if self.site.options.keep_last_on:
-            outer.tolerant_sites.add(self.site.name)
+    def is_served_by(self, entry: Entry) -> bool:
+        self.change = entry.basis.change(self.began)
+        if self.change is not None:
+            return False
+        assert self.slot is not None
+        self.slot.used = next(self.site.table.ticks)
+        if outer := active_recording():
+            record_call(outer, self.site, self.slot, entry.basis, self.args, self.kwargs)
+        return True
+
+    def copy_of(self, value: Any) -> Any:
+        copy = self.site.options.copy
+        return value if copy is None else copy(value)
+
+
+def record_call(
+    outer: Recording, site: Site, slot: Slot, basis: Basis, args: Args, kwargs: Kwargs
+) -> None:
+    """Make an outer load rest on this call: on how its key was chosen, and on its result."""
+    instance = site.keys.instance(args, kwargs)
+    for question in site.keys.questions(slot.key, args, kwargs):
+        outer.add_answer(*question, instance)
+    slot.is_inner = True
+    outer.add_inner(slot, basis, instance)

@@ -1,54 +1,72 @@
 """A load that other callers can wait for."""
 
-import asyncio
-import itertools
 import os
+import sys
 import threading
 import traceback
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-from .._graph.dependencies import Dependencies
+from .._files.interrupts import raise_if_interruption
+from .._graph.basis import Basis
 from .._graph.recording import Recording
 
 PATIENCE = 9.0  # Seconds.
+THREADS = 0  # The lane of all threads. Each event loop has one of its own.
 
 
-class Outcome:
-    """How a call ends: with a value or an error, and the versions that it came from."""
+class Outcome(NamedTuple):
+    """How a load ended: with a value or an error."""
 
-    __slots__ = ("dependencies", "error", "retry", "value")
-
-    def __init__(
-        self,
-        dependencies: Dependencies,
-        value: Any,
-        error: Exception | None = None,
-        retry: bool = False,
-    ) -> None:
-        self.dependencies = dependencies
-        self.value = value
-        self.error = error
-        self.retry = retry  # Good for those who waited, but no outer loader may cache it.
+    value: Any
+    error: Exception | None
+    basis: Basis
+    began: int  # The moment.
 
 
 class Flight:
-    """Callers share a flight only within its lane: all threads, or the tasks of one loop."""
+    __slots__ = (
+        *("_flights", "_gave_up", "_pid", "_thread", "began", "has_ended", "has_overtaken"),
+        *("lane", "outcome", "recording", "task", "waiters", "wakers"),
+    )
 
-    lane = 0
-
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, flights: dict[int, "Flight"], lane: int, recording: Recording) -> None:
+        self._flights = flights
+        self.lane = lane
         self.recording = recording
-        self.outcome: Outcome | None = None
-        self.shared: Outcome | None = None  # The same, with an error that no caller has raised.
+        self.began = sys.maxsize  # The moment, once it has.
+        self.has_overtaken = False  # It was started beside a load that was out of date.
+        self.has_ended = False
+        self.outcome: Outcome | None = None  # For waiters, if there is one that they may have.
+        self.wakers: list[Callable[[], object]] = []
+        self.task: Callable[[], Any] | None = None  # Weakly, so that a closed loop's can go.
+        self.waiters = 0  # On that task.
+        self._gave_up: dict[object, object] = {}
         self._pid = os.getpid()
+        self._thread = threading.get_ident()
 
-    def is_alive(self) -> bool:
-        # A forked child inherits flights whose threads it does not have.
-        return self._pid == os.getpid() and self.recording.is_open
+    def claim(self, other: "Flight | None") -> bool:
+        """Become the load of this key and lane, if that is still *other*."""
+        if other is None:
+            return self._flights.setdefault(self.lane, self) is self
+        if self._flights.get(self.lane) is not other:
+            return False
+        self._flights[self.lane] = self
+        return True
+
+    def is_current(self) -> bool:
+        return self._flights.get(self.lane) is self
+
+    def is_running(self) -> bool:
+        # A forked child lacks the other threads, and at exit they never run again.
+        if self.has_ended or self._pid != os.getpid() or sys.is_finalizing():
+            return False
+        return self.task is None or ((task := self.task()) is not None and not task.done())
 
     def needs(self, caller: Recording | None) -> bool:
         """Tell whether this load is waiting, at any remove, for the one that *caller* is in."""
+        if self.lane == THREADS and self._thread == threading.get_ident():
+            return True
         pending, seen = [self.recording], set()
         while pending:
             if (recording := pending.pop()) is caller:
@@ -58,63 +76,29 @@ class Flight:
                 pending += recording.waits_for.copy().values()
         return False
 
+    def may_give_up(self, turn: int) -> bool:
+        """Tell a caller that has run out of patience this many times whether to load for itself.
 
-class ThreadFlight(Flight):
-    def __init__(self, recording: Recording) -> None:
-        super().__init__(recording)
-        # The leader holds it in a `with`, so that no exception can leave a waiter stuck.
-        self.running = threading.Lock()
-        self._thread = threading.get_ident()
-        self._gave_up: dict[object, object] = {}
-
-    def needs(self, caller: Recording | None) -> bool:
-        return self._thread == threading.get_ident() or super().needs(caller)
+        It may hold a lock that the loader needs, which we cannot see. But callers with the same
+        stack are likely to hold the same locks, so one of each kind is enough to find out.
+        """
+        stack = tuple((frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe()))
+        return self._gave_up.setdefault((stack, turn), mine := object()) is mine
 
     def wait(self) -> bool:
-        """Wait for the load to end, or return False if this caller should stop waiting.
+        """Block until the load ends, or return False when patience does."""
+        woken = threading.Lock()  # One for each waiter, so that none can hold up another.
+        woken.acquire()
+        self.wakers.append(woken.release)
+        return self.has_ended or woken.acquire(timeout=PATIENCE)
 
-        A caller may hold a lock that the loader needs, which we cannot see. But callers with the
-        same stack are likely to hold the same locks, so one of each kind is enough to find out.
-        """
-        for turn in itertools.count():
-            if self.running.acquire(timeout=PATIENCE):
-                self.running.release()
-                break
-            stack = tuple((frame.f_code, frame.f_lasti) for frame, _ in traceback.walk_stack(None))
-            if self._gave_up.setdefault((stack, turn), mine := object()) is mine:
-                return False
-        return True
-
-
-class TaskFlight(Flight):
-    """Runs in a task of its own, which goes on for as long as anyone is waiting."""
-
-    def __init__(self, recording: Recording) -> None:
-        super().__init__(recording)
-        self.lane = id(asyncio.get_running_loop())
-        self._task: asyncio.Task[None] | None = None
-        self._waiters = 0
-
-    def is_alive(self) -> bool:
-        return super().is_alive() and self._task is not None and not self._task.done()
-
-    async def lead(self, load: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        self._task = asyncio.create_task(load())
-        # Marks its error as seen, or asyncio would log the message.
-        asyncio.gather(self._task, return_exceptions=True)
-        await self.wait()
-        self._task.result()
-
-    async def wait(self) -> None:
-        self._waiters += 1
-        assert self._task is not None
-        try:
-            await asyncio.wait([self._task])
-        except asyncio.CancelledError:
-            if self._waiters == 1 and self._task is not None:
-                # Spoiled, so that nobody joins it, and what a cut-short loader returns is not kept.
-                self.recording.spoiled = True
-                self._task.cancel()
-            raise
-        finally:
-            self._waiters -= 1
+    def end(self) -> None:
+        """Let the waiters go. It can be called again, as after an interruption."""
+        self.has_ended = True
+        if self.is_current():
+            self._flights.pop(self.lane, None)
+        for wake in self.wakers.copy():
+            try:
+                wake()
+            except RuntimeError as error:  # It is awake already, or its loop is closed.
+                raise_if_interruption(error)

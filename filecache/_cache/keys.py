@@ -4,18 +4,21 @@ import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from .._graph.dependencies import Choice
-from .._graph.sources import Picker, Resolved, resolve, signature_of
+from .._files.interrupts import raise_if_interruption
+from .._files.paths import LOCAL_PATH
+from .._graph.sources import Picker, Resolved, pick, resolve, signature_of
+from .._graph.values import is_a_value, typed
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
 # What each callable source picked, then the instance's id, then the arguments.
 Key = tuple[Any, ...]
+# A function, its arguments, and what it answered.
+Question = tuple[Callable[..., object], Args, Kwargs, object]
 
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 _OMITTED = object()
-_TUPLE_HASH, _FROZENSET_HASH = tuple.__hash__, frozenset.__hash__
 
 
 class Keys:
@@ -66,12 +69,13 @@ class Keys:
         for picker in pickers:
             passed = self._arguments_for(picker)
             parts.append(f"_fc_resolve({self._refer(picker.function)}({passed}))")
-            self._pickers.append((picker.pick, self._compile(f"{self._refer(_pack)}({passed})")))
+            self._pickers.append((picker, self._compile(f"{self._refer(_pack)}({passed})")))
         if self._instance is not None:
             index = "[0]" if self._instance.kind is _Parameter.VAR_POSITIONAL else ""
             parts.append(f"_fc_id({self._instance.name}{index})")
         if custom is None:
             parts += filter(None, map(self._key_part, self._parameters))
+        self._custom_index = len(parts)
         compiled = self._compile(f"({''.join(f'{part}, ' for part in parts)})")
         self.key_of: Callable[..., Key] = (
             compiled if own is None else lambda *a, **k: (*compiled(*a, **k), own(*a, **k))
@@ -81,22 +85,26 @@ class Keys:
         if self._instance is None:
             return None
         first = args[0] if args else kwargs.get(self._instance.name)
-        return None if self.may_be_method and _is_a_value(first) else first
+        return None if self.may_be_method and is_a_value(first) else first
 
     def picked(self, key: Key) -> Resolved:
+        if not self._pickers:
+            return ()
         return tuple(source for picks in key[: len(self._pickers)] for source in picks)
 
-    def choices(self, key: Key, args: Args, kwargs: Kwargs) -> list[Choice]:
-        """The questions to repeat, to know that the same call would get the same key."""
-        choices = []
-        for (pick, select), picked in zip(self._pickers, key, strict=False):
+    def questions(self, key: Key, args: Args, kwargs: Kwargs) -> list[Question]:
+        """What to ask again, to know that the same call would get the same key."""
+        found: list[Question] = []
+        for (picker, select), picked in zip(self._pickers, key, strict=False):
             its_args, its_kwargs = select(*args, **kwargs)
-            choices.append(Choice(pick, its_args, its_kwargs, picked))
+            if not (picker.is_identity and its_args and _is_plain_path(its_args[0])):
+                found.append((pick, (picker.function, *its_args), its_kwargs, picked))
         if self._custom is not None:
-            choices.append(Choice(self._custom, args, kwargs, key[-1]))
-        return choices
+            found.append((self._custom, args, kwargs, key[self._custom_index]))
+        return found
 
     def unhashable_error(self, cause: TypeError) -> TypeError:
+        raise_if_interruption(cause)
         if self._custom is not None:
             return TypeError(f"key= of {self._name}() must return a hashable value ({cause})")
         return TypeError(
@@ -178,17 +186,9 @@ def _sorted_items(kwargs: Kwargs) -> Hashable:
     return tuple([(name, typed(kwargs[name])) for name in sorted(kwargs)])
 
 
-def typed(value: Any) -> Hashable:
-    """Pair *value* with its type, at every depth: ``1``, ``True`` and ``1.0`` are all equal."""
-    kind: Any = type(value)
-    if (hasher := kind.__hash__) is not _TUPLE_HASH and hasher is not _FROZENSET_HASH:
-        return value if kind is str else (kind, value)
-    return kind, (tuple if isinstance(value, tuple) else frozenset)(map(typed, value))
-
-
-def _is_a_value(argument: object) -> bool:
-    return type(argument).__hash__ not in (None, object.__hash__)
+def _is_plain_path(value: object) -> bool:
+    return type(value) in (str, LOCAL_PATH) and not str(value).startswith("~")
 
 
 def _id_or_value(argument: object) -> Hashable:
-    return typed(argument) if _is_a_value(argument) else id(argument)
+    return typed(argument) if is_a_value(argument) else id(argument)

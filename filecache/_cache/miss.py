@@ -1,142 +1,199 @@
-"""A call that found no valid entry: it waits for another caller's load, or runs its own."""
+"""A call that found no valid entry: it waits for another caller's load, or runs its own.
+
+A load that began after a call began is good enough for that call, however the files have changed
+since. So those who come too late for one load all share the next.
+"""
 
 import logging
-import sys
-from typing import Any, TypeVar, cast
+from typing import Any
 
+from .._files.frozen import current_block
+from .._graph.basis import Doubt
 from .._graph.recording import Recording, active_recording
-from .call import Call
+from . import flight as flights
+from . import loops
+from .call import Call, record_call
 from .errors import copy_error
-from .flight import PATIENCE, Flight, Outcome, TaskFlight, ThreadFlight
-from .load import Load
-from .table import Entry, holds_lock
+from .execute import Load
+from .flight import THREADS, Flight, Outcome
+from .table import Slot
 
 log = logging.getLogger("filecache")
 
-_F = TypeVar("_F", bound=Flight)
-
-# While a file keeps changing, every shared load ends out of date. Then a caller goes alone.
-_MAX_WAITS = 2
-
 
 class Miss:
-    def __init__(self, call: Call, stale: Entry | None) -> None:
+    """`resolve` and `resolve_async` take the same steps, and differ only in how they wait."""
+
+    def __init__(self, call: Call) -> None:
         self._call = call
-        self._stale = stale
-        self._parent = active_recording()
-        self._recording = Recording(call.site.options.always_digest, self._parent)
-        self._outcome: Outcome | None = None
-        self._waits = 0
+        self._outer = active_recording()
+        self._instance = call.site.keys.instance(call.args, call.kwargs)
+        self._recording = Recording(call.site.options.always_digest, self._instance)
+        self._own: Flight | None = None
+        self._goes_alone = False  # Others' results have proved to be of no use to this caller.
+        self._slot = self._open_slot()
 
     def resolve(self) -> Any:
-        call, own = self._call, ThreadFlight(self._recording)
+        call = self._call
         try:
-            with own.running:
-                while (flight := self._next_flight(own)) and flight is not own:
-                    if flight.wait():
-                        self._take_outcome(flight)
-                    else:
-                        flight = self._take_over(own)
-                        break
-                if flight is own:
-                    with Load(call, own, self._stale) as load:
-                        load.begin()
-                        load.finish(call.site.loader(*call.args, **call.kwargs))
-                    self._outcome = own.outcome
-        finally:
-            self._recording.close()
-            self._tell_parent()
-            self._recording.run_deferred()
-        return self._result()
+            while True:
+                flight = self._choose_flight(THREADS)
+                if flight is None:
+                    if (entry := self._look_again()) and call.is_served_by(entry):
+                        self._end(None)
+                        return entry.value
+                elif flight is self._own or not self._wait_for(flight):
+                    outcome: Outcome | None = self._load(flight).execute()
+                    break
+                elif outcome := self._share(flight):
+                    break
+            self._end(outcome)
+        except BaseException:
+            self._end(None)
+            raise
+        return self._unwrap(outcome)
 
     async def resolve_async(self) -> Any:
-        call, own = self._call, TaskFlight(self._recording)
-
-        async def run() -> None:
-            try:
-                with Load(call, own, self._stale) as load:
-                    load.begin()
-                    load.finish(await call.site.loader(*call.args, **call.kwargs))
-            finally:
-                self._recording.run_deferred()
-
+        call, lane = self._call, loops.current_lane()
         try:
-            while (flight := self._next_flight(own)) and flight is not own:
-                await flight.wait()
-                self._take_outcome(flight)
-            if flight is own:
-                await own.lead(run)
-                self._outcome = own.outcome
-        finally:
-            self._tell_parent()
-        return self._result()
+            while True:
+                if (other := self._slot.flights.get(lane)) and self._may_overtake(other):
+                    await loops.verify_ahead(other.recording.so_far(), call.began)
+                flight = self._choose_flight(lane)
+                if flight is None:
+                    if entry := self._look_again():
+                        await loops.verify_ahead(entry.basis, call.began)
+                        if call.is_served_by(entry):
+                            self._end(None)
+                            return entry.value
+                elif flight is self._own:
+                    outcome: Outcome | None = await loops.lead(
+                        flight, self._load(flight).execute_async
+                    )
+                    break
+                elif not await self._wait_for_async(flight):
+                    outcome = await self._load(flight).execute_async()
+                    break
+                elif outcome := self._share(flight):
+                    break
+            self._end(outcome)
+        except BaseException:
+            self._end(None)
+            raise
+        return self._unwrap(outcome)
 
-    def _next_flight(self, own: _F) -> _F | None:
-        """Return a flight to wait for, or *own* to lead, or None once there is an outcome."""
-        table, slot = self._call.site.table, self._call.slot
-        while self._outcome is None:
-            entry = table.entries.get(slot)
-            if entry is not None and entry is not self._stale and entry.dependencies.allow_hit():
-                entry.used = next(table.ticks)
-                self._outcome = Outcome(entry.dependencies, entry.value)
-                break
-            self._stale = entry
-            other = cast(_F | None, table.flight(slot, own.lane))
-            if other is not None and other.is_alive() and not sys.is_finalizing():
-                # Announced before the check, so that of two loads closing a cycle, one sees it.
-                self._will_wait_for(other)
-                if other.needs(self._parent) or holds_lock() or self._waits >= _MAX_WAITS:
-                    self._will_wait_for(own)
-                    return own  # Unclaimed, so its result is for this caller only.
-                # A load that began before an edit is overtaken, not waited for.
-                if other.recording.so_far().hold():
-                    return other
-            self._will_wait_for(own)
-            if table.claim(slot, own, entry, other):
-                return own
+    def _choose_flight(self, lane: int) -> Flight | None:
+        """Return a load to wait for, or our own to lead, or None if the table has moved on."""
+        slot = self._slot
+        if slot.is_cleared or slot.entry is not self._call.entry:
+            return None
+        other = slot.flights.get(lane)
+        is_running = other is not None and other.is_running()
+        if other is not None and is_running:
+            # Announced before the check, so that of two loads closing a cycle, one sees it.
+            self._announce(other.recording)
+            if self._goes_alone or other.needs(self._outer):
+                self._own = Flight({}, lane, self._recording)  # Unclaimed, so it stores nothing.
+                return self._own
+            if not (self._may_overtake(other) and self._is_out_of_date(other)):
+                return other
+        own = self._own = Flight(slot.flights, lane, self._recording)
+        own.has_overtaken = is_running
+        if own.claim(other) and slot.entry is self._call.entry:
+            return own
+        own.end()
         return None
 
-    def _take_over(self, own: _F) -> _F:
+    def _may_overtake(self, flight: Flight) -> bool:
+        # Only once: if every caller did so, a file that keeps changing would cause a stampede.
+        return flight.began < self._call.began and not flight.has_overtaken
+
+    def _is_out_of_date(self, flight: Flight) -> bool:
+        return flight.recording.so_far().change(self._call.began) is not None
+
+    def _look_again(self) -> Any:
+        entry = self._call.look_up()
+        self._slot = self._open_slot()
+        return entry
+
+    def _wait_for(self, flight: Flight) -> bool:
+        """Return False to have this caller run the loader beside the load that it waited for."""
+        turn = 0
+        while not flight.wait():
+            if self._gives_up(flight, turn := turn + 1):
+                return False
+        return True
+
+    async def _wait_for_async(self, flight: Flight) -> bool:
+        turn = 0
+        while not await loops.wait(flight):
+            if self._gives_up(flight, turn := turn + 1):
+                return False
+        if flight.outcome is not None and flight.outcome.began < self._call.began:
+            await loops.verify_ahead(flight.outcome.basis, self._call.began)
+        return True
+
+    def _gives_up(self, flight: Flight, turn: int) -> bool:
+        if not flight.may_give_up(turn):
+            return False
         log.warning(
             "%s: a load has kept a caller waiting for %g s, so that caller is loading too. "
             "Does it hold a lock that the loader needs?",
             self._call.site.name,
-            PATIENCE,
+            turn * flights.PATIENCE,
         )
-        self._will_wait_for(own)
-        table, slot = self._call.site.table, self._call.slot
-        table.claim(slot, own, self._stale, table.flight(slot, own.lane))
-        return own
+        return True
 
-    def _take_outcome(self, flight: Flight) -> None:
-        # The load may have begun before an edit that this caller has a right to see.
-        self._waits += 1
-        if (shared := flight.shared) is None or not shared.dependencies.hold():
-            return
-        if shared.error is None:
-            self._outcome = shared
+    def _share(self, flight: Flight) -> Outcome | None:
+        """Return the outcome of a load that has ended, if it is good enough for this call."""
+        if (outcome := flight.outcome) is None:
+            return None
+        basis, began = outcome.basis, self._call.began
+        doubt = basis.doubt or Doubt.CHANGED
+        if outcome.began < began:
+            if basis.doubt not in (None, Doubt.PASSING_ERROR) or basis.changed_edge(began):
+                return None
+        # An inner loader's callable may answer differently for this caller, as by its context.
+        elif doubt > Doubt.PASSING_ERROR or not basis.has_same_answers():
+            self._goes_alone = True
+            return None
+        if outcome.error is None:
             next(self._call.site.table.ticks)
-        elif error := copy_error(shared.error):
-            self._outcome = Outcome(shared.dependencies, None, error, shared.retry)
+            return outcome
+        error = copy_error(outcome.error)
+        self._goes_alone = error is None
+        return None if error is None else outcome._replace(error=error)
 
-    def _will_wait_for(self, flight: Flight) -> None:
-        if self._parent is not None:
-            self._parent.waits_for[id(self)] = flight.recording
+    def _load(self, flight: Flight) -> Load:
+        self._announce(self._recording)
+        return Load(self._call, self._slot, flight, self._recording)
 
-    def _tell_parent(self) -> None:
-        if self._parent is None:
-            return
-        self._parent.waits_for.pop(id(self), None)
-        # With no outcome it was cancelled or interrupted, which the outer loader may swallow.
-        if self._outcome is None or self._outcome.retry:
-            self._parent.spoiled = True
-        if self._outcome is not None:
-            self._call.hand_up(self._parent, self._outcome.dependencies)
+    def _open_slot(self) -> Slot:
+        call = self._call
+        return call.slot or call.site.table.open_slot(
+            call.key, (self._instance, current_block.get())
+        )
 
-    def _result(self) -> Any:
-        assert self._outcome is not None
-        if self._outcome.error is not None:
-            if self._parent is not None:
-                self._parent.expected = id(self._outcome.error)
-            raise self._outcome.error
-        return self._outcome.value
+    def _announce(self, awaited: Recording) -> None:
+        if self._outer is not None:
+            self._outer.waits_for[id(self)] = awaited
+
+    def _end(self, outcome: Outcome | None) -> None:
+        """It can be called again, as after an interruption."""
+        call, own = self._call, self._own
+        if own is not None and (own.task is None or not own.is_running()):
+            own.end()  # Unless its task goes on, for other callers.
+        if self._outer is not None:
+            self._outer.waits_for.pop(id(self), None)
+            if outcome is not None:
+                record_call(
+                    self._outer, call.site, self._slot, outcome.basis, call.args, call.kwargs
+                )
+
+    def _unwrap(self, outcome: Outcome | None) -> Any:
+        assert outcome is not None
+        if outcome.error is None:
+            return outcome.value
+        if self._outer is not None:
+            self._outer.inner_error = id(outcome.error)
+        raise outcome.error

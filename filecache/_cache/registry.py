@@ -4,6 +4,7 @@ import functools
 import itertools
 import weakref
 
+from .._files.freshness import forget_records
 from .._files.frozen import after_freeze
 from .site import Site
 
@@ -15,6 +16,7 @@ def clear_all() -> None:
     """Call ``cache_clear()`` on every site."""
     for site in live_sites():
         site.table.clear()
+    forget_records()
 
 
 # Once the whole process is frozen, no value from before may be served.

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from .._graph.dependencies import Dependencies
-from .._graph.flaws import Flaws
+from .._graph.basis import Basis
 from .._graph.recording import Recording
 from .._graph.sources import Picker
+from .flaws import Flaws
 from .keys import Args, Keys, Kwargs
 from .options import Options
 from .table import Entry, Table
@@ -17,7 +17,7 @@ from .table import Entry, Table
 class Inspector(Protocol):
     """What ``--filecache-check`` is told."""
 
-    def loaded(self, site: "Site", recording: Recording, dependencies: Dependencies) -> None: ...
+    def loaded(self, site: "Site", recording: Recording, basis: Basis) -> None: ...
 
     def hit(self, site: "Site", entry: Entry, args: Args, kwargs: Kwargs) -> None: ...
 
@@ -42,7 +42,7 @@ class Site:
         self.function = inspect.unwrap(loader.func if isinstance(loader, partial) else loader)
         named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
         self.name = f"{named.__module__}.{named.__qualname__}"
-        self.flaws = Flaws(self.name)
+        self.flaws = Flaws(self.name, options)
         self.modules = {str(named.__module__), caller}
 
     def become_method(self) -> None:

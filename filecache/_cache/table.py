@@ -1,40 +1,22 @@
-"""A site's entries, its loads in flight and its counters."""
+"""A site's entries and counters.
+
+There is no lock, so there is none to be held by a signal handler's thread, at a fork, at exit, or
+while a key's own ``__hash__`` runs. Each change is one atomic step, and a lost race costs a load.
+"""
 
 import functools
 import itertools
-import os
-import threading
 import weakref
 from collections.abc import Hashable, Iterable
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
-from .._files.freshness import Mark
-from .._graph.dependencies import Dependencies, can_be_weak
-from .._graph.sources import Resolved
+from .._files.interrupts import raise_if_interruption
+from .._graph.basis import Basis, Era
+from .._graph.edges import can_be_weak
+from .changes import Reported
 from .flight import Flight
-
-# Held only for a few dictionary operations, and never by a hit. There is one for all tables,
-# and it is re-entrant, because a finalizer or signal handler can call any loader at any time.
-_lock = threading.RLock()
-
-
-def _replace_lock() -> None:
-    global _lock
-    _lock = threading.RLock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_replace_lock)
-
-
-def holds_lock() -> bool:
-    """Tell whether this thread was interrupted while it held the lock, so must not wait."""
-    return bool(_lock._is_owned())  # type: ignore[attr-defined]
-
-
-# The value and content that `on_change` was last told of, or would have been.
-Reported = tuple[Any, dict[str, str]]
+from .keys import Key
 
 
 class CacheInfo(NamedTuple):
@@ -44,162 +26,167 @@ class CacheInfo(NamedTuple):
     currsize: int
 
 
-class Entry:
-    """The latest value for one key."""
+class LastGood(NamedTuple):
+    """Says that an entry's value is from before the load that its basis describes, which failed."""
 
-    __slots__ = (
-        "__weakref__",
-        "anchors",
-        "dependencies",
-        "failure",
-        "key",
-        "marks",
-        "origin",
-        "picked",
-        "reported",
-        "used",
-        "value",
-    )
+    basis: Basis  # Of the load that gave the value.
+    stands_in_for: str | None  # The error's name, if keep_last_on serves the value in its place.
+
+
+class Entry:
+    """A value and what it rests on. It is replaced, never changed."""
+
+    __slots__ = ("basis", "last_good", "reported", "value")
 
     def __init__(
-        self, key: Hashable, value: Any, dependencies: Dependencies, picked: Resolved
+        self, value: Any, basis: Basis, last_good: LastGood | None, reported: Reported | None
     ) -> None:
-        self.key = key
         self.value = value
-        self.dependencies = dependencies  # Of the latest load, failed or not.
-        self.origin = dependencies  # Of the load that gave the value.
-        self.picked = picked
-        self.failure: str | None = None  # The error that a last good value stands in for.
-        self.reported: Reported | None = None
-        self.anchors: tuple[object, ...] = ()
-        self.marks: tuple[tuple[str, Mark | None], ...] = ()  # Set once stat alone can decide.
-        self.used = 0
+        self.basis = basis
+        self.last_good = last_good
+        self.reported = reported
+
+    @property
+    def origin(self) -> Basis:
+        return self.last_good.basis if self.last_good else self.basis
+
+    @property
+    def failure(self) -> str | None:
+        return self.last_good.stands_in_for if self.last_good else None
 
 
-class Attempt(NamedTuple):
-    """What the listing shows of a load that may have left no entry."""
+class Slot:
+    """The place of one key. It lasts while the table, a load or an outer entry holds it."""
+
+    __slots__ = (
+        *("__weakref__", "entry", "flights", "is_cleared", "is_inner", "key"),
+        *("owners", "stored", "used"),
+    )
+
+    def __init__(self, key: Key) -> None:
+        self.key = key
+        self.entry: Entry | None = None
+        self.flights: dict[int, Flight] = {}  # The load in progress: of all threads, of each loop.
+        self.owners: list[object] = []
+        self.is_inner = False  # An outer loader has used it.
+        self.is_cleared = False  # For good: the key gets a new slot.
+        self.used = self.stored = -1  # In the table's ticks.
+
+    def clear(self) -> None:
+        self.is_cleared = True
+        if self.is_inner:
+            Era.end()
+        self.entry = None
+
+
+class Setback(NamedTuple):
+    """A load that failed or went uncached."""
 
     key_hash: int
     error: str | None
-    dependencies: Dependencies
-    picked: Resolved
+    picked: tuple[Any, ...]
+    basis: Basis
+    earlier: Basis | None  # The last complete load's, which keeps its inner entries for the next.
 
 
 class Table:
-    """Removed values are held in a local until the lock is free, since `__del__` is user code."""
-
     def __init__(self, maxsize: int | None) -> None:
-        self.entries: dict[Hashable, Entry] = {}
+        self.recent: dict[Hashable, Slot] = {}  # At most `maxsize`.
+        self._alive: dict[Hashable, weakref.ref[Slot]] = {}
         self._maxsize = maxsize
-        # Weak, so that a load left behind by a closed event loop goes with it.
-        self._flights = weakref.WeakValueDictionary[tuple[Hashable, int], Flight]()
         self._reset()
 
     def _reset(self) -> None:
-        # A hit takes one tick, which both counts it and dates the entry, with no lock.
-        self.ticks = itertools.count()
-        self._other_ticks = 0
-        self._by_age: list[tuple[int, weakref.ref[Entry]]] = []
-        self._loads = 0
-        self.digest_catches = 0
-        self.trouble: Attempt | None = None
+        # A hit takes one tick, which both counts it and dates its slot. So does a store.
+        self.ticks, self._stores = itertools.count(), itertools.count()
+        self.loads, self.digest_catches = itertools.count(), itertools.count()
+        self._by_age: list[tuple[int, weakref.ref[Slot]]] = []
+        self.setback: Setback | None = None  # The latest, until its key does better.
 
     def info(self) -> CacheInfo:
-        with _lock:
-            hits = self._tick() - self._other_ticks + 1
-            return CacheInfo(hits, self._loads, self._maxsize, len(self.entries))
-
-    def latest_loads(self) -> list[Entry | Attempt]:
-        """Return what the listing knows of, the most recent last."""
-        entries = sorted(self.entries.copy().values(), key=attrgetter("used"))
-        return [*entries, trouble] if (trouble := self.trouble) else [*entries]
-
-    def note(self, attempt: Attempt) -> None:
-        """Keep the latest load that failed or went uncached, until its key does better."""
-        past = self.trouble
-        if past and past.key_hash == attempt.key_hash:
-            past = None
-        # An error outranks another key's uncached result.
-        if attempt.error or (attempt.dependencies.spoiled and not (past and past.error)):
-            past = attempt._replace(dependencies=attempt.dependencies.for_the_record())
-        self.trouble = past
-
-    def count_load(self) -> None:
-        with _lock:
-            self._loads += 1
-
-    def flight(self, key: Hashable, lane: int) -> Flight | None:
-        return self._flights.get((key, lane))
-
-    def claim(self, key: Hashable, own: Flight, stale: Entry | None, old: Flight | None) -> bool:
-        """Make *own* the load for *key*, unless the entry or the load seen has been replaced."""
-        with _lock:
-            if self.entries.get(key) is not stale or self.flight(key, own.lane) is not old:
-                return False
-            self._flights[key, own.lane] = own
-            return True
-
-    def release(self, key: Hashable, own: Flight) -> bool:
-        """Withdraw *own*, and tell whether it was still the load for *key*."""
-        with _lock:
-            if self.flight(key, own.lane) is not own:
-                return False
-            del self._flights[key, own.lane]
-            return True
-
-    def land(
-        self, key: Hashable, own: Flight, stale: Entry | None, entry: Entry | None, catches: int
-    ) -> bool:
-        """Put *entry* in place of *stale*, unless the load has been overtaken or cleared."""
-        with _lock:
-            current = self.entries.get(key)
-            if not self.release(key, own) or current not in (stale, None):
-                return False
-            self.digest_catches += catches
-            if entry is None:
-                self.entries.pop(key, None)
-                return True
-            entry.used = self._tick()
-            self.entries[key] = entry
-            if self._maxsize is not None and len(self.entries) > self._maxsize:
-                _evicted = self._evict()
-            return True
-
-    def anchor(self, entry: Entry, owners: Iterable[object]) -> None:
-        """Have *entry* go when an owner does, which is before the owner's id can be reused."""
-        drop = functools.partial(self.entries.pop, entry.key)
-        entry.anchors = tuple(
-            weakref.ref(owner, drop) if can_be_weak(owner) else owner
-            for owner in owners
-            if owner is not None
+        stores = total(self._stores)
+        return CacheInfo(
+            total(self.ticks) - stores, total(self.loads), self._maxsize, len(self.recent)
         )
 
-    def invalidate(self, key: Hashable) -> bool:
-        with _lock:
-            removed = self.entries.pop(key, None)
-            for place in [place for place in self._flights if place[0] == key]:
-                self._flights.pop(place, None)
-        return removed is not None
+    def find(self, key: Key) -> Slot | None:
+        if (slot := self.recent.get(key)) is None and (reference := self._alive.get(key)):
+            return reference()
+        return slot
+
+    def open_slot(self, key: Key, owners: Iterable[object]) -> Slot:
+        """Find or make the slot. It goes when an owner does, before the owner's id is reused."""
+        forget = functools.partial(self._alive.pop, key)
+        slot = Slot(key)
+        for owner in owners:
+            if can_be_weak(owner):
+                drop = functools.partial(self.recent.pop, key)
+                slot.owners += (weakref.ref(owner, forget), weakref.ref(owner, drop))
+            elif owner is not None:
+                slot.owners.append(owner)
+        while (found := self._alive.setdefault(key, weakref.ref(slot, forget))()) is None:
+            self._alive.pop(key, None)  # Another thread is just letting go of it.
+        return found
+
+    def store(self, slot: Slot, entry: Entry | None) -> None:
+        slot.entry = entry
+        if entry is not None:
+            slot.used = slot.stored = next(self.ticks)
+            next(self._stores)
+            self.recent[slot.key] = slot
+        if slot.is_cleared:  # Just now, by another thread.
+            slot.entry = None
+        if slot.entry is None and self.recent.get(slot.key) is slot:
+            self.recent.pop(slot.key, None)
+        while self._maxsize is not None and len(self.recent) > self._maxsize:
+            self._evict()
+
+    def note(self, key_hash: int, setback: Setback | None) -> None:
+        past = self.setback
+        is_same_key = past is None or past.key_hash == key_hash
+        # An error outranks another key's uncached result.
+        if is_same_key or (setback and past and (setback.error or not past.error)):
+            self.setback = setback
+
+    def slots(self) -> list[Slot]:
+        """Return those with an entry, the most recently used last."""
+        return sorted((slot for slot in self._all_slots() if slot.entry), key=attrgetter("used"))
+
+    def invalidate(self, key: Key) -> bool:
+        slot = self.find(key)
+        self._alive.pop(key, None)
+        self.recent.pop(key, None)
+        had_entry = slot is not None and slot.entry is not None
+        if slot is not None:
+            slot.clear()
+        return had_entry
 
     def clear(self) -> None:
-        with _lock:
-            _removed = self.entries.copy(), self.trouble
-            self.entries.clear()
-            self._flights.clear()
-            self._reset()
+        slots = self._all_slots()
+        self._alive.clear()
+        self.recent.clear()
+        self._reset()
+        for slot in slots:
+            slot.clear()
 
-    def _tick(self) -> int:
-        self._other_ticks += 1
-        return next(self.ticks)
+    def _all_slots(self) -> set[Slot]:
+        alive = (reference() for reference in list(self._alive.values()))
+        return {*self.recent.values(), *filter(None, alive)}
 
-    def _evict(self) -> Entry | None:
-        # One sort serves many evictions: an entry used since then is newer than all the rest.
-        while self._by_age:
+    def _evict(self) -> None:
+        # One sort serves many evictions: a slot used since then is newer than all the rest.
+        try:
             used, reference = self._by_age.pop()
-            entry = reference()
-            if entry is not None and entry.used == used and self.entries.get(entry.key) is entry:
-                return self.entries.pop(entry.key, None)
-        ages = [(entry.used, weakref.ref(entry)) for entry in self.entries.copy().values()]
-        self._by_age = sorted(ages, key=itemgetter(0), reverse=True)
-        oldest = self._by_age.pop()[1]() if ages else None
-        return None if oldest is None else self.entries.pop(oldest.key, None)
+        except IndexError as error:
+            raise_if_interruption(error)
+            ages = [(slot.used, weakref.ref(slot)) for slot in list(self.recent.values())]
+            self._by_age = sorted(ages, key=itemgetter(0), reverse=True)
+            return
+        slot = reference()
+        if slot is not None and slot.used == used and self.recent.get(slot.key) is slot:
+            self.recent.pop(slot.key, None)
+
+
+def total(counter: "itertools.count[int]") -> int:
+    """Read a counter without advancing it. Unlike ``+= 1``, it counts exactly among threads."""
+    return int(repr(counter).removeprefix("count(").removesuffix(")"))

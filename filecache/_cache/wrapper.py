@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import wrapt
 
-from .._graph.recording import spoil_current_load
-from . import memo
+from .._graph.recording import interrupt_recording
+from . import fetch
 from .options import is_async
 from .site import Site
 from .table import CacheInfo
@@ -30,7 +30,7 @@ class CachedFunction(wrapt.CallableObjectProxy):  # type: ignore[type-arg]
     def __init__(self, wrapped: Any, site: Site) -> None:
         super().__init__(wrapped)
         self._self_site = site
-        call = (memo.async_caller if is_async(site.loader) else memo.sync_caller)(site)
+        call = (fetch.async_fetcher if is_async(site.loader) else fetch.sync_fetcher)(site)
         vars(CachedFunction)["__call__"].__set__(self, call)
 
     def cache_info(self) -> CacheInfo:
@@ -43,13 +43,13 @@ class CachedFunction(wrapt.CallableObjectProxy):  # type: ignore[type-arg]
 
     def cache_invalidate(self, /, *args: Any, **kwargs: Any) -> bool:
         """Drop the entry that this call would use, and tell whether there was one."""
-        return memo.invalidate(self._self_site, args, kwargs)
+        return fetch.invalidate(self._self_site, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         try:
             return self if instance is None else CachedMethod(self, instance)
         except BaseException:
-            spoil_current_load()
+            interrupt_recording()
             raise
 
     def __set_name__(self, owner: type, name: str) -> None:
@@ -115,7 +115,7 @@ class CachedCallable(CachedFunction):
                 self._self_site.become_method()
             return CachedMethod(self, instance)
         except BaseException:
-            spoil_current_load()
+            interrupt_recording()
             raise
 
 

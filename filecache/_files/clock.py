@@ -1,7 +1,11 @@
 """Every reading of a clock."""
 
 import functools
+import itertools
 import time
+
+# Moments put this process's events in order. Unlike a clock, they never give a tie.
+moment = itertools.count().__next__
 
 
 def wall_ns() -> int:

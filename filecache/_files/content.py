@@ -1,7 +1,7 @@
 """The bytes of a file, and their digest."""
 
-import errno
 import os
+from collections.abc import Iterator
 from hashlib import blake2b
 from stat import S_ISDIR, S_ISREG
 
@@ -15,6 +15,9 @@ DIRECTORY = "directory"
 SPECIAL = "special file"
 MISSING = frozenset(error.__name__ for error in ABSENT)
 
+# The digest, the first bytes, and the stat of the file that was really opened.
+Hashed = tuple[str, bytes, os.stat_result]
+
 _DIGEST_LENGTH = 2 * blake2b.MAX_DIGEST_SIZE
 _CHUNK_SIZE = 64 * 1024
 
@@ -27,40 +30,59 @@ def digest_bytes(content: bytes) -> str:
     return blake2b(content).hexdigest()
 
 
+def kind_of(st: os.stat_result) -> str:
+    return DIRECTORY if S_ISDIR(st.st_mode) else SPECIAL
+
+
 def digest_file(path: AnyPath, st: os.stat_result) -> str:
     """Hash *path*, or say why not: ``""`` if it is frozen, else its kind or the error's name."""
     if not S_ISREG(st.st_mode):
-        return DIRECTORY if S_ISDIR(st.st_mode) else SPECIAL
+        return kind_of(st)
     try:
-        return "" if is_frozen(path) else read_file(path, st, _hash)
+        return "" if is_frozen(path) else hash_file(path, st)[0]
     except (OSError, ValueError) as error:
         return io_error_name(error)
+
+
+def hash_file(path: AnyPath, st: os.stat_result) -> Hashed:
+    return read_file(path, st, _hash)
+
+
+def hash_bytes(content: bytes, opened: os.stat_result) -> Hashed:
+    return blake2b(content).hexdigest(), content, opened
 
 
 def read_head(path: AnyPath, st: os.stat_result, size: int) -> bytes:
     return b"" if is_frozen(path) else read_file(path, st, lambda read, _: read(size, 0))
 
 
-def read_whole(path: str, st: os.stat_result | None) -> bytes:
-    def gather(read: Read, opened: os.stat_result) -> bytes:
-        if S_ISDIR(opened.st_mode):
-            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-        chunks, done = [], 0
-        while chunk := read(max(opened.st_size + 1 - done, _CHUNK_SIZE), done):
-            chunks.append(chunk)
-            done += len(chunk)
-        return b"".join(chunks)
-
-    return read_file(path, st, gather, blocking=True)
+def read_whole(path: str, st: os.stat_result | None) -> tuple[bytes, os.stat_result]:
+    """Return the bytes, and the stat of the file that was really opened."""
+    try:
+        return read_file(path, st, _gather, blocking=True)
+    except IsADirectoryError as error:
+        error.filename = path  # It comes from the read, which knows no name.
+        raise
 
 
-def _hash(read: Read, st: os.stat_result) -> str:
-    if not S_ISREG(st.st_mode):  # A FIFO may have taken the file's place since the stat.
-        return SPECIAL
-    hasher, done = blake2b(), 0
-    while chunk := read(_CHUNK_SIZE, done):
-        hasher.update(chunk)
+def _gather(read: Read, opened: os.stat_result) -> tuple[bytes, os.stat_result]:
+    return b"".join(_chunks(read, opened, max(opened.st_size + 1, _CHUNK_SIZE))), opened
+
+
+def _hash(read: Read, opened: os.stat_result) -> Hashed:
+    if not S_ISREG(opened.st_mode):  # A FIFO may have taken the file's place since the stat.
+        return SPECIAL, b"", opened
+    head = read(_CHUNK_SIZE, 0)
+    hasher = blake2b(head)
+    if head and not opened.st_size == len(head) < _CHUNK_SIZE:  # Else we have it all.
+        for chunk in _chunks(read, opened, _CHUNK_SIZE, len(head)):
+            hasher.update(chunk)
+    return hasher.hexdigest(), head, opened
+
+
+def _chunks(read: Read, opened: os.stat_result, size: int, done: int = 0) -> Iterator[bytes]:
+    while chunk := read(size, done):
+        yield chunk
         done += len(chunk)
-        if done == st.st_size and len(chunk) < _CHUNK_SIZE:  # Saves asking for the end.
-            break
-    return hasher.hexdigest()
+        if done == opened.st_size and len(chunk) < size:  # Saves asking for the end.
+            return

@@ -5,7 +5,6 @@ them. So where a lock is held, or could be taken just as we close, we park the d
 through it next time, and close it once that is safe.
 """
 
-import contextlib
 import functools
 import itertools
 import os
@@ -15,7 +14,7 @@ from stat import S_ISREG
 from typing import TypeVar
 
 from . import clock, locks
-from .interrupts import io_error_name
+from .interrupts import io_error_name, raise_if_interruption
 from .locks import Identity
 from .paths import AnyPath
 
@@ -69,7 +68,8 @@ def read_file(
 
 def let_go() -> None:
     """Close parked descriptors that are done with. It takes them in turn, so it costs little."""
-    waiting = list(_parked.values())
+    if not (waiting := list(_parked.values())):
+        return
     start, kept = 2 * next(_turns), 0
     for turn in range(start, start + len(waiting)):
         kept += not waiting[turn % len(waiting)].close_if_safe()
@@ -86,8 +86,9 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
     try:
         st = st or os.fstat(descriptor)
         if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode):
-            is_database = _is_database(descriptor, path, st)
-            if is_database or _is_newborn(st) or locks.lock_holder(descriptor) is not None:
+            is_database = st.st_size % 512 <= 3 and _is_database(descriptor, path, st)
+            is_newborn = st.st_size == 0 and _is_young(st)  # Empty until its first commit.
+            if is_database or is_newborn or locks.lock_holder(descriptor) is not None:
                 os.lseek(descriptor, locks.OUR_OFFSET, os.SEEK_SET)
                 identity = (st.st_dev, st.st_ino)
                 if is_database or locks.may_be_locked(descriptor, identity):
@@ -102,18 +103,19 @@ def _is_database(descriptor: int, path: AnyPath, st: os.stat_result) -> bool:
     if fits_a_database(st) and os.pread(descriptor, 16, 0).startswith(_DATABASE_HEADERS):
         return True
     # An index is cut to 3 bytes, then filled with zeros, before it gets its header.
-    return st.st_size % 512 <= 3 and os.fsdecode(path).endswith("-shm")
+    return os.fsdecode(path).endswith("-shm")
 
 
-def _is_newborn(st: os.stat_result) -> bool:
-    """A database is empty, and already locked, until its first commit."""
-    return st.st_size == 0 and abs(clock.system_ns() - st.st_ctime_ns) < _NEWBORN_NS
+def _is_young(st: os.stat_result) -> bool:
+    return abs(clock.system_ns() - st.st_ctime_ns) < _NEWBORN_NS
 
 
 def _close(held: list[int]) -> None:
     # All in C, so that it is closed exactly once, whoever interrupts or races with us.
-    with contextlib.suppress(IndexError):
+    try:
         next(map(os.close, map(list.pop, (held,))))
+    except IndexError as error:
+        raise_if_interruption(error)
 
 
 class _Parked:

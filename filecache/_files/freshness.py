@@ -1,23 +1,30 @@
 """When ``stat`` alone may be trusted.
 
-Two writes in one tick of the file system's clock can leave the same signature. So a watch
-compares content until it has itself seen the signature stand still for longer than any tick,
-and then once more. From there on, a write must change the signature.
+Two writes in one tick of the file system's clock can leave the same signature. So a version is
+*racy*, and its content is compared, until this process has seen the signature stand still for
+longer than any tick, and once more after that. From there on it is *settled*: a write must change
+the signature. What is learnt about a version goes in one record, which everyone shares.
 """
 
+import functools
 import os
+import weakref
+from collections.abc import Hashable
 from operator import attrgetter
 from stat import S_ISREG
-from typing import Literal
+from typing import Any, Literal
 
 from . import clock, sqlite
-from .content import MISSING, digest_file, is_hash
+from .content import MISSING, Hashed, hash_bytes, hash_file, kind_of, read_head, read_whole
+from .descriptors import fits_a_database
+from .frozen import is_frozen
 from .interrupts import io_error_name
 from .version import RACY_MTIME_WINDOW_NS, is_old, try_stat
-from .walk import Landmarks, Tree, stat_if_present, walk
 
 # FAT's tick is as long as the window itself, hence the margin.
 SETTLE_NS = RACY_MTIME_WINDOW_NS + 500_000_000
+# Where times have sub-second digits, a tick is at most 16 ms.
+FINE_WINDOW_NS = 100_000_000
 LARGE_FILE_SIZE = 1024 * 1024
 
 State = Literal["racy", "settled", "missing", "unreadable"]
@@ -26,165 +33,168 @@ State = Literal["racy", "settled", "missing", "unreadable"]
 Mark = tuple[int, ...]
 mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev")
 
+# The latest record of each file and tree, for as long as some entry rests on it.
+_latest: dict[Hashable, weakref.ref[Any]] = {}
 
-class FileWatch:
-    """One version of one file. Entries share it, and what it learns is true for them all."""
 
-    __slots__ = (
-        "always_digest",
-        "commits",
-        "digest",
-        "mark",
-        "path",
-        "settled",
-        "since",
-        "trusted",
-    )
+class FileRecord:
+    """What we know of one version of one file."""
 
-    def __init__(
-        self, path: str, mark: Mark | None, digest: str, since: int, always_digest: bool
-    ) -> None:
-        self.path = path
+    __slots__ = ("__weakref__", "compared", "digest", "is_wal", "mark", "problem", "seen", "state")
+
+    def __init__(self, mark: Mark | None, state: State, problem: str = "") -> None:
         self.mark = mark
-        self.digest = digest  # "" if the file is frozen, or too large and old to need one.
-        self.since = since  # When this mark was first seen.
-        self.always_digest = always_digest
-        self.commits: str | None = None  # Only for a SQLite database in WAL mode.
-        self.settled = False
-        self.trusted = False
-
-    def holds(self) -> bool:
-        """Tell whether the file is still this version."""
-        # The clock comes first: only a comparison that begins after the window can be the last.
-        now = None if self.trusted else clock.steady_ns()
-        if self.commits is not None and sqlite.pending_commits(self.path) != self.commits:
-            return False
-        try:
-            st = os.stat(self.path)
-        except OSError as error:
-            return io_error_name(error) == self.digest and self.mark is None
-        if mark_of(st) != self.mark:
-            return False
-        if now is None:
-            return True
-        if digest_file(self.path, st) != self.digest:
-            return False
-        if now - self.since >= SETTLE_NS:
-            self.settled = True
-            # Files in /proc have size 0 and change without a trace in stat.
-            self.trusted = st.st_size > 0 and not self.always_digest
-        return True
-
-    def agrees_with(self, other: "FileWatch") -> bool:
-        return (self.mark, self.commits) == (other.mark, other.commits) and (
-            self.digest == other.digest or "" in (self.digest, other.digest)
-        )
-
-    def learn_digest(self) -> None:
-        """Hash a large file after all, for a site that must tell an edit from a touch."""
-        if self.trusted and not self.digest and not isinstance(st := try_stat(self.path), str):
-            digest = digest_file(self.path, st)
-            if is_hash(digest) and self.holds():
-                self.digest = digest
+        self.state = state
+        self.problem = problem  # If it is missing or unreadable: an error's name, or its kind.
+        self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
+        self.is_wal = False  # A SQLite database whose commits go to a log.
+        self.seen = clock.steady_ns()  # When this mark was first seen.
+        self.compared = -1  # The moment at which the content was last found to be this.
 
     @property
-    def state(self) -> State:
-        if self.digest in MISSING:
-            return "missing"
-        if (self.digest and not is_hash(self.digest)) or (self.commits or "").endswith("Error"):
-            return "unreadable"
-        return "settled" if self.settled else "racy"
+    def size(self) -> int:
+        return self.mark[1] if self.mark else 0
+
+    def is_trusted(self) -> bool:
+        # Files in /proc have size 0, and change without a trace in stat.
+        return self.state == "settled" and self.mark is not None and self.mark[1] > 0
 
 
-def watch_file(
+def examine_file(
     path: str,
     st: os.stat_result | str,
-    known: FileWatch | None,
     always_digest: bool,
-    digest: str | None = None,
-) -> FileWatch:
-    """Watch the version that `try_stat` just found, keeping what is *known* from a past load.
+    since: int,
+    known: FileRecord | None = None,
+) -> FileRecord:
+    """Return the record of what `try_stat` has just found, hashing only if that is needed.
 
-    *digest* is given when the loader has read the bytes through us.
+    A comparison that anyone began after the moment *since* is as good as one of our own.
     """
-    now = clock.steady_ns()
-    if isinstance(st, str):
-        return FileWatch(path, None, digest or st, now, always_digest)
-    watch = FileWatch(path, mark_of(st), digest or "", now, always_digest)
-    is_known = known is not None and known.mark == watch.mark
-    is_trusted = known is not None and known.trusted and known.commits is None
-    if known and is_known and is_trusted and not always_digest and digest in (None, known.digest):
+    if isinstance(st, str) or not S_ISREG(st.st_mode):
+        return problem_record(st if isinstance(st, str) else kind_of(st))
+    mark = mark_of(st)
+    if is_frozen(path):  # Only for this asker, so the record is not shared.
+        return FileRecord(mark, "settled")
+    past = latest((st.st_dev, st.st_ino))
+    if past is not None and past.mark == mark:
+        known = past
+    if known is not None and _will_do(known, always_digest, since):
         return known
     try:
-        if S_ISREG(st.st_mode) and sqlite.is_in_wal_mode(path, st):
-            watch.commits = sqlite.pending_commits(path)
+        if known is None and not always_digest and _can_go_unhashed(path, st, past):
+            record = FileRecord(mark, "settled")
+            if fits_a_database(st):
+                record.is_wal = sqlite.is_in_wal_mode(read_head(path, st, sqlite.HEAD_SIZE))
+            remember((st.st_dev, st.st_ino), record)
+            return record
+        began = clock.moment(), clock.steady_ns()
+        return _record_of(hash_file(path, st), st, began, known or past)
     except OSError as error:
-        return FileWatch(path, None, io_error_name(error), now, always_digest)
-    if known is not None and is_known:
-        watch.since = known.since
-    elif known is None and not always_digest and _is_large_and_old(st):
-        watch.since -= SETTLE_NS
-        if digest is None and os.access(path, os.R_OK):
-            watch.settled = watch.trusted = True
-            return watch
-    watch.digest = digest or digest_file(path, st)
-    return watch
+        return problem_record(io_error_name(error))
 
 
-def rerun_time(watch: FileWatch, st: os.stat_result | str) -> int | None:
-    """When a loader that is about to open this file itself must run once more, if ever.
+def read_and_examine(path: str, always_digest: bool) -> tuple[bytes, FileRecord]:
+    """Return the bytes of a file, and the record of exactly those. Errors are raised."""
+    st = try_stat(path)
+    began = clock.moment(), clock.steady_ns()
+    if isinstance(st, str):  # If the read succeeds after all, we cannot say what it read.
+        return read_whole(path, None)[0], FileRecord(None, "unreadable", st)
+    content, opened = read_whole(path, st)
+    if not S_ISREG(st.st_mode):
+        return content, problem_record(kind_of(st))
+    past = latest((st.st_dev, st.st_ino))
+    if past is not None and past.digest and past.is_trusted() and not always_digest:
+        after = try_stat(path)
+        is_same_file = opened.st_ino == st.st_ino and not isinstance(after, str)
+        if is_same_file and mark_of(st) == mark_of(after) == past.mark:
+            return content, past
+    return content, _record_of(hash_bytes(content, opened), st, began, past)
+
+
+def bytes_to_hash(path: str, always_digest: bool, since: int, mark: Mark | None = None) -> int:
+    """How much `examine_file` would read. Nothing, if the file no longer has the *mark* given."""
+    st = try_stat(path)
+    if isinstance(st, str) or mark not in (None, mark_of(st)):
+        return 0
+    past = latest((st.st_dev, st.st_ino))
+    if past is not None and past.mark == mark_of(st):
+        return 0 if _will_do(past, always_digest, since) else st.st_size
+    return 0 if not always_digest and _can_go_unhashed(path, st, past) else st.st_size
+
+
+def rerun_time(record: FileRecord, st: os.stat_result) -> int | None:
+    """When a loader that is about to open this racy file itself must run once more, if ever.
 
     Within one tick the file can go A, B, A, so that the loader parses bytes that nobody hashed.
     """
-    if isinstance(st, str) or watch.always_digest or not is_hash(watch.digest):
-        return None
-    settles = watch.since + SETTLE_NS
-    return None if clock.steady_ns() >= settles or is_old(st, clock.system_ns()) else settles
+    is_fine = st.st_mtime_ns % 10**9 and st.st_ctime_ns % 10**9
+    age = max(clock.system_ns() - _file_time(st), clock.steady_ns() - record.seen)
+    is_past_its_tick = age >= (FINE_WINDOW_NS if is_fine else RACY_MTIME_WINDOW_NS)
+    return None if is_past_its_tick else record.seen + SETTLE_NS
 
 
-def _is_large_and_old(st: os.stat_result) -> bool:
-    return S_ISREG(st.st_mode) and st.st_size > LARGE_FILE_SIZE and is_old(st, clock.system_ns())
+@functools.cache
+def problem_record(problem: str) -> FileRecord:
+    return FileRecord(None, "missing" if problem in MISSING else "unreadable", problem)
 
 
-class TreeWatch:
-    """Which files a tree has: the same rule, with folders for files and a walk for a digest."""
-
-    __slots__ = ("_state", "always_digest", "paths", "tree")
-
-    def __init__(self, tree: Tree, known: "TreeWatch | None", always_digest: bool) -> None:
-        self.tree = tree
-        self.paths, landmarks = walk(tree)
-        self.always_digest = always_digest
-        # Landmarks, since when they have stood still, and whether they are trusted.
-        # One tuple, so that another thread never sees half an update.
-        self._state: tuple[list[tuple[str, Mark | None]], int, bool]
-        self._state = (_marks(landmarks), clock.steady_ns(), False)
-        if known is not None and (past := known._state)[0] == self._state[0]:
-            self._state = (past[0], past[1], False)
-
-    def holds(self) -> bool:
-        """Tell whether the same files match. Other changes to a folder cost only a walk."""
-        landmarks, since, trusted = self._state
-        now = clock.steady_ns()
-        try:
-            if trusted and all(_mark(stat_if_present(path)) == mark for path, mark in landmarks):
-                return True
-            paths, found = walk(self.tree)
-        except (OSError, ValueError) as error:
-            io_error_name(error)
-            return False
-        if paths != self.paths:
-            return False
-        if (marks := _marks(found)) != landmarks:
-            self._state = (marks, clock.steady_ns(), False)
-        elif now - since >= SETTLE_NS and not self.always_digest:
-            self._state = (marks, since, True)
-        return True
+def latest(subject: Hashable) -> Any:
+    reference = _latest.get(subject)
+    return None if reference is None else reference()
 
 
-def _mark(st: os.stat_result | None) -> Mark | None:
-    return None if st is None else mark_of(st)
+def remember(subject: Hashable, record: object) -> None:
+    # Not a WeakValueDictionary: its callback is Python code, where a signal's exception is lost.
+    _latest[subject] = weakref.ref(record, functools.partial(_latest.pop, subject))
 
 
-def _marks(landmarks: Landmarks) -> list[tuple[str, Mark | None]]:
-    return [(path, _mark(st)) for path, st in landmarks]
+def forget_records() -> None:
+    _latest.clear()
+
+
+def _will_do(record: FileRecord, always_digest: bool, since: int) -> bool:
+    return record.compared > since or (not always_digest and record.is_trusted())
+
+
+def _record_of(
+    hashed: Hashed, st: os.stat_result, began: tuple[int, int], past: FileRecord | None
+) -> FileRecord:
+    """File a digest under the stat from before the read, which *began* at that moment and time."""
+    digest, head, opened = hashed
+    mark = mark_of(st)
+    is_same_file = opened.st_ino == st.st_ino  # If not, a link swung between the stat and the open.
+    if is_same_file and past is not None and past.mark == mark and past.digest in (digest, ""):
+        record = past
+        record.digest = digest
+    else:
+        record = FileRecord(mark, "racy")
+        record.digest, record.is_wal = digest, sqlite.is_in_wal_mode(head)
+        if not is_same_file:
+            return record
+        if past is not None and past.mark == mark:
+            record.seen = past.seen
+        elif _is_large_and_old(st, past, clock.system_ns() - (record.seen - began[1])):
+            record.state = "settled"
+        remember((st.st_dev, st.st_ino), record)
+    record.compared = began[0]
+    # Only a comparison that *begins* after the window can be the last.
+    if began[1] - record.seen >= SETTLE_NS:
+        record.state = "settled"
+    return record
+
+
+def _can_go_unhashed(path: str, st: os.stat_result, past: FileRecord | None) -> bool:
+    return _is_large_and_old(st, past, clock.system_ns()) and os.access(path, os.R_OK)
+
+
+def _is_large_and_old(st: os.stat_result, past: FileRecord | None, now: int) -> bool:
+    """The one place where a file's age is taken from its own clock."""
+    if st.st_size <= LARGE_FILE_SIZE or not is_old(st, now):
+        return False
+    # If it claims to be older than the version before it, its clock is behind ours.
+    return past is None or now - _file_time(st) <= clock.steady_ns() - past.seen + SETTLE_NS
+
+
+def _file_time(st: os.stat_result) -> int:
+    return max(st.st_mtime_ns, st.st_ctime_ns)

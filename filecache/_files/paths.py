@@ -1,10 +1,12 @@
 """How a path given by a user becomes the string we watch."""
 
 import os
+from pathlib import Path
 
 from .interrupts import io_error_name
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+LOCAL_PATH = type(Path())
 
 # The errors that mean "there is no such file", as opposed to "we could not tell".
 ABSENT = (FileNotFoundError, NotADirectoryError)

@@ -9,11 +9,11 @@ import os
 from stat import S_ISLNK
 
 from .content import digest_file, read_head
-from .descriptors import fits_a_database
 from .interrupts import io_error_name
 from .paths import ABSENT, AnyPath, real_path
 
-_WAL_VERSIONS = slice(18, 20)  # In the database's header.
+HEAD_SIZE = 20
+_WAL_VERSIONS = slice(18, HEAD_SIZE)
 # The index's header is stored twice. Of each copy we take the count of frames, the count of pages,
 # a checksum of the log, and its salt. The rest changes when the index is merely rebuilt.
 _INDEX_HEADER_SIZE = 96
@@ -21,9 +21,12 @@ _COPIES = (slice(16, 40), slice(64, 88))
 _FRAME_COUNT = slice(16, 20)
 
 
-def is_in_wal_mode(path: str, st: os.stat_result) -> bool:
-    head = read_head(path, st, 20) if fits_a_database(st) else b""
-    return head.startswith(b"SQLite format 3\0") and head[_WAL_VERSIONS] == b"\2\2"
+def is_in_wal_mode(head: bytes) -> bool:
+    return head[_WAL_VERSIONS] == b"\2\2" and head.startswith(b"SQLite format 3\0")
+
+
+def is_failure(commits: str | None) -> bool:
+    return commits is not None and commits.endswith("Error")
 
 
 def pending_commits(database: AnyPath) -> str:
@@ -37,7 +40,7 @@ def pending_commits(database: AnyPath) -> str:
             return ""
         # With no index in use, as under locking_mode=EXCLUSIVE, the log is all there is to go by.
         position = _position(f"{name}-shm") or digest_file(f"{name}-wal", log)
-        if position.endswith("Error"):
+        if is_failure(position):
             return position
         # Not ctime: a connection that root opens sets the log's owner anew.
         return f"{log.st_mtime_ns} {log.st_size} {position}"

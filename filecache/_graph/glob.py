@@ -5,6 +5,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from .._files.paths import AnyPath, expand
+from .._files.trees import TreeRecord
 from .._files.walk import Tree, compile_tree, walk
 from .recording import active_recording, records
 
@@ -29,8 +30,9 @@ class Glob:
     def paths(self) -> list[Path]:
         """Return the matches, sorted. A loader that calls this comes to depend on them."""
         recording = active_recording()
-        found = walk(self._tree)[0] if recording is None else recording.list_tree(self._tree)
-        return sorted(map(Path, found))
+        if recording is None:
+            return TreeRecord(walk(self._tree)[0]).sorted_paths
+        return recording.list_tree(self._tree).sorted_paths.copy()
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
         return None, {"_tree": tuple(self._tree)}  # The shape that 0.1.0 wrote, in plain types.

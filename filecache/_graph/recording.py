@@ -1,26 +1,27 @@
-"""Collecting the dependencies of a loader while it runs."""
+"""Collecting the edges of a load while it runs."""
 
 import functools
-import os
-from collections import deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
 
-from .._files.content import DIRECTORY
-from .._files.freshness import FileWatch, Mark, TreeWatch, rerun_time, watch_file
-from .._files.interrupts import io_error_name, is_interruption
+from .._files import clock
+from .._files.content import DIRECTORY, MISSING
+from .._files.freshness import FileRecord, examine_file, problem_record, rerun_time
+from .._files.interrupts import io_error_name, is_interruption, raise_if_interruption
 from .._files.paths import ABSENT, working_directory
+from .._files.trees import TreeRecord, examine_tree
 from .._files.version import try_stat
 from .._files.walk import Tree
-from .dependencies import Choice, Dependencies
-from .flaws import mistaken_for
+from .basis import Basis, Clearable, Doubt, Edge, InnerEdge, Leaf
+from .edges import FileEdge, TreeEdge, ValueEdge
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 # What the same files and arguments would raise again.
 _REPEATABLE = (*ABSENT, UnicodeError, UnicodeDecodeError, RuntimeError, TypeError, ValueError)
+_SHARED_BY_ALL_ABSENT_FILES = set(map(problem_record, MISSING))
 
 current_recording: ContextVar["Recording | None"] = ContextVar("filecache.load", default=None)
 
@@ -31,159 +32,16 @@ def active_recording() -> "Recording | None":
     return recording if recording is not None and recording.is_open else None
 
 
-def spoil_current_load(error: BaseException | None = None) -> None:
-    """A call of ours was cut short, and the loader may carry on without all that it would add.
+def interrupt_recording(error: BaseException | None = None) -> None:
+    """A call of ours was cut short, and the loader may carry on without the edges it would add.
 
-    An *error* that the recording expects has come from files that it knows.
+    There is no doubt about an *error* that an inner loader raised, once its edges are recorded.
     """
     recording = active_recording()
-    if recording and (error is None or id(error) != recording.expected or is_interruption(error)):
-        recording.spoiled = True
-
-
-class Recording:
-    """The dependencies of a load in progress. Threads that share its context may all add."""
-
-    def __init__(self, always_digest: bool, parent: "Recording | None") -> None:
-        self.is_open = True
-        self.spoiled = False
-        self.expected: int | None = None  # The id of an inner loader's error.
-        self.mistakes: list[str] = []
-        self.waits_for: dict[int, Recording] = {}
-        self.tolerant_sites: set[str] = set()
-        self.deferred: deque[Callable[[], None]] = deque()
-        self._always_digest = always_digest
-        self._parent = parent
-        self._known_files: dict[str, FileWatch] = {}
-        self._known_trees: dict[Tree, TreeWatch] = {}
-        self._files: dict[str, FileWatch] = {}
-        self._trees: dict[Tree, TreeWatch] = {}
-        self._choices: dict[Hashable, Choice] = {}
-        # When a rerun is due: for each file that the loader opens itself, and for inner loaders.
-        self._reruns: dict[Mark | None, int] = {}
-        self._inner_reruns: set[int] = set()
-
-    def remember(self, past: Dependencies) -> None:
-        """Build on the last load, so that a file need not settle twice."""
-        self._known_files = {file.path: file for file in past.files}
-        self._known_trees = {tree.tree: tree for tree in past.trees}
-
-    def declare(self, sources: Iterable[str | Tree]) -> None:
-        """Depend on sources that the loader is about to open itself."""
-        for source in sources:
-            if isinstance(source, Tree):
-                try:
-                    self.list_tree(source)
-                except OSError as error:  # The loader meets it too, and decides what it means.
-                    io_error_name(error)
-            elif (watch := self._declare_file(source)).digest == DIRECTORY:
-                raise directory_error(source)
-            elif watch.mark is None and (cause := mistaken_for(source)):
-                self.mistakes.append(cause)
-
-    def list_tree(self, tree: Tree) -> tuple[str, ...]:
-        """Depend on *tree* and the files in it, and return their paths."""
-        try:
-            watch = TreeWatch(tree, self._known_trees.get(tree), self._always_digest)
-        except BaseException:
-            self.spoiled = True
-            raise
-        self._add_tree(watch)
-        for path in watch.paths:
-            if path not in self._files:
-                self._declare_file(path)
-        return watch.paths
-
-    def add_read(self, path: str, st: os.stat_result | str, digest: str) -> None:
-        """Depend on exactly what was read, given the stat from just before."""
-        watch = watch_file(path, st, self._known_file(path), self._always_digest, digest)
-        self._add_file(watch)
-        self._reruns.pop(watch.mark, None)
-
-    def add_choice(self, choice: Choice) -> None:
-        choice = choice.held_by(None)
-        if self._choices.setdefault(choice.question(), choice).result != choice.result:
-            self.spoiled = True
-
-    def inherit(self, inner: Dependencies) -> None:
-        if inner.spoiled:
-            self.spoiled = True
-        self.tolerant_sites.update(inner.tolerant_sites)
-        for file in inner.files:
-            self._add_file(file)
-        for tree in inner.trees:
-            self._add_tree(tree)
-        for choice in inner.choices:
-            self.add_choice(choice)
-        if inner.rerun_at is not None:
-            self._inner_reruns.add(inner.rerun_at)
-
-    def so_far(self, owner: object = None) -> Dependencies:
-        """Return the dependencies up to now, for an entry of the instance *owner*."""
-        files, trees = self._files.copy(), self._trees.copy()
-        relative = not all(map(os.path.isabs, [*files, *(tree.root for tree in trees)]))
-        return Dependencies(
-            tuple(files.values()),
-            tuple(trees.values()),
-            tuple(choice.held_by(owner) for choice in self._choices.copy().values()),
-            working_directory() if relative else None,
-            max(self._inner_reruns.union(self._reruns.copy().values()), default=None),
-            tuple(sorted(self.tolerant_sites)),
-            self.spoiled,
-        )
-
-    def close(self) -> None:
-        """Stop recording, and let go of all that a lingering context would keep alive."""
-        self.is_open = False
-        self._parent = None
-        self._known_files, self._known_trees = {}, {}
-        self._files, self._trees, self._choices, self._reruns = {}, {}, {}, {}
-        self._inner_reruns = set()
-
-    def run_deferred(self) -> None:
-        """Run the callbacks that are due, once no load of this caller can hold anyone up."""
-        while self.deferred:
-            try:
-                callback = self.deferred.popleft()
-            except IndexError:  # Another thread took it.
-                return
-            if outer := active_recording():
-                outer.deferred.append(callback)
-                if not outer.is_open:  # It ended just now, in another thread.
-                    outer.run_deferred()
-            else:
-                callback()
-
-    def _declare_file(self, path: str) -> FileWatch:
-        st = try_stat(path)
-        watch = watch_file(path, st, self._known_file(path), self._always_digest)
-        self._add_file(watch)
-        if (rerun_at := rerun_time(watch, st)) is not None:
-            self._reruns[watch.mark] = rerun_at
-        return watch
-
-    def _known_file(self, path: str) -> FileWatch | None:
-        # An inner site may have evicted an entry that the outer one still remembers.
-        parent = self._parent
-        return self._known_files.get(path) or (parent._known_file(path) if parent else None)
-
-    def _add_file(self, watch: FileWatch) -> None:
-        first = self._files.setdefault(watch.path, watch)
-        if watch.state == "unreadable" or not first.agrees_with(watch):
-            self.spoiled = True
-        if _strictness(watch) > _strictness(first):
-            self._files[watch.path] = watch
-
-    def _add_tree(self, watch: TreeWatch) -> None:
-        first = self._trees.setdefault(watch.tree, watch)
-        if first.paths != watch.paths:
-            self.spoiled = True
-        if watch.always_digest:
-            self._trees[watch.tree] = watch
-
-
-def _strictness(watch: FileWatch) -> tuple[bool, bool]:
-    return watch.always_digest, bool(watch.digest)
+    if recording and (
+        error is None or id(error) != recording.inner_error or is_interruption(error)
+    ):
+        recording.doubts.append(Doubt.INTERRUPTED)
 
 
 def records(function: Callable[P, R]) -> Callable[P, R]:
@@ -195,10 +53,167 @@ def records(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
         except BaseException as error:
             if type(error) not in _REPEATABLE or is_interruption(error):
-                spoil_current_load()
+                interrupt_recording()
             raise
 
     return guarded
+
+
+class Recording:
+    """The edges of a load in progress. Threads that share its context may all add to it."""
+
+    def __init__(self, always_digest: bool, owner: object = None) -> None:
+        self.always_digest = always_digest
+        self.owner = owner  # The instance, if the loader is a method.
+        self.is_open = True
+        self.doubts: list[Doubt] = []
+        self.inner_error: int | None = None  # Its id.
+        self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
+        self.callbacks: list[Callable[[], None]] = []  # Due once the outermost load has ended.
+        self._edges: dict[Hashable, Edge] = {}
+        self._listed: set[TreeRecord] = set()  # Trees whose files are among the edges.
+        self._needs_owner = False
+        self._inner_reruns: list[int] = []
+        # What the loader was told to expect, and when a rerun is due if it opens that itself.
+        self._declared: dict[FileEdge | TreeEdge, int | None] = {}
+
+    def declare_trees(self, sources: Iterable[str | Tree], since: int) -> list[str]:
+        """Depend on the trees among *sources*. Return all the files, for `declare_files`."""
+        paths: list[str] = []
+        for source in sources:
+            if isinstance(source, str):
+                paths.append(source)
+                continue
+            try:
+                record = self._add_tree(source, since, is_declared=True)
+                self._listed.add(record)
+                paths += record.paths
+            except OSError as error:  # The loader meets it too, and decides what it means.
+                io_error_name(error)
+        return paths
+
+    def declare_files(self, paths: Iterable[str], since: int) -> None:
+        """Depend on files that the loader may be about to open itself."""
+        always_digest = self.always_digest
+        for path in paths:
+            st = try_stat(path)
+            record = examine_file(path, st, always_digest, since)
+            edge = FileEdge(path, record, always_digest, was_read=False)
+            self._add_file(edge)
+            if record.problem == DIRECTORY:
+                raise directory_error(path)
+            self._declared[edge] = None
+            if record.state == "racy" and not always_digest and not isinstance(st, str):
+                self._declared[edge] = rerun_time(record, st)
+
+    def list_tree(self, tree: Tree) -> TreeRecord:
+        """Depend on exactly this listing of *tree*, and on the files in it."""
+        since = clock.moment()
+        record = self._add_tree(tree, since, is_declared=False)
+        if record not in self._listed:
+            self.declare_files(record.paths, since)
+            self._listed.add(record)
+        return record
+
+    def add_read(self, path: str, record: FileRecord) -> None:
+        self._add_file(FileEdge(path, record, self.always_digest, was_read=True))
+
+    def add_answer(
+        self,
+        function: Callable[..., object],
+        args: tuple[object, ...],
+        kwargs: Mapping[str, object],
+        answer: object,
+        instance: object = None,
+    ) -> None:
+        self.add_question(ValueEdge(function, args, kwargs, answer, instance, self.owner))
+
+    def add_question(self, edge: ValueEdge) -> None:
+        if edge.needs_owner:
+            self._needs_owner = True
+        self._edges.setdefault(edge.identity(), edge)
+
+    def add_inner(self, slot: Clearable, basis: Basis, instance: object) -> None:
+        if basis.doubt is not None:
+            self.doubts.append(min(basis.doubt, Doubt.INTERRUPTED))
+        if basis.rerun_at is not None:
+            self._inner_reruns.append(basis.rerun_at)
+        if basis.needs_owner and instance is self.owner:
+            self._needs_owner = True
+        is_kept = basis.needs_owner and instance is not self.owner
+        self._edges[basis] = InnerEdge(slot, basis, instance if is_kept else None)
+
+    def so_far(self) -> Basis:
+        edges = tuple(self._edges.copy().values())
+        basis = Basis(edges, working_directory(), max(self.doubts, default=None))
+        basis.needs_owner = self._needs_owner
+        return basis
+
+    def finish(self) -> tuple[Basis, list[Leaf]]:
+        """Return the basis, and the edges that may not be what the loader really used.
+
+        Those are the questions, and what it was free to open itself and did not read through us.
+        """
+        self.is_open = False
+        basis, declared = self.so_far(), self._declared.copy()
+        read: set[object] = set()
+        unsure: dict[Hashable, Leaf] = {}
+        for _, edge in basis.walk():
+            if type(edge) is ValueEdge:
+                unsure[edge.identity()] = edge
+            elif isinstance(edge, FileEdge | TreeEdge) and edge.was_read:
+                read.add(edge.record)
+        read -= _SHARED_BY_ALL_ABSENT_FILES
+        reruns = self._inner_reruns.copy()
+        for edge, rerun_at in declared.items():
+            if edge.record not in read:
+                unsure[edge.identity()] = edge
+                if rerun_at is not None:
+                    reruns.append(rerun_at)
+        basis.rerun_at = max(reruns, default=None)
+        return basis, list(unsure.values())
+
+    def close(self) -> None:
+        """Let go of all that a lingering context would keep alive."""
+        self.is_open = False
+        self.owner, self._edges, self._declared, self._listed = None, {}, {}, set()
+
+    def run_callbacks(self) -> None:
+        """Run them, or hand them to the outer load: one may block, and must hold nobody up."""
+        while self.callbacks:
+            try:
+                callback = self.callbacks.pop(0)
+            except IndexError as error:  # Another thread took it.
+                raise_if_interruption(error)
+                return
+            if outer := active_recording():
+                outer.callbacks.append(callback)
+                if not outer.is_open:  # It ended just now, in another thread.
+                    outer.run_callbacks()
+            else:
+                callback()
+
+    def _add_file(self, edge: FileEdge) -> None:
+        if edge.is_unreadable():
+            self.doubts.append(Doubt.UNREADABLE)
+        if edge.was_read:
+            self._edges[edge.identity()] = edge
+        else:
+            self._edges.setdefault(edge.identity(), edge)
+
+    def _add_tree(self, tree: Tree, since: int, is_declared: bool) -> TreeRecord:
+        try:
+            record = examine_tree(tree, self.always_digest, since)
+        except BaseException:
+            self.doubts.append(Doubt.UNREADABLE)
+            raise
+        edge = TreeEdge(tree, record, self.always_digest, was_read=not is_declared)
+        if is_declared:
+            self._edges.setdefault(edge.identity(), edge)
+            self._declared[edge] = None
+        else:
+            self._edges[edge.identity()] = edge
+        return record
 
 
 def directory_error(path: str) -> ValueError:

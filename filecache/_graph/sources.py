@@ -5,10 +5,11 @@ import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path, PurePath
+from pathlib import PurePath
+from types import FunctionType
 from typing import Any, TypeGuard
 
-from .._files.paths import AnyPath, expand
+from .._files.paths import LOCAL_PATH, AnyPath, expand
 from .._files.walk import Tree
 from .glob import Glob
 
@@ -19,7 +20,6 @@ Pick = AnyPath | Glob | Iterable[AnyPath | Glob | None] | None
 Source = AnyPath | Glob | Callable[..., Pick] | Iterable[AnyPath | Glob]
 Resolved = tuple[str | Tree, ...]
 
-_LOCAL_PATH = type(Path())
 _PATH_TYPES = (str, PurePath, bytes, os.PathLike)
 
 
@@ -34,24 +34,28 @@ class Picker:
             )
         self.function = function
         self.home_path = home_path  # "~/x" is chosen per call too, because HOME can change.
+        # ``lambda path: path``, whose answer cannot change while its argument is the same text.
+        code = function.__code__ if type(function) is FunctionType else None
+        self.is_identity = code is not None and code.co_code == (lambda x: x).__code__.co_code
         self.parameters = [
             parameter
             for parameter in signature_of(function).parameters.values()
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         ]
 
-    def pick(self, /, *args: Any, **kwargs: Any) -> Resolved:
-        return resolve(self.function(*args, **kwargs))
-
     def pick_alone(self) -> Resolved:
         """Pick where there is no loader to take arguments from."""
         if any(parameter.default is parameter.empty for parameter in self.parameters):
             raise TypeError(f"the source {self} is given no arguments here: pass the path itself")
-        return self.pick()
+        return pick(self.function)
 
     def __str__(self) -> str:
         name = getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
         return self.home_path or f"{name}({', '.join(p.name for p in self.parameters)})"
+
+
+def pick(function: Callable[..., Pick], /, *args: Any, **kwargs: Any) -> Resolved:
+    return resolve(function(*args, **kwargs))
 
 
 def parse(sources: Iterable[object]) -> Iterator[str | Tree | Picker]:
@@ -76,7 +80,7 @@ def parse(sources: Iterable[object]) -> Iterator[str | Tree | Picker]:
 def resolve(picked: object) -> Resolved:
     """Check and flatten what a callable source returned."""
     # These run on every hit, so they go first.
-    text = str(picked) if type(picked) is _LOCAL_PATH else picked
+    text = str(picked) if type(picked) is LOCAL_PATH else picked
     if type(text) is str and text and text[0] != "~":
         return (text,)
     if isinstance(picked, _PATH_TYPES):

@@ -13,8 +13,9 @@ from typing import Any
 from .._cache.keys import Args, Kwargs
 from .._cache.site import Site, inspectors
 from .._cache.table import Entry
+from .._files import clock
 from .._files.paths import real_path, working_directory
-from .._graph.dependencies import Dependencies
+from .._graph.basis import Basis
 from .._graph.recording import Recording, active_recording, current_recording
 from .compare import differs, equal
 
@@ -50,9 +51,9 @@ class Check:
         problems, self._problems = self._problems, []
         return list(dict.fromkeys(problems))
 
-    def loaded(self, site: Site, recording: Recording, dependencies: Dependencies) -> None:
+    def loaded(self, site: Site, recording: Recording, basis: Basis) -> None:
         # A watched link covers its target, but a watched target does not cover a link to it.
-        names = [path for path, _ in dependencies.located()]
+        names = list(basis.files())
         watched = {*map(os.path.normpath, names), *map(real_path, names)}
         for path, was_read in self._opened.pop(recording, {}).items():
             real = real_path(path)
@@ -79,7 +80,7 @@ class Check:
     @contextlib.contextmanager
     def _rerun(self, site: Site, entry: Entry) -> Iterator[list[Any]]:
         runs: list[Any] = []
-        scratch = Recording(always_digest=False, parent=None)
+        scratch = Recording(always_digest=False)
         recording, rerunning = (
             current_recording.set(scratch),
             _rerunning.set((*_rerunning.get(), entry)),
@@ -93,10 +94,10 @@ class Check:
             current_recording.reset(recording)
             _rerunning.reset(rerunning)
             scratch.close()
-            scratch.run_deferred()
+            scratch.run_callbacks()
         # An edit since the hit would explain the difference.
-        if problem and entry.dependencies.hold():
-            files = entry.dependencies.summary()
+        if problem and entry.basis.changed_edge(clock.moment()) is None:
+            files = entry.basis.summary()
             self._problems.append(
                 f"{site.name} served a cached value for {files}, but a fresh run "
                 f"{problem}. If a caller mutated the value, pass copy=True. If the loader uses "
@@ -129,7 +130,7 @@ def _opened_by_machinery(frame: FrameType | None) -> bool:
         module = str(frame.f_globals.get("__name__"))
         if module in _MACHINERY or module.rpartition(".")[0] in _MACHINERY:
             return True
-        if module == "filecache._cache.miss":
+        if module == "filecache._cache.execute":
             break
         frame = frame.f_back
     return False

@@ -1,9 +1,9 @@
 """Telling whether a cached value is unlike a fresh one, where ``==`` may mean nothing."""
 
-import dataclasses
 import enum
-from collections.abc import Mapping
 from typing import Any
+
+from .._graph.values import parts_of
 
 _PLAIN = (str, bytes, int, float, type(None))
 
@@ -24,7 +24,7 @@ def differs(cached: object, fresh: object, again: object) -> bool:
         if id(cached) in seen and not isinstance(cached, _PLAIN):
             continue
         seen[id(cached)] = cached
-        parts = [_parts(value) for value in values]
+        parts = [parts_of(value) for value in values]
         if isinstance(fresh, _PLAIN) and equal(fresh, fresh):  # NaN is the exception.
             if not equal(cached, fresh):
                 return True
@@ -45,14 +45,3 @@ def differs(cached: object, fresh: object, again: object) -> bool:
 def _has_equality(value: object) -> bool:
     # Otherwise two runs can agree just by sharing one object, from an inner cache.
     return isinstance(value, enum.Enum) or type(value).__eq__ is not object.__eq__
-
-
-def _parts(value: object) -> Mapping[Any, Any] | None:
-    if isinstance(value, Mapping):
-        return value
-    if isinstance(value, list | tuple):
-        return dict(enumerate(value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = [field.name for field in dataclasses.fields(value) if field.compare]
-        return {name: getattr(value, name, None) for name in fields}
-    return None

@@ -76,7 +76,7 @@ def injections(action):
     assert survey.runs
     for line, runs in survey.runs.items():
         # `try:` is no instruction. Before a call's first one, the call has not begun.
-        if not linecache.getline(*line).strip().startswith(("try:", "with ")):
+        if not linecache.getline(*line).strip().startswith("try:"):
             yield from (Injection((line, run), action) for run in {1, runs})
 
 

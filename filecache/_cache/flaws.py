@@ -6,6 +6,11 @@ import re
 from collections.abc import AsyncIterator, Iterator
 from typing import Literal
 
+from .._graph.basis import Basis
+from .._graph.edges import FileEdge
+from .keys import Key
+from .options import Options
+
 log = logging.getLogger("filecache")
 
 Code = Literal["watches-nothing", "returns-iterator", "never-hits"]
@@ -18,6 +23,8 @@ REMEDIES: dict[Code, str] = {
 WASTED_LOADS = 10  # In a row and for one key, before we say so.
 
 _MAX_STREAKS = 1000
+_ITERATORS = (Iterator, AsyncIterator)
+_ENDLESS = (itertools.cycle, itertools.count)
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # Path() leaves one slash of the two.
 
@@ -34,25 +41,40 @@ def mistaken_for(missing_path: str) -> str | None:
 class Flaws:
     """What one site's loads have shown. Each kind is logged once, and kept for the audit."""
 
-    def __init__(self, site_name: str) -> None:
+    def __init__(self, site_name: str, options: Options) -> None:
         self.found: dict[Code, str] = {}
         self._site_name = site_name
+        self._options = options
         self._logged: dict[Code, object] = {}
         self._streaks: dict[int, int] = {}
 
-    def report(self, code: Code, cause: str) -> None:
+    def inspect_load(self, key: Key, value: object, basis: Basis) -> None:
+        if basis.doubt is not None or self._streaks:
+            self._count_load(hash(key), is_wasted=basis.doubt is not None)
+        # One that never ends is shared on purpose, as to hand out keys in turn.
+        is_iterator = isinstance(value, _ITERATORS) and not isinstance(value, _ENDLESS)
+        if is_iterator and self._options.copy is None:
+            cause = f"it returns an iterator ({type(value).__name__}), which one caller uses up"
+            self._report("returns-iterator", cause)
+        for edge in basis.edges:
+            if type(edge) is FileEdge and edge.record.state == "missing" and not edge.was_read:
+                self._check_missing(edge.path)
+        if not self._options.sources and basis.doubt is None and not basis.has_leaves():
+            self._report("watches-nothing", "it has no source, and a load recorded none")
+
+    def is_wasting(self, key: Key) -> bool:
+        return bool(self._streaks) and hash(key) in self._streaks
+
+    def _report(self, code: Code, cause: str) -> None:
         self.found[code] = cause
         if self._logged.setdefault(code, mine := object()) is mine:
             log.warning("%s [%s]: %s; %s", self._site_name, code, cause, REMEDIES[code])
 
-    def check_value(self, value: object) -> None:
-        # One that never ends is shared on purpose, as to hand out keys in turn.
-        endless = (itertools.cycle, itertools.count)
-        if isinstance(value, Iterator | AsyncIterator) and not isinstance(value, endless):
-            cause = f"it returns an iterator ({type(value).__name__}), which one caller uses up"
-            self.report("returns-iterator", cause)
+    def _check_missing(self, path: str) -> None:
+        if cause := mistaken_for(path):
+            self._report("watches-nothing", cause)
 
-    def count_load(self, key_hash: int, is_wasted: bool) -> None:
+    def _count_load(self, key_hash: int, is_wasted: bool) -> None:
         streak = self._streaks.pop(key_hash, 0)
         if not is_wasted:
             if streak >= WASTED_LOADS:
@@ -62,5 +84,5 @@ class Flaws:
             self._streaks.clear()
         self._streaks[key_hash] = streak + 1
         if streak + 1 >= WASTED_LOADS:
-            cause = f"{WASTED_LOADS} loads in a row were out of date when they ended"
-            self.report("never-hits", cause)
+            cause = f"{WASTED_LOADS} loads in a row were thrown away as they ended"
+            self._report("never-hits", cause)

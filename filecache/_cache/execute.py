@@ -1,0 +1,268 @@
+"""One run of a loader: declare its sources, call it, check what it saw, and store the result."""
+
+import functools
+import inspect
+import logging
+import sys
+from typing import Any
+
+from .._files import clock
+from .._files.descriptors import let_go
+from .._files.freshness import bytes_to_hash, examine_file
+from .._files.frozen import current_block
+from .._files.interrupts import is_interruption
+from .._files.version import try_stat
+from .._graph.basis import Basis, Doubt, Leaf
+from .._graph.edges import FileEdge, ValueEdge
+from .._graph.recording import Recording, current_recording
+from .._graph.values import is_same
+from . import changes, loops
+from .call import Call
+from .errors import copy_error
+from .flight import Flight, Outcome
+from .site import inspectors
+from .table import Entry, LastGood, Setback, Slot
+from .verdict import Verdict, decide, is_passing
+
+log = logging.getLogger("filecache")
+
+_CAUSES = {
+    "no entry": "load: no entry",
+    "edit": "reload: {!r} changed",
+    "hidden edit": "reload: {!r} changed, which only its digest showed",
+    "answer": "reload: a function gave another answer",
+    "cleared": "reload: an inner loader was cleared",
+    "doubt": "reload: the last result was uncached",
+    "rerun": "reload: a fresh file settled",
+}
+
+
+class Load:
+    """`execute` and `execute_async` take the same steps. The second hashes off the loop."""
+
+    def __init__(self, call: Call, slot: Slot, flight: Flight, recording: Recording) -> None:
+        self._call, self._site = call, call.site
+        self._slot, self._flight, self._recording = slot, flight, recording
+        self._past = call.entry
+        self._outer = current_recording.get()
+        self._began = -1
+        self._handling: BaseException | None = None  # What the caller is, which is its own affair.
+        self._has_run = False
+        self._value: Any = None
+        self._error: Exception | None = None
+        self._keeps_last = False
+
+    def execute(self) -> Outcome:
+        call = self._call
+        try:
+            try:
+                self._recording.declare_files(self._begin(), call.began)
+                self._has_run = True
+                self._accept(self._site.loader(*call.args, **call.kwargs))
+            except Exception as error:
+                if not self._fail(error):
+                    raise
+            basis, unsure = self._finish_recording()
+            _learn_digests(self._unhashed(basis))
+            outcome = self._conclude(basis, unsure, clock.moment())
+            self._end()
+        except BaseException:
+            self._end()
+            raise
+        return outcome
+
+    async def execute_async(self) -> Outcome:
+        call, always_digest = self._call, self._site.options.always_digest
+        try:
+            try:
+                paths = self._begin()
+                declare = functools.partial(self._recording.declare_files, paths, call.began)
+                if not await loops.hash_off_loop(
+                    lambda: {
+                        path: bytes_to_hash(path, always_digest, call.began) for path in paths
+                    },
+                    declare,
+                ):
+                    declare()
+                self._has_run = True
+                self._accept(await self._site.loader(*call.args, **call.kwargs))
+            except Exception as error:
+                if not self._fail(error):
+                    raise
+            basis, unsure = self._finish_recording()
+            ended, unhashed = clock.moment(), self._unhashed(basis)
+            await loops.hash_off_loop(
+                lambda: {
+                    edge.path: edge.record.size for edge in unhashed if not edge.record.digest
+                },
+                lambda: _learn_digests(unhashed),
+            )
+            await loops.compare_ahead(unsure, ended)
+            outcome = self._conclude(basis, unsure, ended)
+            self._end()
+        except GeneratorExit:  # The garbage collector, which runs in someone else's context.
+            self._flight.end()
+            raise
+        except BaseException:
+            self._end()
+            raise
+        return outcome
+
+    def _begin(self) -> list[str]:
+        """Start recording, and return the declared files."""
+        site, call = self._site, self._call
+        let_go()  # A deleted file is a reason to load, and we may be holding it open.
+        self._began = clock.moment()
+        self._flight.began = min(self._flight.began, self._began)
+        self._handling = sys.exception()
+        next(site.table.loads)
+        current_recording.set(self._recording)
+        return self._recording.declare_trees([*site.fixed, *site.keys.picked(call.key)], call.began)
+
+    def _accept(self, value: Any) -> None:
+        if inspect.iscoroutine(value):
+            value.close()
+            raise TypeError(f"{self._site.name} returned a coroutine: make it an async def")
+        if inspect.isgenerator(value) or inspect.isasyncgen(value):
+            raise TypeError(f"{self._site.name} returned a generator: return a list instead")
+        self._value = value
+
+    def _fail(self, error: Exception) -> bool:
+        """Take *error* as the result, unless it is an interruption that is the caller's alone."""
+        current_recording.set(self._outer)
+        recording, past = self._recording, self._past
+        if past is not None and isinstance(error, self._site.options.keep_last_on):
+            # Otherwise the last good value might be another profile's.
+            self._keeps_last = past.origin.has_same_directory() and past.origin.has_same_answers()
+        if is_interruption(error) and not (self._has_run and self._keeps_last):
+            return False
+        self._error = error
+        if is_passing(error, self._keeps_last):
+            recording.doubts.append(Doubt.PASSING_ERROR)
+        if past is not None and self._keeps_last:
+            for edge in past.origin.questions():  # This run may have stopped short of them.
+                recording.add_question(edge.for_owner(recording.owner))
+        return True
+
+    def _finish_recording(self) -> tuple[Basis, list[Leaf]]:
+        """Return the basis, and the edges to ask again now that the loader is done."""
+        current_recording.set(self._outer)
+        basis, unsure = self._recording.finish()
+        site, slot = self._site, self._slot
+        if site.options.keep_last_on:
+            basis.tolerant_site = site.name
+        # The rest is exact, and the next call asks anyway. But a site that never hits must be told.
+        if (self._past and slot.used == slot.stored) or site.flaws.is_wasting(slot.key):
+            unsure = [edge for _, edge in basis.walk() if isinstance(edge, Leaf)]
+        return basis, unsure
+
+    def _unhashed(self, basis: Basis) -> list[FileEdge]:
+        """The large files to hash after all, for a site that must tell an edit from a touch."""
+        if self._site.options.on_change is None:
+            return []
+        return [
+            edge for edge in basis.files().values() if edge.record.size and not edge.record.digest
+        ]
+
+    def _conclude(self, basis: Basis, unsure: list[Leaf], ended: int) -> Outcome:
+        call, site, past = self._call, self._site, self._past
+        questions = site.keys.questions(call.key, call.args, call.kwargs)
+        if any(ValueEdge(*question).change(ended) for question in questions):
+            basis.doubt = Doubt.SWITCHED
+        elif basis.doubt is None and any(edge.change(ended) for edge in unsure):
+            basis.doubt = Doubt.CHANGED
+        for inspector in inspectors:
+            inspector.loaded(site, self._recording, basis)
+
+        verdict = decide(
+            failed=self._error is not None,
+            doubt=basis.doubt,
+            can_keep_last=self._keeps_last,
+            has_past=past is not None,
+            needs_past=bool(site.options.keep_last_on) or site.options.on_change is not None,
+        )
+        value, error = self._value, self._error
+        if past is not None and self._keeps_last:
+            value, error = past.value, None
+        elif past and call.change and call.change.kind == "rerun" and is_same(past.value, value):
+            value = past.value  # Nothing was edited, so callers keep the object that they have.
+        outcome = Outcome(value, error, basis, self._began)
+        self._store(verdict, outcome)
+        # A copy made now, before this caller raises the error and adds to it.
+        spare = None if error is None else copy_error(error, self._handling)
+        if self._flight.outcome is None and (error is None or spare is not None):
+            self._flight.outcome = outcome if error is None else outcome._replace(error=spare)
+        self._flight.end()
+        return outcome
+
+    def _store(self, verdict: Verdict, outcome: Outcome) -> None:
+        site, slot, past, basis = self._site, self._slot, self._past, outcome.basis
+        failure = None if self._error is None else type(self._error).__name__
+        entry, is_change = self._entry(verdict, outcome, failure)
+        if failure is None:
+            site.flaws.inspect_load(slot.key, outcome.value, basis)
+        # If not, it was overtaken, or cleared, or another caller has got there first.
+        is_latest = self._flight.is_current() and not slot.is_cleared and slot.entry is past
+        if is_latest and verdict is not Verdict.IGNORE:
+            site.table.store(slot, entry)
+            if is_change and past and past.reported:
+                notice = (site.name, site.options, past.reported.value, outcome.value)
+                self._recording.callbacks.append(functools.partial(changes.notify, *notice))
+            self._keep_accounts(entry, basis, failure)
+        if log.isEnabledFor(logging.DEBUG) and (change := self._call.change):
+            cause = _CAUSES[change.kind].format(change.path)
+            result = f"raised {failure}" if failure else "returned"
+            fate = verdict.value if is_latest else Verdict.DISCARD.value
+            log.debug("%s: %s; %s%s", site.name, cause, result, fate and f", {fate}")
+
+    def _entry(
+        self, verdict: Verdict, outcome: Outcome, failure: str | None
+    ) -> tuple[Entry | None, bool]:
+        """Return what to store, and whether `on_change` is to hear of it."""
+        past, basis = self._past, outcome.basis
+        reported, is_change = past.reported if past else None, False
+        if verdict in (Verdict.DISCARD, Verdict.IGNORE):
+            return None, False
+        if past is not None and failure is not None:
+            if verdict is Verdict.KEEP_LAST:
+                return Entry(past.value, basis, LastGood(past.origin, failure), reported), False
+            unusable = Basis(basis.edges, basis.cwd, Doubt.FAILED)
+            return Entry(past.value, unusable, LastGood(past.origin, None), reported), False
+        # A frozen block's values must not reach the rest of the program by this route.
+        if self._site.options.on_change is not None and current_block.get() is None:
+            reported, is_change = changes.advance(reported, outcome.value, basis)
+        return Entry(outcome.value, basis, None, reported), is_change
+
+    def _keep_accounts(self, entry: Entry | None, basis: Basis, failure: str | None) -> None:
+        site, past, change = self._site, self._past, self._call.change
+        table, key = site.table, self._slot.key
+        if change and change.kind == "hidden edit":
+            next(table.digest_catches)
+        if failure or basis.doubt:
+            earlier = past.origin if past else table.setback.earlier if table.setback else None
+            table.note(
+                hash(key), Setback(hash(key), failure, site.keys.picked(key), basis, earlier)
+            )
+        elif table.setback is not None:
+            table.note(hash(key), None)
+        if past and entry and entry.failure:
+            is_news = changes.content_of(basis) != changes.content_of(past.basis)
+            if is_news or entry.failure != past.failure:
+                files = basis.summary()
+                log.warning(
+                    "%s raised %s on %s; serving its last good value", site.name, failure, files
+                )
+
+    def _end(self) -> None:
+        """It can be called again, as after an interruption."""
+        current_recording.set(self._outer)
+        self._recording.close()
+        if self._flight.recording is self._recording:
+            self._flight.end()
+        self._recording.run_callbacks()
+
+
+def _learn_digests(edges: list[FileEdge]) -> None:
+    for edge in edges:
+        if edge.change(clock.moment()) is None:
+            examine_file(edge.path, try_stat(edge.path), True, clock.moment(), edge.record)

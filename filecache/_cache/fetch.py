@@ -1,0 +1,100 @@
+"""Where every call begins: the hit."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from .._files.freshness import mark_of
+from .._files.frozen import current_block
+from .._files.interrupts import io_error_name
+from .._graph.basis import Era
+from .._graph.recording import current_recording, interrupt_recording
+from . import loops
+from .call import Call, record_call
+from .keys import Args, Key, Kwargs
+from .miss import Miss
+from .site import Site, inspectors
+
+_outer_load = current_recording.get
+_frozen_block = current_block.get
+
+
+def sync_fetcher(site: Site) -> Callable[..., Any]:
+    table, recent = site.table, site.table.recent
+    varies, copies = site.keys.varies, site.options.copy is not None
+
+    def fetch(*args: Any, **kwargs: Any) -> Any:
+        try:
+            if kwargs:
+                key = site.keys.key_of(*args, **kwargs)
+            else:
+                key = site.keys.key_of(*args) if args or varies else ()
+            if copies or inspectors or _frozen_block() is not None:
+                return _serve(Call(site, _within_block(key), args, kwargs))
+            # The settled hit, written out because each call it saves is worth a tenth of a stat.
+            # It only ever says yes: anything unusual is left for `_serve` to judge or report.
+            try:
+                slot = recent.get(key) or table.find(key)
+                entry = slot and slot.entry
+                if slot and entry and (guard := entry.basis.guard).stats_decide_in is Era.current:
+                    for path, mark in guard.marks:
+                        if mark_of(os.stat(path)) != mark:
+                            break
+                    else:
+                        slot.used = next(table.ticks)
+                        if (outer := _outer_load()) is not None and outer.is_open:
+                            record_call(outer, site, slot, entry.basis, args, kwargs)
+                        return entry.value
+            except (OSError, TypeError) as error:
+                io_error_name(error)
+            return _serve(Call(site, key, args, kwargs))
+        except BaseException as error:
+            interrupt_recording(error)
+            raise
+
+    return fetch
+
+
+def async_fetcher(site: Site) -> Callable[..., Any]:
+    async def fetch(*args: Any, **kwargs: Any) -> Any:
+        try:
+            call = Call(site, _within_block(site.keys.key_of(*args, **kwargs)), args, kwargs)
+            if (entry := call.look_up()) is not None:
+                await loops.verify_ahead(entry.basis, call.began)
+                if call.is_served_by(entry):
+                    for inspector in inspectors:
+                        await inspector.async_hit(site, entry, args, kwargs)
+                    return call.copy_of(entry.value)
+            return call.copy_of(await Miss(call).resolve_async())
+        except GeneratorExit:  # The garbage collector, which runs in someone else's context.
+            raise
+        except BaseException as error:
+            interrupt_recording(error)
+            raise
+
+    # For tracebacks, task names and the "never awaited" warning.
+    fetch.__qualname__ = site.name
+    return fetch
+
+
+def invalidate(site: Site, args: Args, kwargs: Kwargs) -> bool:
+    key = _within_block(site.keys.key_of(*args, **kwargs))
+    try:
+        return site.table.invalidate(key)
+    except TypeError as error:
+        raise site.keys.unhashable_error(error) from None
+
+
+def _serve(call: Call) -> Any:
+    entry = call.look_up()
+    if entry is None or not call.is_served_by(entry):
+        return call.copy_of(Miss(call).resolve())
+    for inspector in inspectors:
+        inspector.hit(call.site, entry, call.args, call.kwargs)
+    return call.copy_of(entry.value)
+
+
+def _within_block(key: Key) -> Key:
+    """Each `frozen` block has entries of its own."""
+    block = _frozen_block()
+    return key if block is None else (*key, block.token)

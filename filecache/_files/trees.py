@@ -1,0 +1,53 @@
+"""Which files a tree has. The rule of `freshness`, with folders for files and a walk for a hash."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from . import clock
+from .freshness import SETTLE_NS, Mark, latest, mark_of, remember
+from .walk import Tree, stat_if_present, walk
+
+
+class TreeRecord:
+    """One set of matches. Other changes to the folders cost a walk, and leave it standing."""
+
+    def __init__(self, paths: tuple[str, ...]) -> None:
+        self.paths = paths
+        self.compared = -1
+        # The folders' marks, since when they have stood still, and whether they have settled.
+        # One tuple, so that another thread never sees half an update.
+        self.folders: tuple[list[tuple[str, Mark | None]], int, bool] = ([], 0, False)
+
+    @cached_property
+    def sorted_paths(self) -> list[Path]:
+        # As Paths sort, but several times faster.
+        in_order = sorted(self.paths, key=lambda path: os.path.normcase(path).split(os.sep))
+        return list(map(Path, in_order))
+
+
+def examine_tree(
+    tree: Tree, always_digest: bool, since: int, known: TreeRecord | None = None
+) -> TreeRecord:
+    """Return the record of what matches now, walking only if that is needed. Errors are raised."""
+    record: TreeRecord | None = latest(tree) or known
+    marks, seen, is_settled = record.folders if record else ([], 0, False)
+    if record is not None:
+        is_trusted = is_settled and not always_digest
+        if record.compared > since or (is_trusted and all(map(_stands, marks))):
+            return record
+    moment, began = clock.moment(), clock.steady_ns()
+    paths, landmarks = walk(tree)
+    if record is None or record.paths != paths:
+        remember(tree, record := TreeRecord(paths))
+    found = [(path, st and mark_of(st)) for path, st in landmarks]
+    if found != marks:
+        seen = clock.steady_ns()
+    record.folders = (found, seen, began - seen >= SETTLE_NS)
+    record.compared = moment
+    return record
+
+
+def _stands(landmark: tuple[str, Mark | None]) -> bool:
+    st = stat_if_present(landmark[0])
+    return (st and mark_of(st)) == landmark[1]

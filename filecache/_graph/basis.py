@@ -1,0 +1,180 @@
+"""All that one run of a loader rested on, and the guard that a hit asks about it."""
+
+import enum
+import os
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple, Protocol
+
+from .._files import clock
+from .._files.freshness import Mark, mark_of
+from .._files.interrupts import io_error_name
+from .._files.paths import working_directory
+from .edges import Change, FileEdge, TreeEdge, ValueEdge
+
+
+class Doubt(enum.IntEnum):
+    """Why a result must not be served again, though its edges may hold. The graver is greater."""
+
+    CHANGED = enum.auto()  # Something changed while it loaded.
+    PASSING_ERROR = enum.auto()  # It came of an error that says nothing about the content.
+    UNREADABLE = enum.auto()  # A file could not be examined, or is a pipe or device.
+    INTERRUPTED = enum.auto()  # A call that it made was cut short, so edges may be lacking.
+    SWITCHED = enum.auto()  # Its own callable sources chose other files while it loaded.
+    FAILED = enum.auto()  # The loader raised.
+
+
+class Clearable(Protocol):
+    is_cleared: bool
+
+
+class InnerEdge(NamedTuple):
+    """A call of another cached loader."""
+
+    slot: Clearable  # Holding it keeps the inner value alive, and findable in its own table.
+    basis: "Basis"
+    instance: object  # Kept alive, if the inner basis has questions that refer to it weakly.
+
+
+Leaf = FileEdge | TreeEdge | ValueEdge
+Edge = Leaf | InnerEdge
+
+
+class Era:
+    """It ends whenever an inner entry is cleared, and with it every guard derived so far."""
+
+    current = object()
+
+    @classmethod
+    def end(cls) -> None:
+        cls.current = object()
+
+
+class Guard:
+    """A graph of edges, flattened: each distinct question once, the mere stats first."""
+
+    __slots__ = ("era", "marks", "others", "refusal", "stats_decide_in")
+
+    def __init__(self, era: object) -> None:
+        self.era = era
+        self.refusal: Change | None = None
+        self.marks: tuple[tuple[str, Mark], ...] = ()
+        self.others: tuple[Leaf, ...] = ()
+        self.stats_decide_in: object = None  # The era, if `marks` is all there is to ask.
+
+
+_NOT_DERIVED = Guard(None)
+
+
+class Basis:
+    """The edges of one load, in the order in which they came about."""
+
+    __slots__ = ("cwd", "doubt", "edges", "guard", "needs_owner", "rerun_at", "tolerant_site")
+
+    def __init__(self, edges: tuple[Edge, ...], cwd: str, doubt: Doubt | None) -> None:
+        self.edges = edges
+        self.cwd = cwd
+        self.doubt = doubt
+        self.rerun_at: int | None = None  # See `freshness.rerun_time`.
+        self.needs_owner = False  # Some question refers weakly to the method's instance.
+        self.tolerant_site: str | None = None  # For the audit: its name, if it has keep_last_on.
+        self.guard = _NOT_DERIVED
+
+    def change(self, since: int) -> Change | None:
+        """Say why a call that began at the moment *since* cannot be served from this, if so."""
+        if self.doubt is not None:
+            return Change("doubt")
+        change = self.changed_edge(since)
+        if change is None and self.rerun_at is not None and clock.steady_ns() >= self.rerun_at:
+            return Change("rerun")
+        return change
+
+    def changed_edge(self, since: int) -> Change | None:
+        guard = self.guard if self.guard.era is Era.current else self.current_guard()
+        if guard.refusal is not None:
+            return guard.refusal
+        try:
+            for path, mark in guard.marks:
+                if mark_of(os.stat(path)) != mark:
+                    return Change("edit", path)
+        except OSError as error:
+            io_error_name(error)
+            return Change("edit", path)
+        for edge in guard.others:
+            if (change := edge.change(since)) is not None:
+                return change
+        for edge in guard.others:
+            if type(edge) is FileEdge and edge.trusted_mark():  # It has settled since.
+                self.guard = _NOT_DERIVED
+                break
+        return None
+
+    def current_guard(self) -> Guard:
+        if (guard := self.guard).era is Era.current:
+            return guard
+        guard = Guard(Era.current)  # Before the walk, so that a clear during it is not lost.
+        marks: dict[tuple[str, Mark], None] = {}
+        others: dict[Hashable, Leaf] = {}
+        for _, edge in self.walk():
+            if isinstance(edge, InnerEdge):
+                if edge.slot.is_cleared:
+                    guard.refusal = Change("cleared")
+            elif type(edge) is FileEdge and (mark := edge.trusted_mark()):
+                marks[edge.path, mark] = None
+            else:
+                others.setdefault(edge.identity(), edge)
+        guard.marks, guard.others = tuple(marks), tuple(others.values())
+        if not (others or guard.refusal or self.doubt or self.rerun_at):
+            guard.stats_decide_in = guard.era
+        self.guard = guard
+        return guard
+
+    def walk(self) -> Iterator[tuple["Basis", Edge]]:
+        """Yield every edge at any depth, with the basis that has it. Each basis is entered once."""
+        stack, entered = [(self, iter(self.edges))], set()
+        while stack:
+            basis, edges = stack[-1]
+            for edge in edges:
+                yield basis, edge
+                if type(edge) is InnerEdge and edge.basis not in entered:
+                    entered.add(edge.basis)
+                    stack.append((edge.basis, iter(edge.basis.edges)))
+                    break
+            else:
+                stack.pop()
+
+    def has_leaves(self) -> bool:
+        if self.edges and type(self.edges[0]) is not InnerEdge:
+            return True
+        return any(type(edge) is not InnerEdge for _, edge in self.walk())
+
+    def files(self) -> dict[str, FileEdge]:
+        """Return the files at any depth, by absolute path. Of several edges, the strictest."""
+        found: dict[str, FileEdge] = {}
+        for basis, edge in self.walk():
+            if type(edge) is FileEdge:
+                path = os.path.join(basis.cwd, edge.path)
+                if path not in found or edge.always_digest >= found[path].always_digest:
+                    found[path] = edge
+        return found
+
+    def questions(self) -> list[ValueEdge]:
+        found = {edge.identity(): edge for _, edge in self.walk() if type(edge) is ValueEdge}
+        return list(found.values())
+
+    def has_same_answers(self) -> bool:
+        return not any(edge.change(clock.moment()) for edge in self.questions())
+
+    def has_same_directory(self) -> bool:
+        """Tell whether the relative paths among the edges still start where they did."""
+        cwd = working_directory()
+        return all(
+            os.path.isabs(edge.path if isinstance(edge, FileEdge) else edge.tree.root)
+            for basis, edge in self.walk()
+            if basis.cwd != cwd and isinstance(edge, FileEdge | TreeEdge)
+        )
+
+    def summary(self) -> str:
+        """Name the files, for a message."""
+        names = [repr(edge.path) for edge in self.files().values()]
+        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+        return (", ".join(names[:3]) or "no file") + more
