@@ -7,6 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support import Clock, write
 
+from filecache import clear_all
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=HealthCheck
 )
@@ -29,6 +31,7 @@ sys.addaudithook(_on_audit_event)
 
 @pytest.fixture
 def clock(tmp_path_factory):
+    clear_all()  # Simulated time starts over, so an earlier test's signatures can recur.
     with Clock(tmp_path_factory.mktemp("clock") / "marker").installed() as clock:
         yield clock
 

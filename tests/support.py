@@ -190,6 +190,10 @@ def open_files():
     return [os.readlink(link) for link in links if os.path.lexists(link)]
 
 
+def bytes_read():
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
 def is_locked(path):
     """Ask the kernel's table, since opening the file to ask would drop the lock."""
     rows = [row.split() for row in Path("/proc/locks").read_text().splitlines()]

@@ -16,12 +16,14 @@ _NO_ENTRY = Change("no entry")
 class Call:
     __slots__ = ("args", "began", "change", "entry", "key", "kwargs", "site", "slot")
 
-    def __init__(self, site: Site, key: Key, args: Args, kwargs: Kwargs) -> None:
+    def __init__(
+        self, site: Site, key: Key, args: Args, kwargs: Kwargs, began: int | None = None
+    ) -> None:
         self.site = site
         self.key = key
         self.args = args
         self.kwargs = kwargs
-        self.began = clock.moment()
+        self.began = clock.moment() if began is None else began
         self.slot: Slot | None = None
         self.entry: Entry | None = None
         self.change: Change | None = _NO_ENTRY  # Why that entry cannot be served.

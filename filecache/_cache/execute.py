@@ -1,14 +1,14 @@
 """One run of a loader: declare its sources, call it, check what it saw, and store the result."""
 
 import functools
-import inspect
 import logging
 import sys
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
 
 from .._files import clock
 from .._files.descriptors import let_go
-from .._files.freshness import bytes_to_hash, examine_file
+from .._files.freshness import bytes_to_hash, compare_again, mark_of
 from .._files.frozen import current_block
 from .._files.interrupts import is_interruption
 from .._files.version import try_stat
@@ -51,6 +51,7 @@ class Load:
         self._value: Any = None
         self._error: Exception | None = None
         self._keeps_last = False
+        self._is_concluded = False
 
     def execute(self) -> Outcome:
         call = self._call
@@ -117,13 +118,14 @@ class Load:
         self._handling = sys.exception()
         next(site.table.loads)
         current_recording.set(self._recording)
-        return self._recording.declare_trees([*site.fixed, *site.keys.picked(call.key)], call.began)
+        sources = [*site.fixed, *site.keys.picked(call.key)]
+        return self._recording.declare_trees(sources, call.began)
 
     def _accept(self, value: Any) -> None:
-        if inspect.iscoroutine(value):
+        if (kind := type(value)) is CoroutineType:
             value.close()
             raise TypeError(f"{self._site.name} returned a coroutine: make it an async def")
-        if inspect.isgenerator(value) or inspect.isasyncgen(value):
+        if kind is GeneratorType or kind is AsyncGeneratorType:
             raise TypeError(f"{self._site.name} returned a generator: return a list instead")
         self._value = value
 
@@ -152,7 +154,8 @@ class Load:
         if site.options.keep_last_on:
             basis.tolerant_site = site.name
         # The rest is exact, and the next call asks anyway. But a site that never hits must be told.
-        if (self._past and slot.used == slot.stored) or site.flaws.is_wasting(slot.key):
+        was_never_hit = self._past is not None and slot.used == slot.stored and not slot.is_inner
+        if was_never_hit or site.flaws.is_wasting(slot.key):
             unsure = [edge for _, edge in basis.walk() if isinstance(edge, Leaf)]
         return basis, unsure
 
@@ -167,9 +170,9 @@ class Load:
     def _conclude(self, basis: Basis, unsure: list[Leaf], ended: int) -> Outcome:
         call, site, past = self._call, self._site, self._past
         questions = site.keys.questions(call.key, call.args, call.kwargs)
-        if any(ValueEdge(*question).change(ended) for question in questions):
+        if questions and any(ValueEdge(*question).change(ended) for question in questions):
             basis.doubt = Doubt.SWITCHED
-        elif basis.doubt is None and any(edge.change(ended) for edge in unsure):
+        elif unsure and basis.doubt is None and any(edge.change(ended) for edge in unsure):
             basis.doubt = Doubt.CHANGED
         for inspector in inspectors:
             inspector.loaded(site, self._recording, basis)
@@ -188,12 +191,19 @@ class Load:
             value = past.value  # Nothing was edited, so callers keep the object that they have.
         outcome = Outcome(value, error, basis, self._began)
         self._store(verdict, outcome)
-        # A copy made now, before this caller raises the error and adds to it.
-        spare = None if error is None else copy_error(error, self._handling)
-        if self._flight.outcome is None and (error is None or spare is not None):
-            self._flight.outcome = outcome if error is None else outcome._replace(error=spare)
-        self._flight.end()
+        if self._slot.inboxes:
+            self._offer(outcome)
+        self._is_concluded = True
         return outcome
+
+    def _offer(self, outcome: Outcome) -> None:
+        if outcome.error is not None:
+            # A copy made now, before this caller raises the error and adds to it.
+            if (spare := copy_error(outcome.error, self._handling)) is None:
+                return
+            outcome = outcome._replace(error=spare)
+        for inbox in self._slot.inboxes.copy():
+            inbox.offer(outcome)
 
     def _store(self, verdict: Verdict, outcome: Outcome) -> None:
         site, slot, past, basis = self._site, self._slot, self._past, outcome.basis
@@ -255,14 +265,16 @@ class Load:
 
     def _end(self) -> None:
         """It can be called again, as after an interruption."""
-        current_recording.set(self._outer)
+        if current_recording.get() is self._recording:
+            current_recording.set(self._outer)
         self._recording.close()
-        if self._flight.recording is self._recording:
+        # A caller that gave up waiting ends the flight only if it has something to show.
+        if self._is_concluded or self._flight.recording is self._recording:
             self._flight.end()
         self._recording.run_callbacks()
 
 
 def _learn_digests(edges: list[FileEdge]) -> None:
     for edge in edges:
-        if edge.change(clock.moment()) is None:
-            examine_file(edge.path, try_stat(edge.path), True, clock.moment(), edge.record)
+        if not isinstance(st := try_stat(edge.path), str) and mark_of(st) == edge.record.mark:
+            compare_again(edge.path, st, edge.record, clock.moment())

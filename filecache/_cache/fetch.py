@@ -4,10 +4,12 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from .._files.clock import moment
 from .._files.freshness import mark_of
 from .._files.frozen import current_block
 from .._files.interrupts import io_error_name
-from .._graph.basis import Era
+from .._graph.basis import era
+from .._graph.edges import Change
 from .._graph.recording import current_recording, interrupt_recording
 from . import loops
 from .call import Call, record_call
@@ -31,23 +33,33 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
                 key = site.keys.key_of(*args) if args or varies else ()
             if copies or inspectors or _frozen_block() is not None:
                 return _serve(Call(site, _within_block(key), args, kwargs))
-            # The settled hit, written out because each call it saves is worth a tenth of a stat.
-            # It only ever says yes: anything unusual is left for `_serve` to judge or report.
+            # `_serve`, written out, because each call that this saves is worth a tenth of a stat.
             try:
                 slot = recent.get(key) or table.find(key)
-                entry = slot and slot.entry
-                if slot and entry and (guard := entry.basis.guard).stats_decide_in is Era.current:
+            except TypeError as error:
+                raise site.keys.unhashable_error(error) from None
+            if slot is None or (entry := slot.entry) is None:
+                return Miss(Call(site, key, args, kwargs)).resolve()
+            began = change = None
+            if (guard := entry.basis.guard).stats_decide_in is era.current:
+                try:
                     for path, mark in guard.marks:
                         if mark_of(os.stat(path)) != mark:
+                            change = Change("edit", path)
                             break
-                    else:
-                        slot.used = next(table.ticks)
-                        if (outer := _outer_load()) is not None and outer.is_open:
-                            record_call(outer, site, slot, entry.basis, args, kwargs)
-                        return entry.value
-            except (OSError, TypeError) as error:
-                io_error_name(error)
-            return _serve(Call(site, key, args, kwargs))
+                except OSError as error:
+                    io_error_name(error)
+                    change = Change("edit", path)
+            else:
+                change = entry.basis.change(began := moment())
+            if change is not None:
+                call = Call(site, key, args, kwargs, began)
+                call.slot, call.entry, call.change = slot, entry, change
+                return Miss(call).resolve()
+            slot.used = next(table.ticks)
+            if (outer := _outer_load()) is not None and outer.is_open:
+                record_call(outer, site, slot, entry.basis, args, kwargs)
+            return entry.value
         except BaseException as error:
             interrupt_recording(error)
             raise

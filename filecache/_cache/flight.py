@@ -24,10 +24,20 @@ class Outcome(NamedTuple):
     began: int  # The moment.
 
 
+class Inbox:
+    """Where a waiting caller finds the outcome of the latest load to begin, among those ended."""
+
+    outcome: Outcome | None = None
+
+    def offer(self, outcome: Outcome) -> None:
+        if self.outcome is None or outcome.began > self.outcome.began:
+            self.outcome = outcome
+
+
 class Flight:
     __slots__ = (
         *("_flights", "_gave_up", "_pid", "_thread", "began", "has_ended", "has_overtaken"),
-        *("lane", "outcome", "recording", "task", "waiters", "wakers"),
+        *("lane", "recording", "task", "waiters", "wakers"),
     )
 
     def __init__(self, flights: dict[int, "Flight"], lane: int, recording: Recording) -> None:
@@ -37,7 +47,6 @@ class Flight:
         self.began = sys.maxsize  # The moment, once it has.
         self.has_overtaken = False  # It was started beside a load that was out of date.
         self.has_ended = False
-        self.outcome: Outcome | None = None  # For waiters, if there is one that they may have.
         self.wakers: list[Callable[[], object]] = []
         self.task: Callable[[], Any] | None = None  # Weakly, so that a closed loop's can go.
         self.waiters = 0  # On that task.
@@ -95,7 +104,7 @@ class Flight:
     def end(self) -> None:
         """Let the waiters go. It can be called again, as after an interruption."""
         self.has_ended = True
-        if self.is_current():
+        if self._flights.get(self.lane) is self:
             self._flights.pop(self.lane, None)
         for wake in self.wakers.copy():
             try:

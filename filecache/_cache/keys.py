@@ -95,6 +95,8 @@ class Keys:
     def questions(self, key: Key, args: Args, kwargs: Kwargs) -> list[Question]:
         """What to ask again, to know that the same call would get the same key."""
         found: list[Question] = []
+        if not self._pickers and self._custom is None:
+            return found
         for (picker, select), picked in zip(self._pickers, key, strict=False):
             its_args, its_kwargs = select(*args, **kwargs)
             if not (picker.is_identity and its_args and _is_plain_path(its_args[0])):

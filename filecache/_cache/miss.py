@@ -15,8 +15,8 @@ from . import loops
 from .call import Call, record_call
 from .errors import copy_error
 from .execute import Load
-from .flight import THREADS, Flight, Outcome
-from .table import Slot
+from .flight import THREADS, Flight, Inbox, Outcome
+from .table import Entry, Slot
 
 log = logging.getLogger("filecache")
 
@@ -30,22 +30,22 @@ class Miss:
         self._instance = call.site.keys.instance(call.args, call.kwargs)
         self._recording = Recording(call.site.options.always_digest, self._instance)
         self._own: Flight | None = None
+        self._inbox = Inbox()
+        self._declined: Outcome | None = None
         self._goes_alone = False  # Others' results have proved to be of no use to this caller.
         self._slot = self._open_slot()
 
     def resolve(self) -> Any:
         call = self._call
         try:
-            while True:
+            while (outcome := self._take_offer()) is None:
                 flight = self._choose_flight(THREADS)
                 if flight is None:
                     if (entry := self._look_again()) and call.is_served_by(entry):
                         self._end(None)
                         return entry.value
                 elif flight is self._own or not self._wait_for(flight):
-                    outcome: Outcome | None = self._load(flight).execute()
-                    break
-                elif outcome := self._share(flight):
+                    outcome = self._load(flight).execute()
                     break
             self._end(outcome)
         except BaseException:
@@ -56,7 +56,7 @@ class Miss:
     async def resolve_async(self) -> Any:
         call, lane = self._call, loops.current_lane()
         try:
-            while True:
+            while (outcome := self._take_offer()) is None:
                 if (other := self._slot.flights.get(lane)) and self._may_overtake(other):
                     await loops.verify_ahead(other.recording.so_far(), call.began)
                 flight = self._choose_flight(lane)
@@ -67,14 +67,10 @@ class Miss:
                             self._end(None)
                             return entry.value
                 elif flight is self._own:
-                    outcome: Outcome | None = await loops.lead(
-                        flight, self._load(flight).execute_async
-                    )
+                    outcome = await loops.lead(flight, self._load(flight).execute_async)
                     break
                 elif not await self._wait_for_async(flight):
                     outcome = await self._load(flight).execute_async()
-                    break
-                elif outcome := self._share(flight):
                     break
             self._end(outcome)
         except BaseException:
@@ -83,9 +79,9 @@ class Miss:
         return self._unwrap(outcome)
 
     def _choose_flight(self, lane: int) -> Flight | None:
-        """Return a load to wait for, or our own to lead, or None if the table has moved on."""
+        """Return a load to wait for, or our own to lead, or None if there is news to look at."""
         slot = self._slot
-        if slot.is_cleared or slot.entry is not self._call.entry:
+        if self._has_news():
             return None
         other = slot.flights.get(lane)
         is_running = other is not None and other.is_running()
@@ -95,14 +91,21 @@ class Miss:
             if self._goes_alone or other.needs(self._outer):
                 self._own = Flight({}, lane, self._recording)  # Unclaimed, so it stores nothing.
                 return self._own
+            slot.inboxes[self._inbox] = None
             if not (self._may_overtake(other) and self._is_out_of_date(other)):
                 return other
         own = self._own = Flight(slot.flights, lane, self._recording)
         own.has_overtaken = is_running
-        if own.claim(other) and slot.entry is self._call.entry:
+        if own.claim(other) and not self._has_news():
+            slot.inboxes.pop(self._inbox, None)
             return own
         own.end()
         return None
+
+    def _has_news(self) -> bool:
+        slot = self._slot
+        has_offer = self._inbox.outcome is not self._declined
+        return has_offer or slot.is_cleared or slot.entry is not self._call.entry
 
     def _may_overtake(self, flight: Flight) -> bool:
         # Only once: if every caller did so, a file that keeps changing would cause a stampede.
@@ -111,9 +114,11 @@ class Miss:
     def _is_out_of_date(self, flight: Flight) -> bool:
         return flight.recording.so_far().change(self._call.began) is not None
 
-    def _look_again(self) -> Any:
+    def _look_again(self) -> Entry | None:
         entry = self._call.look_up()
-        self._slot = self._open_slot()
+        if (slot := self._open_slot()) is not self._slot:  # It was cleared, with all it offered.
+            self._slot.inboxes.pop(self._inbox, None)
+            self._slot, self._inbox, self._declined = slot, Inbox(), None
         return entry
 
     def _wait_for(self, flight: Flight) -> bool:
@@ -129,8 +134,8 @@ class Miss:
         while not await loops.wait(flight):
             if self._gives_up(flight, turn := turn + 1):
                 return False
-        if flight.outcome is not None and flight.outcome.began < self._call.began:
-            await loops.verify_ahead(flight.outcome.basis, self._call.began)
+        if (offer := self._inbox.outcome) and offer.began < self._call.began:
+            await loops.verify_ahead(offer.basis, self._call.began)
         return True
 
     def _gives_up(self, flight: Flight, turn: int) -> bool:
@@ -144,17 +149,21 @@ class Miss:
         )
         return True
 
-    def _share(self, flight: Flight) -> Outcome | None:
-        """Return the outcome of a load that has ended, if it is good enough for this call."""
-        if (outcome := flight.outcome) is None:
+    def _take_offer(self) -> Outcome | None:
+        """Return the outcome of another caller's load, if one is good enough for this call."""
+        outcome = self._inbox.outcome
+        if outcome is None or outcome is self._declined:
             return None
+        self._declined = outcome  # Unless it is returned, which ends the call.
         basis, began = outcome.basis, self._call.began
-        doubt = basis.doubt or Doubt.CHANGED
         if outcome.began < began:
             if basis.doubt not in (None, Doubt.PASSING_ERROR) or basis.changed_edge(began):
                 return None
         # An inner loader's callable may answer differently for this caller, as by its context.
-        elif doubt > Doubt.PASSING_ERROR or not basis.has_same_answers():
+        elif (
+            basis.doubt not in (None, Doubt.CHANGED, Doubt.PASSING_ERROR)
+            or not basis.has_same_answers()
+        ):
             self._goes_alone = True
             return None
         if outcome.error is None:
@@ -181,7 +190,8 @@ class Miss:
     def _end(self, outcome: Outcome | None) -> None:
         """It can be called again, as after an interruption."""
         call, own = self._call, self._own
-        if own is not None and (own.task is None or not own.is_running()):
+        self._slot.inboxes.pop(self._inbox, None)
+        if own and not own.has_ended and (own.task is None or not own.is_running()):
             own.end()  # Unless its task goes on, for other callers.
         if self._outer is not None:
             self._outer.waits_for.pop(id(self), None)
@@ -190,8 +200,7 @@ class Miss:
                     self._outer, call.site, self._slot, outcome.basis, call.args, call.kwargs
                 )
 
-    def _unwrap(self, outcome: Outcome | None) -> Any:
-        assert outcome is not None
+    def _unwrap(self, outcome: Outcome) -> Any:
         if outcome.error is None:
             return outcome.value
         if self._outer is not None:

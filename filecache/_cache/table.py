@@ -4,7 +4,6 @@ There is no lock, so there is none to be held by a signal handler's thread, at a
 while a key's own ``__hash__`` runs. Each change is one atomic step, and a lost race costs a load.
 """
 
-import functools
 import itertools
 import weakref
 from collections.abc import Hashable, Iterable
@@ -12,10 +11,10 @@ from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from .._files.interrupts import raise_if_interruption
-from .._graph.basis import Basis, Era
-from .._graph.edges import can_be_weak
+from .._files.weak import can_be_weak, on_death
+from .._graph.basis import Basis, era
 from .changes import Reported
-from .flight import Flight
+from .flight import Flight, Inbox
 from .keys import Key
 
 
@@ -59,7 +58,7 @@ class Slot:
     """The place of one key. It lasts while the table, a load or an outer entry holds it."""
 
     __slots__ = (
-        *("__weakref__", "entry", "flights", "is_cleared", "is_inner", "key"),
+        *("__weakref__", "entry", "flights", "inboxes", "is_cleared", "is_inner", "key"),
         *("owners", "stored", "used"),
     )
 
@@ -67,7 +66,8 @@ class Slot:
         self.key = key
         self.entry: Entry | None = None
         self.flights: dict[int, Flight] = {}  # The load in progress: of all threads, of each loop.
-        self.owners: list[object] = []
+        self.inboxes: dict[Inbox, None] = {}
+        self.owners: tuple[object, ...] = ()
         self.is_inner = False  # An outer loader has used it.
         self.is_cleared = False  # For good: the key gets a new slot.
         self.used = self.stored = -1  # In the table's ticks.
@@ -75,7 +75,7 @@ class Slot:
     def clear(self) -> None:
         self.is_cleared = True
         if self.is_inner:
-            Era.end()
+            era.end()
         self.entry = None
 
 
@@ -93,6 +93,7 @@ class Table:
     def __init__(self, maxsize: int | None) -> None:
         self.recent: dict[Hashable, Slot] = {}  # At most `maxsize`.
         self._alive: dict[Hashable, weakref.ref[Slot]] = {}
+        self._forget = self._alive.pop
         self._maxsize = maxsize
         self._reset()
 
@@ -116,15 +117,18 @@ class Table:
 
     def open_slot(self, key: Key, owners: Iterable[object]) -> Slot:
         """Find or make the slot. It goes when an owner does, before the owner's id is reused."""
-        forget = functools.partial(self._alive.pop, key)
         slot = Slot(key)
         for owner in owners:
+            if owner is None:
+                continue
             if can_be_weak(owner):
-                drop = functools.partial(self.recent.pop, key)
-                slot.owners += (weakref.ref(owner, forget), weakref.ref(owner, drop))
-            elif owner is not None:
-                slot.owners.append(owner)
-        while (found := self._alive.setdefault(key, weakref.ref(slot, forget))()) is None:
+                slot.owners += (
+                    on_death(owner, self._forget, key),
+                    on_death(owner, self.recent.pop, key),
+                )
+            else:
+                slot.owners += (owner,)
+        while (found := self._alive.setdefault(key, on_death(slot, self._forget, key))()) is None:
             self._alive.pop(key, None)  # Another thread is just letting go of it.
         return found
 

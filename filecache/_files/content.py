@@ -1,9 +1,11 @@
 """The bytes of a file, and their digest."""
 
 import os
-from collections.abc import Iterator
-from hashlib import blake2b
+from collections.abc import Callable, Iterator
+from functools import partial
+from hashlib import blake2b, sha256
 from stat import S_ISDIR, S_ISREG
+from typing import Any
 
 from .descriptors import Read, read_file
 from .frozen import is_frozen
@@ -39,17 +41,18 @@ def digest_file(path: AnyPath, st: os.stat_result) -> str:
     if not S_ISREG(st.st_mode):
         return kind_of(st)
     try:
-        return "" if is_frozen(path) else hash_file(path, st)[0]
+        return "" if is_frozen(path) else read_file(path, st, partial(_hash, start=blake2b))[0]
     except (OSError, ValueError) as error:
         return io_error_name(error)
 
 
 def hash_file(path: AnyPath, st: os.stat_result) -> Hashed:
+    """For our own records: SHA-256, which most processors do in hardware. Users see blake2b."""
     return read_file(path, st, _hash)
 
 
 def hash_bytes(content: bytes, opened: os.stat_result) -> Hashed:
-    return blake2b(content).hexdigest(), content, opened
+    return sha256(content).hexdigest(), content, opened
 
 
 def read_head(path: AnyPath, st: os.stat_result, size: int) -> bytes:
@@ -66,23 +69,25 @@ def read_whole(path: str, st: os.stat_result | None) -> tuple[bytes, os.stat_res
 
 
 def _gather(read: Read, opened: os.stat_result) -> tuple[bytes, os.stat_result]:
-    return b"".join(_chunks(read, opened, max(opened.st_size + 1, _CHUNK_SIZE))), opened
+    content = read(opened.st_size + 1 if opened.st_size else _CHUNK_SIZE, 0)
+    if content and not (len(content) == opened.st_size and S_ISREG(opened.st_mode)):
+        content = b"".join([content, *_rest(read, len(content))])
+    return content, opened
 
 
-def _hash(read: Read, opened: os.stat_result) -> Hashed:
+def _hash(read: Read, opened: os.stat_result, start: Callable[[bytes], Any] = sha256) -> Hashed:
     if not S_ISREG(opened.st_mode):  # A FIFO may have taken the file's place since the stat.
         return SPECIAL, b"", opened
-    head = read(_CHUNK_SIZE, 0)
-    hasher = blake2b(head)
-    if head and not opened.st_size == len(head) < _CHUNK_SIZE:  # Else we have it all.
-        for chunk in _chunks(read, opened, _CHUNK_SIZE, len(head)):
+    size = opened.st_size
+    head = read(size + 1 if 0 < size < _CHUNK_SIZE else _CHUNK_SIZE, 0)
+    hasher = start(head)
+    if head and not size == len(head) < _CHUNK_SIZE:  # Else we have it all.
+        for chunk in _rest(read, len(head)):
             hasher.update(chunk)
     return hasher.hexdigest(), head, opened
 
 
-def _chunks(read: Read, opened: os.stat_result, size: int, done: int = 0) -> Iterator[bytes]:
-    while chunk := read(size, done):
+def _rest(read: Read, done: int) -> Iterator[bytes]:
+    while chunk := read(_CHUNK_SIZE, done):
         yield chunk
         done += len(chunk)
-        if done == opened.st_size and len(chunk) < size:  # Saves asking for the end.
-            return

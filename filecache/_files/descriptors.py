@@ -68,8 +68,9 @@ def read_file(
 
 def let_go() -> None:
     """Close parked descriptors that are done with. It takes them in turn, so it costs little."""
-    if not (waiting := list(_parked.values())):
+    if not _parked:
         return
+    waiting = list(_parked.values())
     start, kept = 2 * next(_turns), 0
     for turn in range(start, start + len(waiting)):
         kept += not waiting[turn % len(waiting)].close_if_safe()
@@ -86,9 +87,14 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
     try:
         st = st or os.fstat(descriptor)
         if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode):
-            is_database = st.st_size % 512 <= 3 and _is_database(descriptor, path, st)
-            is_newborn = st.st_size == 0 and _is_young(st)  # Empty until its first commit.
-            if is_database or is_newborn or locks.lock_holder(descriptor) is not None:
+            size = st.st_size
+            is_database = size % 512 <= 3 and _is_database(descriptor, path, st)
+            # A new database is empty, and already locked, until its first commit.
+            if (
+                is_database
+                or (not size and _is_young(st))
+                or locks.lock_holder(descriptor) is not None
+            ):
                 os.lseek(descriptor, locks.OUR_OFFSET, os.SEEK_SET)
                 identity = (st.st_dev, st.st_ino)
                 if is_database or locks.may_be_locked(descriptor, identity):

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Hashable
 from operator import attrgetter
 from stat import S_ISREG
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from . import clock, sqlite
 from .content import MISSING, Hashed, hash_bytes, hash_file, kind_of, read_head, read_whole
@@ -20,6 +20,7 @@ from .descriptors import fits_a_database
 from .frozen import is_frozen
 from .interrupts import io_error_name
 from .version import RACY_MTIME_WINDOW_NS, is_old, try_stat
+from .weak import on_death
 
 # FAT's tick is as long as the window itself, hence the margin.
 SETTLE_NS = RACY_MTIME_WINDOW_NS + 500_000_000
@@ -35,18 +36,23 @@ mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev"
 
 # The latest record of each file and tree, for as long as some entry rests on it.
 _latest: dict[Hashable, weakref.ref[Any]] = {}
+_forget = _latest.pop
 
 
 class FileRecord:
     """What we know of one version of one file."""
 
-    __slots__ = ("__weakref__", "compared", "digest", "is_wal", "mark", "problem", "seen", "state")
+    __slots__ = (
+        *("__weakref__", "compared", "digest", "is_superseded", "is_wal"),
+        *("mark", "problem", "seen", "state"),
+    )
 
     def __init__(self, mark: Mark | None, state: State, problem: str = "") -> None:
         self.mark = mark
         self.state = state
         self.problem = problem  # If it is missing or unreadable: an error's name, or its kind.
         self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
+        self.is_superseded = False  # Other content has been found under the same mark.
         self.is_wal = False  # A SQLite database whose commits go to a log.
         self.seen = clock.steady_ns()  # When this mark was first seen.
         self.compared = -1  # The moment at which the content was last found to be this.
@@ -59,13 +65,21 @@ class FileRecord:
         # Files in /proc have size 0, and change without a trace in stat.
         return self.state == "settled" and self.mark is not None and self.mark[1] > 0
 
+    def note_comparison(self, began: tuple[int, int]) -> None:
+        """The content was found to be the same, by a read that *began* at this moment and time."""
+        self.compared = began[0]
+        if began[1] - self.seen >= SETTLE_NS:  # Only one that begins after the window is the last.
+            self.state = "settled"
+
+    def will_do(self, always_digest: bool, since: int) -> bool:
+        """Tell whether the content need not be compared again, given that the mark is the same."""
+        if self.compared > since:
+            return True
+        return self.state == "settled" and not always_digest and self.is_trusted()
+
 
 def examine_file(
-    path: str,
-    st: os.stat_result | str,
-    always_digest: bool,
-    since: int,
-    known: FileRecord | None = None,
+    path: str, st: os.stat_result | str, always_digest: bool, since: int
 ) -> FileRecord:
     """Return the record of what `try_stat` has just found, hashing only if that is needed.
 
@@ -77,21 +91,36 @@ def examine_file(
     if is_frozen(path):  # Only for this asker, so the record is not shared.
         return FileRecord(mark, "settled")
     past = latest((st.st_dev, st.st_ino))
-    if past is not None and past.mark == mark:
-        known = past
-    if known is not None and _will_do(known, always_digest, since):
-        return known
+    if past is not None and past.mark == mark and past.will_do(always_digest, since):
+        return cast(FileRecord, past)
     try:
-        if known is None and not always_digest and _can_go_unhashed(path, st, past):
+        if not always_digest and _can_go_unhashed(path, st, past):
             record = FileRecord(mark, "settled")
             if fits_a_database(st):
                 record.is_wal = sqlite.is_in_wal_mode(read_head(path, st, sqlite.HEAD_SIZE))
             remember((st.st_dev, st.st_ino), record)
             return record
         began = clock.moment(), clock.steady_ns()
-        return _record_of(hash_file(path, st), st, began, known or past)
+        return _record_of(hash_file(path, st), st, began, past)
     except OSError as error:
         return problem_record(io_error_name(error))
+
+
+def compare_again(path: str, st: os.stat_result, record: FileRecord, since: int) -> FileRecord:
+    """`examine_file` for a hit, where the mark is that of *record* and is not to be trusted."""
+    if record.compared > since:
+        return record
+    if record.is_superseded or is_frozen(path):
+        return examine_file(path, st, True, since)
+    began = clock.moment(), clock.steady_ns()
+    try:
+        digest, _, opened = hashed = hash_file(path, st)
+    except OSError as error:
+        return problem_record(io_error_name(error))
+    if digest != record.digest or opened.st_ino != st.st_ino:
+        return _record_of(hashed, st, began, record)
+    record.note_comparison(began)
+    return record
 
 
 def read_and_examine(path: str, always_digest: bool) -> tuple[bytes, FileRecord]:
@@ -119,7 +148,7 @@ def bytes_to_hash(path: str, always_digest: bool, since: int, mark: Mark | None 
         return 0
     past = latest((st.st_dev, st.st_ino))
     if past is not None and past.mark == mark_of(st):
-        return 0 if _will_do(past, always_digest, since) else st.st_size
+        return 0 if past.will_do(always_digest, since) else st.st_size
     return 0 if not always_digest and _can_go_unhashed(path, st, past) else st.st_size
 
 
@@ -145,22 +174,17 @@ def latest(subject: Hashable) -> Any:
 
 
 def remember(subject: Hashable, record: object) -> None:
-    # Not a WeakValueDictionary: its callback is Python code, where a signal's exception is lost.
-    _latest[subject] = weakref.ref(record, functools.partial(_latest.pop, subject))
+    _latest[subject] = on_death(record, _forget, subject)
 
 
 def forget_records() -> None:
     _latest.clear()
 
 
-def _will_do(record: FileRecord, always_digest: bool, since: int) -> bool:
-    return record.compared > since or (not always_digest and record.is_trusted())
-
-
 def _record_of(
     hashed: Hashed, st: os.stat_result, began: tuple[int, int], past: FileRecord | None
 ) -> FileRecord:
-    """File a digest under the stat from before the read, which *began* at that moment and time."""
+    """File a digest under the stat from before the read."""
     digest, head, opened = hashed
     mark = mark_of(st)
     is_same_file = opened.st_ino == st.st_ino  # If not, a link swung between the stat and the open.
@@ -173,24 +197,23 @@ def _record_of(
         if not is_same_file:
             return record
         if past is not None and past.mark == mark:
-            record.seen = past.seen
-        elif _is_large_and_old(st, past, clock.system_ns() - (record.seen - began[1])):
+            record.seen, past.is_superseded = past.seen, True
+        elif _is_large_and_old(st, past, ago=record.seen - began[1]):
             record.state = "settled"
         remember((st.st_dev, st.st_ino), record)
-    record.compared = began[0]
-    # Only a comparison that *begins* after the window can be the last.
-    if began[1] - record.seen >= SETTLE_NS:
-        record.state = "settled"
+    record.note_comparison(began)
     return record
 
 
 def _can_go_unhashed(path: str, st: os.stat_result, past: FileRecord | None) -> bool:
-    return _is_large_and_old(st, past, clock.system_ns()) and os.access(path, os.R_OK)
+    if past is not None and past.mark == mark_of(st):  # It was seen while it was young.
+        return False
+    return _is_large_and_old(st, past) and os.access(path, os.R_OK)
 
 
-def _is_large_and_old(st: os.stat_result, past: FileRecord | None, now: int) -> bool:
+def _is_large_and_old(st: os.stat_result, past: FileRecord | None, ago: int = 0) -> bool:
     """The one place where a file's age is taken from its own clock."""
-    if st.st_size <= LARGE_FILE_SIZE or not is_old(st, now):
+    if st.st_size <= LARGE_FILE_SIZE or not is_old(st, now := clock.system_ns() - ago):
         return False
     # If it claims to be older than the version before it, its clock is behind ours.
     return past is None or now - _file_time(st) <= clock.steady_ns() - past.seen + SETTLE_NS

@@ -19,7 +19,7 @@ from .paths import ABSENT
 MAX_ENTRIES = 200_000
 
 # A segment tests one name; None stands for "**". A tail is what is left of a pattern.
-_Tail = tuple[Callable[[str], object] | None, ...]
+_Tail = tuple[re.Pattern[str] | None, ...]
 _Tails = frozenset[_Tail]
 
 
@@ -66,27 +66,27 @@ def walk(tree: Tree) -> tuple[tuple[str, ...], Landmarks]:
                 f"Glob {str(tree)!r} meets more than {MAX_ENTRIES:,} entries: "
                 "narrow its root or pattern, or use exclude="
             )
+        is_wanted, is_unwanted = _last_step(wanted), _last_step(unwanted)
         for entry in entries:
-            matched, wanted_below = _step(wanted, entry.name)
-            if not matched and not wanted_below:
+            if is_unwanted(name := entry.name):
                 continue
-            excluded, unwanted_below = _step(unwanted, entry.name)
-            if excluded:
+            matched = is_wanted(name)
+            path = name if folder == os.curdir else entry.path
+            if entry.is_file(follow_symlinks=False):
+                if matched:
+                    matches.setdefault((identity, name), path)
                 continue
-            path = entry.name if folder == os.curdir else entry.path
-            if entry.is_symlink():
+            below = _below(wanted, name), _below(unwanted, name)
+            if entry.is_symlink() and (matched or below[0]):
                 target = stat_if_present(path)
                 if matched and target is not None and S_ISREG(target.st_mode):
-                    matches.setdefault((identity, entry.name), path)
+                    matches.setdefault((identity, name), path)
                 else:  # What it points to can change while this folder stands still.
-                    linked.append((path, wanted_below, unwanted_below))
+                    linked.append((path, *below))
                     if matched:
                         landmarks.append((path, target))
-            elif entry.is_dir():
-                if wanted_below:
-                    folders.append((path, wanted_below, unwanted_below))
-            elif matched and entry.is_file():
-                matches.setdefault((identity, entry.name), path)
+            elif below[0] and entry.is_dir():
+                folders.append((path, *below))
     return tuple(sorted(matches.values())), landmarks
 
 
@@ -123,7 +123,7 @@ def _compile(pattern: str, *, anywhere: bool) -> _Tails:
     if any("**" in part and part != "**" for part in path.parts):
         raise ValueError(f"in {pattern!r}, '**' must stand alone between slashes: '**/*.md'")
     parts = ("**",) * anywhere + path.parts + ("*",) * (path.name == "**")
-    tail = tuple(None if p == "**" else re.compile(fnmatch.translate(p)).match for p in parts)
+    tail = tuple(None if p == "**" else re.compile(fnmatch.translate(p)) for p in parts)
     return frozenset(_openings(tail))
 
 
@@ -135,16 +135,19 @@ def _openings(tail: _Tail) -> list[_Tail]:
     return tails
 
 
-def _step(tails: _Tails, name: str) -> tuple[bool, _Tails]:
-    """Tell whether *name* completes a pattern, and what is left to match below it."""
-    matched = False
+@functools.lru_cache(maxsize=256)
+def _last_step(tails: _Tails) -> Callable[[str], object]:
+    """Return a test of whether a name completes one of the patterns."""
+    endings = [tail[0].pattern for tail in tails if len(tail) == 1 and tail[0]]
+    return re.compile("|".join(endings) or "(?!)").match
+
+
+def _below(tails: _Tails, name: str) -> _Tails:
+    """Return what is left to match inside the folder *name*."""
     below = []
     for tail in tails:
         if tail[0] is None:
             below += _openings(tail)
-        elif tail[0](name):
-            if len(tail) == 1:
-                matched = True
-            else:
-                below += _openings(tail[1:])
-    return matched, frozenset(below)
+        elif len(tail) > 1 and tail[0].match(name):
+            below += _openings(tail[1:])
+    return frozenset(below)

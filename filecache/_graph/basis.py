@@ -42,11 +42,16 @@ Edge = Leaf | InnerEdge
 class Era:
     """It ends whenever an inner entry is cleared, and with it every guard derived so far."""
 
-    current = object()
+    __slots__ = ("current",)
 
-    @classmethod
-    def end(cls) -> None:
-        cls.current = object()
+    def __init__(self) -> None:
+        self.current = object()
+
+    def end(self) -> None:
+        self.current = object()
+
+
+era = Era()
 
 
 class Guard:
@@ -54,8 +59,8 @@ class Guard:
 
     __slots__ = ("era", "marks", "others", "refusal", "stats_decide_in")
 
-    def __init__(self, era: object) -> None:
-        self.era = era
+    def __init__(self, derived_in: object) -> None:
+        self.era = derived_in
         self.refusal: Change | None = None
         self.marks: tuple[tuple[str, Mark], ...] = ()
         self.others: tuple[Leaf, ...] = ()
@@ -89,7 +94,7 @@ class Basis:
         return change
 
     def changed_edge(self, since: int) -> Change | None:
-        guard = self.guard if self.guard.era is Era.current else self.current_guard()
+        guard = self.guard if self.guard.era is era.current else self.current_guard()
         if guard.refusal is not None:
             return guard.refusal
         try:
@@ -102,16 +107,14 @@ class Basis:
         for edge in guard.others:
             if (change := edge.change(since)) is not None:
                 return change
-        for edge in guard.others:
-            if type(edge) is FileEdge and edge.trusted_mark():  # It has settled since.
-                self.guard = _NOT_DERIVED
-                break
+            if type(edge) is FileEdge and edge.record.state == "settled" and edge.trusted_mark():
+                self.guard = _NOT_DERIVED  # From now on a stat will do for it.
         return None
 
     def current_guard(self) -> Guard:
-        if (guard := self.guard).era is Era.current:
+        if (guard := self.guard).era is era.current:
             return guard
-        guard = Guard(Era.current)  # Before the walk, so that a clear during it is not lost.
+        guard = Guard(era.current)  # Before the walk, so that a clear during it is not lost.
         marks: dict[tuple[str, Mark], None] = {}
         others: dict[Hashable, Leaf] = {}
         for _, edge in self.walk():

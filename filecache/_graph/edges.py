@@ -8,10 +8,11 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .._files import sqlite
-from .._files.freshness import FileRecord, Mark, bytes_to_hash, examine_file, mark_of
+from .._files.freshness import FileRecord, Mark, bytes_to_hash, compare_again, mark_of
 from .._files.interrupts import io_error_name, raise_if_interruption
 from .._files.trees import TreeRecord, examine_tree
 from .._files.walk import Tree
+from .._files.weak import can_be_weak
 from .values import is_a_value, typed
 
 
@@ -25,7 +26,7 @@ class Change(NamedTuple):
 class FileEdge:
     """One version of one file, or its absence."""
 
-    __slots__ = ("always_digest", "commits", "path", "record", "was_read")
+    __slots__ = ("_found", "always_digest", "commits", "path", "record", "was_read")
 
     def __init__(self, path: str, record: FileRecord, always_digest: bool, was_read: bool) -> None:
         self.path = path
@@ -49,8 +50,9 @@ class FileEdge:
         if mark_of(st) != record.mark:
             return Change("edit", path)
         if record.state == "racy" or self.always_digest or not st.st_size:
-            now = examine_file(path, st, self.always_digest, since, record)
+            now = compare_again(path, st, record, since)
             if now.digest != record.digest:
+                self._found = now  # Kept alive, so that the reload need not hash it again.
                 return Change("hidden edit" if now.digest else "edit", path)
             self.record = now
         return None
@@ -76,7 +78,7 @@ class FileEdge:
 class TreeEdge:
     """Which files match a `Glob`."""
 
-    __slots__ = ("always_digest", "record", "tree", "was_read")
+    __slots__ = ("_found", "always_digest", "record", "tree", "was_read")
 
     def __init__(self, tree: Tree, record: TreeRecord, always_digest: bool, was_read: bool) -> None:
         self.tree = tree
@@ -94,6 +96,7 @@ class TreeEdge:
             io_error_name(error)
             return Change("edit", str(self.tree))
         if now is not self.record and now.paths != self.record.paths:
+            self._found = now  # Kept alive, so that the reload need not walk again.
             return Change("edit", str(self.tree))
         self.record = now
         return None
@@ -166,7 +169,3 @@ class ValueEdge:
     ) -> tuple[tuple[object, ...], dict[str, object]]:
         kwargs = {name: convert(value) for name, value in self._kwargs.items()}
         return tuple(map(convert, self._args)), kwargs
-
-
-def can_be_weak(value: object) -> bool:
-    return type(value).__weakrefoffset__ != 0

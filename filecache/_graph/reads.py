@@ -9,7 +9,7 @@ from .._files.content import read_whole
 from .._files.freshness import problem_record, read_and_examine
 from .._files.frozen import is_frozen
 from .._files.interrupts import io_error_name
-from .._files.paths import AnyPath, expand
+from .._files.paths import LOCAL_PATH, AnyPath, expand
 from .._files.version import try_stat
 from .recording import active_recording, records
 from .sources import Picker, Source, parse, pick
@@ -52,7 +52,7 @@ def depends_on(*sources: Source) -> None:
 
 
 def _read(given: AnyPath) -> bytes:
-    name = os.fsdecode(given)
+    name = str(given) if type(given) is LOCAL_PATH else os.fsdecode(given)
     path = expand(name)
     if is_frozen(path):
         # Not an OSError, which a loader might take for a missing file and swallow.

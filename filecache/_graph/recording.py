@@ -1,6 +1,7 @@
 """Collecting the edges of a load while it runs."""
 
 import functools
+import os
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
@@ -72,7 +73,7 @@ class Recording:
         self.callbacks: list[Callable[[], None]] = []  # Due once the outermost load has ended.
         self._edges: dict[Hashable, Edge] = {}
         self._listed: set[TreeRecord] = set()  # Trees whose files are among the edges.
-        self._needs_owner = False
+        self._needs_owner = self._has_relative_path = False
         self._inner_reruns: list[int] = []
         # What the loader was told to expect, and when a rerun is due if it opens that itself.
         self._declared: dict[FileEdge | TreeEdge, int | None] = {}
@@ -145,7 +146,8 @@ class Recording:
 
     def so_far(self) -> Basis:
         edges = tuple(self._edges.copy().values())
-        basis = Basis(edges, working_directory(), max(self.doubts, default=None))
+        cwd = working_directory() if self._has_relative_path else ""
+        basis = Basis(edges, cwd, max(self.doubts) if self.doubts else None)
         basis.needs_owner = self._needs_owner
         return basis
 
@@ -156,12 +158,14 @@ class Recording:
         """
         self.is_open = False
         basis, declared = self.so_far(), self._declared.copy()
+        if not declared and len(basis.edges) == 1 and type(basis.edges[0]) is FileEdge:
+            return basis, []  # One read, as for each file of a tree.
         read: set[object] = set()
         unsure: dict[Hashable, Leaf] = {}
         for _, edge in basis.walk():
-            if type(edge) is ValueEdge:
+            if isinstance(edge, ValueEdge):
                 unsure[edge.identity()] = edge
-            elif isinstance(edge, FileEdge | TreeEdge) and edge.was_read:
+            elif not isinstance(edge, InnerEdge) and edge.was_read:
                 read.add(edge.record)
         read -= _SHARED_BY_ALL_ABSENT_FILES
         reruns = self._inner_reruns.copy()
@@ -194,6 +198,8 @@ class Recording:
                 callback()
 
     def _add_file(self, edge: FileEdge) -> None:
+        if not edge.path.startswith(os.sep):
+            self._has_relative_path = True
         if edge.is_unreadable():
             self.doubts.append(Doubt.UNREADABLE)
         if edge.was_read:
@@ -202,6 +208,8 @@ class Recording:
             self._edges.setdefault(edge.identity(), edge)
 
     def _add_tree(self, tree: Tree, since: int, is_declared: bool) -> TreeRecord:
+        if not tree.root.startswith(os.sep):
+            self._has_relative_path = True
         try:
             record = examine_tree(tree, self.always_digest, since)
         except BaseException:

@@ -1,5 +1,6 @@
 """Callers that share a load: their errors, their patience, and the end of the process."""
 
+import asyncio
 import dataclasses
 import json
 import subprocess
@@ -155,3 +156,23 @@ def test_a_finalizer_may_call_a_loader_at_exit(tmp_path, beside, body):
     """
     result = python("-c", script, cwd=tmp_path)
     assert (result.stdout, result.stderr) == ("7\n", "")
+
+
+def test_a_task_that_holds_what_the_loader_needs_gets_out(file, patience):
+    free, holder = asyncio.Event(), []
+
+    @cached_by_file(file)
+    async def load():
+        if asyncio.current_task() not in holder:  # A lock that one task may take twice.
+            await free.wait()
+        return "loaded"
+
+    async def main():
+        holder.append(asyncio.current_task())
+        leader = asyncio.create_task(load())
+        await asyncio.sleep(0)
+        assert await load() == "loaded"
+        free.set()
+        assert await leader == "loaded"
+
+    asyncio.run(asyncio.wait_for(main(), PATIENCE))

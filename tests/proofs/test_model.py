@@ -42,6 +42,7 @@ class Cache(RuleBasedStateMachine):
     def start(self, tick, offset):
         self.root = root = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.clock = self.cleanup.enter_context(Clock(root / "marker", tick, offset).installed())
+        clear_all()  # Simulated time starts over, so an earlier example's signatures recur.
         self.during_load = None
         a, link, tree = write(root / "a", "1"), root / "link", Glob(root / "tree", "**/*")
         link.symlink_to("a")
@@ -58,6 +59,9 @@ class Cache(RuleBasedStateMachine):
             return {path: opens(path) for path in sorted(files)}
 
         inner = cached_by_file(link)(lambda: opens(link))
+        leaf = cached_by_file(maxsize=1)(lambda path: parse(read_text, path))
+        branch = cached_by_file(tree)(lambda: {path: leaf(path) for path in tree.paths()})
+        self.inner_sites = [inner, leaf, branch]
         self.sites = [  # Each cached loader, and its oracle.
             (cached_by_file(a)(lambda: opens(a)), lambda: opens(a)),
             (cached_by_file(a, always_digest=True)(lambda: opens(a)), lambda: opens(a)),
@@ -65,6 +69,11 @@ class Cache(RuleBasedStateMachine):
             (cached_by_file()(lambda: parse(read_text, link)), lambda: opens(link)),
             (cached_by_file()(lambda: inner()), lambda: opens(link)),
             (cached_by_file(tree)(lambda: {p: opens(p) for p in tree.paths()}), plain_tree),
+            (branch, plain_tree),
+            (
+                cached_by_file()(lambda: (branch(), leaf(a), inner())),
+                lambda: (plain_tree(), opens(a), opens(link)),
+            ),
         ]
 
     def teardown(self):
@@ -107,7 +116,7 @@ class Cache(RuleBasedStateMachine):
         with contextlib.suppress(OSError):
             (self.root / names[0]).rename(self.root / names[1])
 
-    @rule(site=st.integers(0, 5), name=NAMES, content=CONTENTS, pause=st.just(0) | PAUSES)
+    @rule(site=st.integers(0, 7), name=NAMES, content=CONTENTS, pause=st.just(0) | PAUSES)
     def edit_during_load(self, site, name, content, pause):
         cached, _ = self.sites[site]
         cached.cache_clear()
@@ -115,6 +124,16 @@ class Cache(RuleBasedStateMachine):
         outcome(cached)
         self.during_load = None
         self.check()
+
+    @rule(site=st.integers(0, 7))
+    def call_one(self, site):
+        """So that sites learn of an edit at different times, and from each other's records."""
+        cached, oracle = self.sites[site]
+        assert outcome(cached) == outcome(oracle)
+
+    @rule(site=st.integers(0, 2))
+    def clear_an_inner_site(self, site):
+        self.inner_sites[site].cache_clear()
 
     @rule()
     def clear(self):
