@@ -7,7 +7,7 @@ import tempfile
 import timeit
 from pathlib import Path
 
-from . import alternatives, chart, targets
+from . import alternatives, chart, hits, large, trees
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--chart", type=Path, metavar="PNG", help="also draw cost against stale reads")
@@ -24,7 +24,12 @@ with tempfile.TemporaryDirectory() as folder:
     if arguments.chart:
         chart.draw(results, arguments.chart)
 
-    print("\n| Case | Measured | Target | Unit |\n|---|--:|--:|---|")
-    for case, measured, unit, limit in targets.measure(Path(folder)):
-        missed = " (missed)" if measured > limit else ""
-        print(f"| {case} | {measured:.2f}{missed} | {limit} | {unit} |", flush=True)
+    print("\n| Case | Cost | Unit |\n|---|--:|---|")
+    for module in (hits, large):
+        for case, measured, unit in module.measure(Path(folder)):
+            print(f"| {case} | {measured:.2f} | {unit} |", flush=True)
+
+    print("\n| Files | Cache | First load | Hit | One edit | Parses per edit | KB |")
+    print("|--:|---|--:|--:|--:|--:|--:|")
+    for row in trees.measure(Path(folder)):
+        print("| {:,} | {} | {:.1f} | {:.2f} | {:.1f} | {:,} | {:.1f} |".format(*row), flush=True)

@@ -4,11 +4,18 @@ import statistics
 import time
 import timeit
 from collections.abc import Callable
+from typing import NamedTuple
 
 ROUNDS = 101
 _SAMPLE_SECONDS = 0.004
 
 Call = Callable[[], object]
+
+
+class Row(NamedTuple):
+    case: str
+    measured: float
+    unit: str
 
 
 def ratios(baseline: Call, calls: dict[str, Call]) -> dict[str, float]:

@@ -18,7 +18,7 @@ from .timing import Call, settle
 SIZES = (1_000, 10_000, 100_000)
 
 
-class Row(NamedTuple):
+class TreeRow(NamedTuple):
     """Times are in bare `os.stat` calls for each file."""
 
     files: int
@@ -54,7 +54,7 @@ def ours(root: Path, parse: Callable[[str], object]) -> Call:
 CONTENDERS = {"no cache": uncached, "lru_cache on getmtime": by_mtime, "filecache": ours}
 
 
-def measure(folder: Path, sizes: tuple[int, ...] = SIZES) -> Iterator[Row]:
+def measure(folder: Path, sizes: tuple[int, ...] = SIZES) -> Iterator[TreeRow]:
     for count in sizes:
         root = folder / f"json-{count}"
         files = [root / f"group-{n // 100}" / f"{n}.json" for n in range(count)]
@@ -62,7 +62,7 @@ def measure(folder: Path, sizes: tuple[int, ...] = SIZES) -> Iterator[Row]:
             file.parent.mkdir(parents=True, exist_ok=True)
             file.write_text(document(number))
         for name, make in CONTENDERS.items():
-            yield Row(count, name, *_costs(root, files, make))
+            yield TreeRow(count, name, *_costs(root, files, make))
 
 
 def _costs(

@@ -17,6 +17,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each child process compiles us anew.
+
 _open_listeners = []
 
 

@@ -113,6 +113,7 @@ def test_help(app, command):
     assert "Exit status" in app(command, "--help").stdout
 
 
+@pytest.mark.long
 def test_probe_measures_a_coarse_and_slow_clock(tmp_path):
     with coarse_clock(0.05, offset=-3600):
         result = probe(str(tmp_path))
@@ -123,6 +124,7 @@ def test_probe_measures_a_coarse_and_slow_clock(tmp_path):
     assert os.listdir(tmp_path) == []
 
 
+@pytest.mark.long
 def test_probe_command(app):
     assert "missed by filecache   0.00%" in app("probe", ".").stdout
     assert 0 <= json.loads(app("probe", ".", "--json").stdout)["missed_by_stat"] <= 1

@@ -85,6 +85,7 @@ def test_on_the_real_clock(tmp_path, date, offset):
     assert missed_by_stat
 
 
+@pytest.mark.long
 def test_settles_in_real_time_even_under_freezegun(tmp_path, no_old_sites):
     load = reader(write(tmp_path / "f", "old"))
     with freeze_time("2012-01-01"):

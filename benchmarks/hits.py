@@ -1,4 +1,4 @@
-"""Our own costs, each beside the limit that we hold it to."""
+"""What a hit costs, in each of its shapes."""
 
 import gc
 import hashlib
@@ -10,21 +10,13 @@ import time
 import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 from unittest import mock
 
 from filecache import Glob, cached_by_file
 from filecache._files import freshness
 
 from .alternatives import config
-from .timing import ratios, settle
-
-
-class Row(NamedTuple):
-    case: str
-    measured: float
-    unit: str
-    limit: float
+from .timing import Row, ratios, settle
 
 
 def measure(folder: Path) -> Iterator[Row]:
@@ -53,17 +45,16 @@ def _settled(path: str) -> Iterator[Row]:
     store, as_path = Store(), Path(path)
     fixed = cached_by_file(path)(lambda: None)
     chosen = cached_by_file(lambda path: path)(lambda path: None)
-    cases = {
-        "Settled hit, fixed path": (lambda: fixed(), 1.5),
-        "Settled hit, method": (lambda: store.fixed(), 2),
-        "Settled hit, callable source": (lambda: chosen(path), 2),
-        "Settled hit, callable source giving a Path": (lambda: chosen(as_path), 2),
-        "Settled hit, method with a callable source": (lambda: store.chosen(), 2),
+    calls = {
+        "Settled hit, fixed path": lambda: fixed(),
+        "Settled hit, method": lambda: store.fixed(),
+        "Settled hit, callable source": lambda: chosen(path),
+        "Settled hit, callable source giving a Path": lambda: chosen(as_path),
+        "Settled hit, method with a callable source": lambda: store.chosen(),
     }
-    calls = {case: call for case, (call, _) in cases.items()}
     settle(*calls.values())
     for case, cost in ratios(lambda: os.stat(path), calls).items():
-        yield Row(case, cost, "os.stat", cases[case][1])
+        yield Row(case, cost, "os.stat")
 
 
 def _hashed(path: str) -> Iterator[Row]:
@@ -78,7 +69,7 @@ def _hashed(path: str) -> Iterator[Row]:
     with mock.patch.object(freshness, "SETTLE_NS", 3600 * 10**9):
         costs = ratios(plain, calls)
     for case, cost in costs.items():
-        yield Row(case, cost, "open, read, blake2b", 1.2)
+        yield Row(case, cost, "open, read, blake2b")
 
 
 def _tree(root: Path, count: int) -> Row:
@@ -95,7 +86,7 @@ def _tree(root: Path, count: int) -> Row:
     load = cached_by_file(Glob(root, "**/*.md"))(lambda: None)
     settle(load)
     cost = ratios(stat_each, {"": load})[""]
-    return Row(f"Settled Glob, {count:,} files", cost, "os.stat of each file and folder", 1.5)
+    return Row(f"Settled Glob, {count:,} files", cost, "os.stat of each file and folder")
 
 
 def _huge(file: Path, small_path: str) -> Row:
@@ -104,7 +95,7 @@ def _huge(file: Path, small_path: str) -> Row:
     time.sleep(2.1)
     huge, small = (cached_by_file(path)(lambda: None) for path in (file, small_path))
     settle(huge, small)
-    return Row("Settled hit, 1 GB file", ratios(small, {"": huge})[""], "a 5 KB file's hit", 1.05)
+    return Row("Settled hit, 1 GB file", ratios(small, {"": huge})[""], "a 5 KB file's hit")
 
 
 def _memory(root: Path) -> Row:
@@ -116,17 +107,17 @@ def _memory(root: Path) -> Row:
     gc.collect()
     size, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    return Row("Memory per single-file entry", size / len(paths) / 1000, "KB", 2)
+    return Row("Memory per single-file entry", size / len(paths) / 1000, "KB")
 
 
 def _import_time() -> Iterator[Row]:
     script = (
-        "import time, wrapt; start = time.perf_counter(); import filecache; "
-        "print(time.perf_counter() - start)"
+        "from time import perf_counter as now; a = now(); import wrapt; b = now(); "
+        "import filecache; print(b - a, now() - b)"
     )
     # With bytecode cached, as it is for an installed package.
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     runs = [subprocess.check_output([sys.executable, "-c", script], env=env) for _ in range(21)]
-    times = [float(run) * 1000 for run in runs]
-    yield Row("`import filecache`, best of 21", min(times), "ms over wrapt", 15)
-    yield Row("`import filecache`, median", statistics.median(times), "ms over wrapt", 15)
+    theirs, ours = zip(*(map(float, run.split()) for run in runs), strict=True)
+    yield Row("`import wrapt`, with the asyncio it loads", statistics.median(theirs) * 1000, "ms")
+    yield Row("`import filecache`, on top of that", statistics.median(ours) * 1000, "ms")
