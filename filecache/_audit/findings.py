@@ -89,9 +89,9 @@ def _judge_policy(site: Site) -> Iterator[Finding]:
         for inner in sorted(filter(None, inner_sites)):
             yield _finding("fails-open", site, f"{tagged} and calls {inner}, which {risk}")
     for load in loads:
-        if load.failure:
+        if load.masked_error:
             summary, paths = load.basis.summary(), list(load.basis.files())
-            cause = f"it is serving its last good value after {load.failure} on {summary}"
+            cause = f"it is serving its last good value after {load.masked_error} on {summary}"
             path = paths[0] if len(paths) == 1 else None
             yield _finding("serving-last-good", site, cause, path)
 

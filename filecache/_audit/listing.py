@@ -18,7 +18,7 @@ from .._graph.sources import Resolved
 class LatestLoad(NamedTuple):
     basis: Basis
     picked: Resolved  # By the site's callable sources.
-    failure: str | None  # The error that a last good value stands in for.
+    masked_error: str | None  # The error that a last good value stands in for.
 
 
 class Record:
@@ -53,6 +53,7 @@ class PathInfo:
 class SiteInfo(Record):
     """One decorated loader. It holds no cached value, argument, digest or error message."""
 
+    # New fields go last, with a default: programs may build one by position.
     name: str
     file: str | None
     line: int | None
@@ -63,7 +64,7 @@ class SiteInfo(Record):
     paths: tuple[PathInfo, ...]
     hits: int
     loads: int
-    digest_catches: int
+    digest_catches: int  # Reloads for an edit that stat did not show.
     last_error: str | None
     serving_last_good: bool
 
@@ -77,7 +78,7 @@ def describe(site: Site) -> SiteInfo:
     options, table = site.options, site.table
     code = getattr(site.function, "__code__", None)
     doc = inspect.cleandoc(getattr(site.function, "__doc__", None) or "")
-    failures = [load.failure for load in latest_loads(site) if load.failure]
+    failures = [load.masked_error for load in latest_loads(site) if load.masked_error]
     setback, info = table.setback, table.info()
     states = {
         path: "unreadable" if file.is_unreadable() else file.record.state
@@ -110,7 +111,7 @@ def describe(site: Site) -> SiteInfo:
 def latest_loads(site: Site) -> list[LatestLoad]:
     """Return the latest load of each key, the most recent last."""
     entries = [(slot.key, entry) for slot in site.table.slots() if (entry := slot.entry)]
-    loads = [LatestLoad(e.basis, site.keys.picked(key), e.failure) for key, e in entries]
+    loads = [LatestLoad(e.basis, site.keys.picked(key), e.masked_error) for key, e in entries]
     if setback := site.table.setback:
         loads.append(LatestLoad(setback.basis, setback.picked, None))
     return loads

@@ -4,17 +4,17 @@ from typing import Any
 
 from .._files import clock
 from .._graph.basis import Basis
-from .._graph.edges import Change
+from .._graph.edges import Reason
 from .._graph.recording import Recording, active_recording
 from .keys import Args, Key, Kwargs
 from .site import Site
 from .table import Entry, Slot
 
-_NO_ENTRY = Change("no entry")
+_NO_ENTRY = Reason("no entry")
 
 
 class Call:
-    __slots__ = ("args", "began", "change", "entry", "key", "kwargs", "site", "slot")
+    __slots__ = ("args", "began", "entry", "key", "kwargs", "reason", "site", "slot")
 
     def __init__(
         self, site: Site, key: Key, args: Args, kwargs: Kwargs, began: int | None = None
@@ -26,7 +26,7 @@ class Call:
         self.began = clock.moment() if began is None else began
         self.slot: Slot | None = None
         self.entry: Entry | None = None
-        self.change: Change | None = _NO_ENTRY  # Why that entry cannot be served.
+        self.reason: Reason | None = _NO_ENTRY  # Why that entry cannot be served.
 
     def look_up(self) -> Entry | None:
         """Return the key's entry, unless this call has judged that one already."""
@@ -38,12 +38,12 @@ class Call:
         entry = None if self.slot is None else self.slot.entry
         if entry is self.entry:
             return None
-        self.entry, self.change = entry, _NO_ENTRY
+        self.entry, self.reason = entry, _NO_ENTRY
         return entry
 
     def is_served_by(self, entry: Entry) -> bool:
-        self.change = entry.basis.change(self.began)
-        if self.change is not None:
+        self.reason = entry.basis.change(self.began)
+        if self.reason is not None:
             return False
         assert self.slot is not None
         self.slot.used = next(self.site.table.ticks)

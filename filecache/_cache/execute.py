@@ -16,13 +16,13 @@ from .._graph.basis import Basis, Doubt, Leaf
 from .._graph.edges import FileEdge, ValueEdge
 from .._graph.recording import Recording, current_recording
 from .._graph.values import is_same
-from . import changes, loops
+from . import loops, on_change
 from .call import Call
 from .errors import copy_error
 from .flight import Flight, Outcome
 from .site import inspectors
 from .table import Entry, LastGood, Setback, Slot
-from .verdict import Verdict, decide, is_passing
+from .verdict import Verdict, decide, is_transient
 
 log = logging.getLogger("filecache")
 
@@ -43,10 +43,11 @@ class Load:
     def __init__(self, call: Call, slot: Slot, flight: Flight, recording: Recording) -> None:
         self._call, self._site = call, call.site
         self._slot, self._flight, self._recording = slot, flight, recording
-        self._past = call.entry
+        self._old_entry = call.entry
         self._outer = current_recording.get()
         self._began = -1
-        self._handling: BaseException | None = None  # What the caller is, which is its own affair.
+        # The exception that the caller was handling, left out of the copies that waiters get.
+        self._handling: BaseException | None = None
         self._has_run = False
         self._value: Any = None
         self._error: Exception | None = None
@@ -67,7 +68,7 @@ class Load:
             _learn_digests(self._unhashed(basis))
             outcome = self._conclude(basis, unsure, clock.moment())
             self._end()
-        except BaseException:
+        except BaseException:  # Not `finally`: if `_end` itself is interrupted, it must run again.
             self._end()
             raise
         return outcome
@@ -132,18 +133,20 @@ class Load:
     def _fail(self, error: Exception) -> bool:
         """Take *error* as the result, unless it is an interruption that is the caller's alone."""
         current_recording.set(self._outer)
-        recording, past = self._recording, self._past
-        if past is not None and isinstance(error, self._site.options.keep_last_on):
+        recording, old = self._recording, self._old_entry
+        if old is not None and isinstance(error, self._site.options.keep_last_on):
             # Otherwise the last good value might be another profile's.
-            self._keeps_last = past.origin.has_same_directory() and past.origin.has_same_answers()
+            self._keeps_last = (
+                old.value_basis.has_same_directory() and old.value_basis.has_same_answers()
+            )
         if is_interruption(error) and not (self._has_run and self._keeps_last):
             return False
         self._error = error
-        if is_passing(error, self._keeps_last):
-            recording.doubts.append(Doubt.PASSING_ERROR)
-        if past is not None and self._keeps_last:
-            for edge in past.origin.questions():  # This run may have stopped short of them.
-                recording.add_question(edge.for_owner(recording.owner))
+        if is_transient(error, self._keeps_last):
+            recording.doubts.append(Doubt.TRANSIENT_ERROR)
+        if old is not None and self._keeps_last:
+            for edge in old.value_basis.questions():  # This run may have stopped short of them.
+                recording.add_value_edge(edge.for_owner(recording.owner))
         return True
 
     def _finish_recording(self) -> tuple[Basis, list[Leaf]]:
@@ -153,8 +156,10 @@ class Load:
         site, slot = self._site, self._slot
         if site.options.keep_last_on:
             basis.tolerant_site = site.name
-        # The rest is exact, and the next call asks anyway. But a site that never hits must be told.
-        was_never_hit = self._past is not None and slot.used == slot.stored and not slot.is_inner
+        # If this key's loads go unused, ask every edge, so that never-hits can be reported.
+        was_never_hit = (
+            self._old_entry is not None and slot.used == slot.stored and not slot.is_inner
+        )
         if was_never_hit or site.flaws.is_wasting(slot.key):
             unsure = [edge for _, edge in basis.walk() if isinstance(edge, Leaf)]
         return basis, unsure
@@ -168,7 +173,7 @@ class Load:
         ]
 
     def _conclude(self, basis: Basis, unsure: list[Leaf], ended: int) -> Outcome:
-        call, site, past = self._call, self._site, self._past
+        call, site, old = self._call, self._site, self._old_entry
         questions = site.keys.questions(call.key, call.args, call.kwargs)
         if questions and any(ValueEdge(*question).change(ended) for question in questions):
             basis.doubt = Doubt.SWITCHED
@@ -181,14 +186,15 @@ class Load:
             failed=self._error is not None,
             doubt=basis.doubt,
             can_keep_last=self._keeps_last,
-            has_past=past is not None,
+            has_past=old is not None,
             needs_past=bool(site.options.keep_last_on) or site.options.on_change is not None,
         )
         value, error = self._value, self._error
-        if past is not None and self._keeps_last:
-            value, error = past.value, None
-        elif past and call.change and call.change.kind == "rerun" and is_same(past.value, value):
-            value = past.value  # Nothing was edited, so callers keep the object that they have.
+        is_rerun = call.reason is not None and call.reason.kind == "rerun"
+        if old is not None and self._keeps_last:
+            value, error = old.value, None
+        elif old is not None and is_rerun and is_same(old.value, value):
+            value = old.value  # Nothing was edited, so callers keep the object that they have.
         outcome = Outcome(value, error, basis, self._began)
         self._store(verdict, outcome)
         if self._slot.inboxes:
@@ -206,58 +212,60 @@ class Load:
             inbox.offer(outcome)
 
     def _store(self, verdict: Verdict, outcome: Outcome) -> None:
-        site, slot, past, basis = self._site, self._slot, self._past, outcome.basis
+        site, slot, old, basis = self._site, self._slot, self._old_entry, outcome.basis
         failure = None if self._error is None else type(self._error).__name__
         entry, is_change = self._entry(verdict, outcome, failure)
         if failure is None:
             site.flaws.inspect_load(slot.key, outcome.value, basis)
         # If not, it was overtaken, or cleared, or another caller has got there first.
-        is_latest = self._flight.is_current() and not slot.is_cleared and slot.entry is past
+        is_latest = self._flight.is_current() and not slot.is_cleared and slot.entry is old
         if is_latest and verdict is not Verdict.IGNORE:
             site.table.store(slot, entry)
-            if is_change and past and past.reported:
-                notice = (site.name, site.options, past.reported.value, outcome.value)
-                self._recording.callbacks.append(functools.partial(changes.notify, *notice))
-            self._keep_accounts(entry, basis, failure)
-        if log.isEnabledFor(logging.DEBUG) and (change := self._call.change):
-            cause = _CAUSES[change.kind].format(change.path)
+            if is_change and old and old.reported:
+                notice = (site.name, site.options, old.reported.value, outcome.value)
+                self._recording.callbacks.append(functools.partial(on_change.notify, *notice))
+            self._note_stored_load(entry, basis, failure)
+        if log.isEnabledFor(logging.DEBUG) and (reason := self._call.reason):
+            cause = _CAUSES[reason.kind].format(reason.path)
             result = f"raised {failure}" if failure else "returned"
             fate = verdict.value if is_latest else Verdict.DISCARD.value
-            log.debug("%s: %s; %s%s", site.name, cause, result, fate and f", {fate}")
+            log.debug("%s: %s; %s%s", site.name, cause, result, f", {fate}" if fate else "")
 
     def _entry(
         self, verdict: Verdict, outcome: Outcome, failure: str | None
     ) -> tuple[Entry | None, bool]:
         """Return what to store, and whether `on_change` is to hear of it."""
-        past, basis = self._past, outcome.basis
-        reported, is_change = past.reported if past else None, False
+        old, basis = self._old_entry, outcome.basis
+        reported, is_change = old.reported if old else None, False
         if verdict in (Verdict.DISCARD, Verdict.IGNORE):
             return None, False
-        if past is not None and failure is not None:
+        if old is not None and failure is not None:
             if verdict is Verdict.KEEP_LAST:
-                return Entry(past.value, basis, LastGood(past.origin, failure), reported), False
+                return Entry(old.value, basis, LastGood(old.value_basis, failure), reported), False
             unusable = Basis(basis.edges, basis.cwd, Doubt.FAILED)
-            return Entry(past.value, unusable, LastGood(past.origin, None), reported), False
+            return Entry(old.value, unusable, LastGood(old.value_basis, None), reported), False
         # A frozen block's values must not reach the rest of the program by this route.
         if self._site.options.on_change is not None and current_block.get() is None:
-            reported, is_change = changes.advance(reported, outcome.value, basis)
+            reported, is_change = on_change.advance(reported, outcome.value, basis)
         return Entry(outcome.value, basis, None, reported), is_change
 
-    def _keep_accounts(self, entry: Entry | None, basis: Basis, failure: str | None) -> None:
-        site, past, change = self._site, self._past, self._call.change
+    def _note_stored_load(self, entry: Entry | None, basis: Basis, failure: str | None) -> None:
+        site, old, reason = self._site, self._old_entry, self._call.reason
         table, key = site.table, self._slot.key
-        if change and change.kind == "hidden edit":
+        if reason and reason.kind == "hidden edit":
             next(table.digest_catches)
         if failure or basis.doubt:
-            earlier = past.origin if past else table.setback.earlier if table.setback else None
-            table.note(
-                hash(key), Setback(hash(key), failure, site.keys.picked(key), basis, earlier)
+            keep_alive = (
+                old.value_basis if old else table.setback.keep_alive if table.setback else None
+            )
+            table.set_setback(
+                hash(key), Setback(hash(key), failure, site.keys.picked(key), basis, keep_alive)
             )
         elif table.setback is not None:
-            table.note(hash(key), None)
-        if past and entry and entry.failure:
-            is_news = changes.content_of(basis) != changes.content_of(past.basis)
-            if is_news or entry.failure != past.failure:
+            table.set_setback(hash(key), None)
+        if old and entry and entry.masked_error:
+            is_news = on_change.content_of(basis) != on_change.content_of(old.basis)
+            if is_news or entry.masked_error != old.masked_error:
                 files = basis.summary()
                 log.warning(
                     "%s raised %s on %s; serving its last good value", site.name, failure, files

@@ -7,9 +7,9 @@ from typing import Any
 from .._files.clock import moment
 from .._files.freshness import mark_of
 from .._files.frozen import current_block
-from .._files.interrupts import io_error_name
+from .._files.interrupts import raise_unless_io_error
 from .._graph.basis import era
-from .._graph.edges import Change
+from .._graph.edges import Reason
 from .._graph.recording import current_recording, interrupt_recording
 from . import loops
 from .call import Call, record_call
@@ -40,21 +40,21 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
                 raise site.keys.unhashable_error(error) from None
             if slot is None or (entry := slot.entry) is None:
                 return Miss(Call(site, key, args, kwargs)).resolve()
-            began = change = None
-            if (guard := entry.basis.guard).stats_decide_in is era.current:
+            began = reason = None
+            if (guard := entry.basis.guard).stat_only_era is era.current:
                 try:
                     for path, mark in guard.marks:
                         if mark_of(os.stat(path)) != mark:
-                            change = Change("edit", path)
+                            reason = Reason("edit", path)
                             break
                 except OSError as error:
-                    io_error_name(error)
-                    change = Change("edit", path)
+                    raise_unless_io_error(error)
+                    reason = Reason("edit", path)
             else:
-                change = entry.basis.change(began := moment())
-            if change is not None:
+                reason = entry.basis.change(began := moment())
+            if reason is not None:
                 call = Call(site, key, args, kwargs, began)
-                call.slot, call.entry, call.change = slot, entry, change
+                call.slot, call.entry, call.reason = slot, entry, reason
                 return Miss(call).resolve()
             slot.used = next(table.ticks)
             if (outer := _outer_load()) is not None and outer.is_open:

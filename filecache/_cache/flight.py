@@ -104,7 +104,7 @@ class Flight:
     def end(self) -> None:
         """Let the waiters go. It can be called again, as after an interruption."""
         self.has_ended = True
-        if self._flights.get(self.lane) is self:
+        if self.is_current():
             self._flights.pop(self.lane, None)
         for wake in self.wakers.copy():
             try:

@@ -69,9 +69,8 @@ async def compare_ahead(edges: Iterable[Leaf], since: int) -> None:
         )
 
 
-async def verify_ahead(basis: Basis | None, since: int) -> None:
-    if basis is not None:
-        await compare_ahead(basis.current_guard().others, since)
+async def verify_ahead(basis: Basis, since: int) -> None:
+    await compare_ahead(basis.current_guard().others, since)
 
 
 async def _wait_beside(

@@ -31,7 +31,7 @@ class Miss:
         self._recording = Recording(call.site.options.always_digest, self._instance)
         self._own: Flight | None = None
         self._inbox = Inbox()
-        self._declined: Outcome | None = None
+        self._last_judged: Outcome | None = None
         self._goes_alone = False  # Others' results have proved to be of no use to this caller.
         self._slot = self._open_slot()
 
@@ -48,7 +48,7 @@ class Miss:
                     outcome = self._load(flight).execute()
                     break
             self._end(outcome)
-        except BaseException:
+        except BaseException:  # Not `finally`: if `_end` itself is interrupted, it must run again.
             self._end(None)
             raise
         return self._unwrap(outcome)
@@ -92,7 +92,9 @@ class Miss:
                 self._own = Flight({}, lane, self._recording)  # Unclaimed, so it stores nothing.
                 return self._own
             slot.inboxes[self._inbox] = None
-            if not (self._may_overtake(other) and self._is_out_of_date(other)):
+            if not (
+                self._may_overtake(other) and other.recording.so_far().change(self._call.began)
+            ):
                 return other
         own = self._own = Flight(slot.flights, lane, self._recording)
         own.has_overtaken = is_running
@@ -104,21 +106,18 @@ class Miss:
 
     def _has_news(self) -> bool:
         slot = self._slot
-        has_offer = self._inbox.outcome is not self._declined
+        has_offer = self._inbox.outcome is not self._last_judged
         return has_offer or slot.is_cleared or slot.entry is not self._call.entry
 
     def _may_overtake(self, flight: Flight) -> bool:
         # Only once: if every caller did so, a file that keeps changing would cause a stampede.
         return flight.began < self._call.began and not flight.has_overtaken
 
-    def _is_out_of_date(self, flight: Flight) -> bool:
-        return flight.recording.so_far().change(self._call.began) is not None
-
     def _look_again(self) -> Entry | None:
         entry = self._call.look_up()
         if (slot := self._open_slot()) is not self._slot:  # It was cleared, with all it offered.
             self._slot.inboxes.pop(self._inbox, None)
-            self._slot, self._inbox, self._declined = slot, Inbox(), None
+            self._slot, self._inbox, self._last_judged = slot, Inbox(), None
         return entry
 
     def _wait_for(self, flight: Flight) -> bool:
@@ -152,16 +151,16 @@ class Miss:
     def _take_offer(self) -> Outcome | None:
         """Return the outcome of another caller's load, if one is good enough for this call."""
         outcome = self._inbox.outcome
-        if outcome is None or outcome is self._declined:
+        if outcome is None or outcome is self._last_judged:
             return None
-        self._declined = outcome  # Unless it is returned, which ends the call.
+        self._last_judged = outcome
         basis, began = outcome.basis, self._call.began
         if outcome.began < began:
-            if basis.doubt not in (None, Doubt.PASSING_ERROR) or basis.changed_edge(began):
+            if basis.doubt not in (None, Doubt.TRANSIENT_ERROR) or basis.changed_edge(began):
                 return None
         # An inner loader's callable may answer differently for this caller, as by its context.
         elif (
-            basis.doubt not in (None, Doubt.CHANGED, Doubt.PASSING_ERROR)
+            basis.doubt not in (None, Doubt.CHANGED, Doubt.TRANSIENT_ERROR)
             or not basis.has_same_answers()
         ):
             self._goes_alone = True

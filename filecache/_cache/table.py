@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 from .._files.interrupts import raise_if_interruption
 from .._files.weak import can_be_weak, on_death
 from .._graph.basis import Basis, era
-from .changes import Reported
 from .flight import Flight, Inbox
 from .keys import Key
+from .on_change import Reported
 
 
 class CacheInfo(NamedTuple):
@@ -29,7 +29,7 @@ class LastGood(NamedTuple):
     """Says that an entry's value is from before the load that its basis describes, which failed."""
 
     basis: Basis  # Of the load that gave the value.
-    stands_in_for: str | None  # The error's name, if keep_last_on serves the value in its place.
+    masked_error: str | None  # The error's name, if keep_last_on serves the value in its place.
 
 
 class Entry:
@@ -46,12 +46,12 @@ class Entry:
         self.reported = reported
 
     @property
-    def origin(self) -> Basis:
+    def value_basis(self) -> Basis:
         return self.last_good.basis if self.last_good else self.basis
 
     @property
-    def failure(self) -> str | None:
-        return self.last_good.stands_in_for if self.last_good else None
+    def masked_error(self) -> str | None:
+        return self.last_good.masked_error if self.last_good else None
 
 
 class Slot:
@@ -59,7 +59,7 @@ class Slot:
 
     __slots__ = (
         *("__weakref__", "entry", "flights", "inboxes", "is_cleared", "is_inner", "key"),
-        *("owners", "stored", "used"),
+        *("lifetime_refs", "stored", "used"),
     )
 
     def __init__(self, key: Key) -> None:
@@ -67,7 +67,7 @@ class Slot:
         self.entry: Entry | None = None
         self.flights: dict[int, Flight] = {}  # The load in progress: of all threads, of each loop.
         self.inboxes: dict[Inbox, None] = {}
-        self.owners: tuple[object, ...] = ()
+        self.lifetime_refs: tuple[object, ...] = ()
         self.is_inner = False  # An outer loader has used it.
         self.is_cleared = False  # For good: the key gets a new slot.
         self.used = self.stored = -1  # In the table's ticks.
@@ -86,7 +86,9 @@ class Setback(NamedTuple):
     error: str | None
     picked: tuple[Any, ...]
     basis: Basis
-    earlier: Basis | None  # The last complete load's, which keeps its inner entries for the next.
+    keep_alive: (
+        Basis | None
+    )  # The last complete load's, which keeps its inner entries for the next.
 
 
 class Table:
@@ -122,12 +124,12 @@ class Table:
             if owner is None:
                 continue
             if can_be_weak(owner):
-                slot.owners += (
+                slot.lifetime_refs += (
                     on_death(owner, self._forget, key),
                     on_death(owner, self.recent.pop, key),
                 )
             else:
-                slot.owners += (owner,)
+                slot.lifetime_refs += (owner,)
         while (found := self._alive.setdefault(key, on_death(slot, self._forget, key))()) is None:
             self._alive.pop(key, None)  # Another thread is just letting go of it.
         return found
@@ -145,7 +147,8 @@ class Table:
         while self._maxsize is not None and len(self.recent) > self._maxsize:
             self._evict()
 
-    def note(self, key_hash: int, setback: Setback | None) -> None:
+    def set_setback(self, key_hash: int, setback: Setback | None) -> None:
+        """None clears it, but only for the same key."""
         past = self.setback
         is_same_key = past is None or past.key_hash == key_hash
         # An error outranks another key's uncached result.

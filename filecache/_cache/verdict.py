@@ -29,7 +29,7 @@ def decide(
     return Verdict.REMEMBER if needs_past and (has_past or not failed) else Verdict.DISCARD
 
 
-def is_passing(error: Exception, keeps_last: bool) -> bool:
+def is_transient(error: Exception, keeps_last: bool) -> bool:
     """Tell whether *error* says nothing about the content, so that the next call must try again."""
     if isinstance(error, OSError):
         return keeps_last or not isinstance(error, ABSENT) or is_interruption(error)

@@ -14,7 +14,7 @@ from stat import S_ISREG
 from typing import TypeVar
 
 from . import clock, locks
-from .interrupts import io_error_name, raise_if_interruption
+from .interrupts import raise_if_interruption, raise_unless_io_error
 from .locks import Identity
 from .paths import AnyPath
 
@@ -101,7 +101,7 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
                     _parked[id(held)] = _reusable[identity] = _Parked(held, identity, is_database)
                     return
     except OSError as error:
-        io_error_name(error)
+        raise_unless_io_error(error)
     _close(held)
 
 
@@ -147,7 +147,7 @@ class _Parked:
         try:
             result = consume(functools.partial(os.pread, descriptor), os.fstat(descriptor))
         except OSError as error:
-            io_error_name(error)
+            raise_unless_io_error(error)
             if self.held:
                 raise
             return []
@@ -159,7 +159,7 @@ class _Parked:
                 st = os.fstat(descriptor)
                 is_database = self.is_database or _is_database(descriptor, "", st)
             except OSError as error:
-                io_error_name(error)
+                raise_unless_io_error(error)
                 return False
             has_room = len(_parked) <= SPARE or _Parked.latest_use - self.used < SPARE
             if is_database and st.st_nlink and has_room:

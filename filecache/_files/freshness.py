@@ -19,7 +19,7 @@ from .content import MISSING, Hashed, hash_bytes, hash_file, kind_of, read_head,
 from .descriptors import fits_a_database
 from .frozen import is_frozen
 from .interrupts import io_error_name
-from .version import RACY_MTIME_WINDOW_NS, is_old, try_stat
+from .version import RACY_MTIME_WINDOW_NS, is_old, last_change_ns, try_stat
 from .weak import on_death
 
 # FAT's tick is as long as the window itself, hence the margin.
@@ -44,7 +44,7 @@ class FileRecord:
 
     __slots__ = (
         *("__weakref__", "compared", "digest", "is_superseded", "is_wal"),
-        *("mark", "problem", "seen", "state"),
+        *("mark", "problem", "seen_ns", "state"),
     )
 
     def __init__(self, mark: Mark | None, state: State, problem: str = "") -> None:
@@ -54,7 +54,7 @@ class FileRecord:
         self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
         self.is_superseded = False  # Other content has been found under the same mark.
         self.is_wal = False  # A SQLite database whose commits go to a log.
-        self.seen = clock.steady_ns()  # When this mark was first seen.
+        self.seen_ns = clock.steady_ns()  # When this mark was first seen.
         self.compared = -1  # The moment at which the content was last found to be this.
 
     @property
@@ -68,14 +68,14 @@ class FileRecord:
     def note_comparison(self, began: tuple[int, int]) -> None:
         """The content was found to be the same, by a read that *began* at this moment and time."""
         self.compared = began[0]
-        if began[1] - self.seen >= SETTLE_NS:  # Only one that begins after the window is the last.
+        if (
+            began[1] - self.seen_ns >= SETTLE_NS
+        ):  # Only one that begins after the window is the last.
             self.state = "settled"
 
     def will_do(self, always_digest: bool, since: int) -> bool:
         """Tell whether the content need not be compared again, given that the mark is the same."""
-        if self.compared > since:
-            return True
-        return self.state == "settled" and not always_digest and self.is_trusted()
+        return self.compared > since or (not always_digest and self.is_trusted())
 
 
 def examine_file(
@@ -90,18 +90,18 @@ def examine_file(
     mark = mark_of(st)
     if is_frozen(path):  # Only for this asker, so the record is not shared.
         return FileRecord(mark, "settled")
-    past = latest((st.st_dev, st.st_ino))
-    if past is not None and past.mark == mark and past.will_do(always_digest, since):
-        return cast(FileRecord, past)
+    earlier = latest((st.st_dev, st.st_ino))
+    if earlier is not None and earlier.mark == mark and earlier.will_do(always_digest, since):
+        return cast(FileRecord, earlier)
     try:
-        if not always_digest and _can_go_unhashed(path, st, past):
+        if not always_digest and _can_go_unhashed(path, st, earlier):
             record = FileRecord(mark, "settled")
             if fits_a_database(st):
                 record.is_wal = sqlite.is_in_wal_mode(read_head(path, st, sqlite.HEAD_SIZE))
             remember((st.st_dev, st.st_ino), record)
             return record
         began = clock.moment(), clock.steady_ns()
-        return _record_of(hash_file(path, st), st, began, past)
+        return _record_of(hash_file(path, st), st, began, earlier)
     except OSError as error:
         return problem_record(io_error_name(error))
 
@@ -132,13 +132,13 @@ def read_and_examine(path: str, always_digest: bool) -> tuple[bytes, FileRecord]
     content, opened = read_whole(path, st)
     if not S_ISREG(st.st_mode):
         return content, problem_record(kind_of(st))
-    past = latest((st.st_dev, st.st_ino))
-    if past is not None and past.digest and past.is_trusted() and not always_digest:
+    earlier = latest((st.st_dev, st.st_ino))
+    if earlier is not None and earlier.digest and earlier.is_trusted() and not always_digest:
         after = try_stat(path)
         is_same_file = opened.st_ino == st.st_ino and not isinstance(after, str)
-        if is_same_file and mark_of(st) == mark_of(after) == past.mark:
-            return content, past
-    return content, _record_of(hash_bytes(content, opened), st, began, past)
+        if is_same_file and mark_of(st) == mark_of(after) == earlier.mark:
+            return content, earlier
+    return content, _record_of(hash_bytes(content, opened), st, began, earlier)
 
 
 def bytes_to_hash(path: str, always_digest: bool, since: int, mark: Mark | None = None) -> int:
@@ -146,10 +146,10 @@ def bytes_to_hash(path: str, always_digest: bool, since: int, mark: Mark | None 
     st = try_stat(path)
     if isinstance(st, str) or mark not in (None, mark_of(st)):
         return 0
-    past = latest((st.st_dev, st.st_ino))
-    if past is not None and past.mark == mark_of(st):
-        return 0 if past.will_do(always_digest, since) else st.st_size
-    return 0 if not always_digest and _can_go_unhashed(path, st, past) else st.st_size
+    earlier = latest((st.st_dev, st.st_ino))
+    if earlier is not None and earlier.mark == mark_of(st):
+        return 0 if earlier.will_do(always_digest, since) else st.st_size
+    return 0 if not always_digest and _can_go_unhashed(path, st, earlier) else st.st_size
 
 
 def rerun_time(record: FileRecord, st: os.stat_result) -> int | None:
@@ -158,9 +158,9 @@ def rerun_time(record: FileRecord, st: os.stat_result) -> int | None:
     Within one tick the file can go A, B, A, so that the loader parses bytes that nobody hashed.
     """
     is_fine = st.st_mtime_ns % 10**9 and st.st_ctime_ns % 10**9
-    age = max(clock.system_ns() - _file_time(st), clock.steady_ns() - record.seen)
+    age = max(clock.system_ns() - last_change_ns(st), clock.steady_ns() - record.seen_ns)
     is_past_its_tick = age >= (FINE_WINDOW_NS if is_fine else RACY_MTIME_WINDOW_NS)
-    return None if is_past_its_tick else record.seen + SETTLE_NS
+    return None if is_past_its_tick else record.seen_ns + SETTLE_NS
 
 
 @functools.cache
@@ -182,42 +182,46 @@ def forget_records() -> None:
 
 
 def _record_of(
-    hashed: Hashed, st: os.stat_result, began: tuple[int, int], past: FileRecord | None
+    hashed: Hashed, st: os.stat_result, began: tuple[int, int], earlier: FileRecord | None
 ) -> FileRecord:
     """File a digest under the stat from before the read."""
     digest, head, opened = hashed
     mark = mark_of(st)
     is_same_file = opened.st_ino == st.st_ino  # If not, a link swung between the stat and the open.
-    if is_same_file and past is not None and past.mark == mark and past.digest in (digest, ""):
-        record = past
+    if (
+        is_same_file
+        and earlier is not None
+        and earlier.mark == mark
+        and earlier.digest in (digest, "")
+    ):
+        record = earlier
         record.digest = digest
     else:
         record = FileRecord(mark, "racy")
         record.digest, record.is_wal = digest, sqlite.is_in_wal_mode(head)
         if not is_same_file:
             return record
-        if past is not None and past.mark == mark:
-            record.seen, past.is_superseded = past.seen, True
-        elif _is_large_and_old(st, past, ago=record.seen - began[1]):
+        if earlier is not None and earlier.mark == mark:
+            record.seen_ns, earlier.is_superseded = earlier.seen_ns, True
+        elif _is_large_and_old(st, earlier, ago=record.seen_ns - began[1]):
             record.state = "settled"
         remember((st.st_dev, st.st_ino), record)
     record.note_comparison(began)
     return record
 
 
-def _can_go_unhashed(path: str, st: os.stat_result, past: FileRecord | None) -> bool:
-    if past is not None and past.mark == mark_of(st):  # It was seen while it was young.
+def _can_go_unhashed(path: str, st: os.stat_result, earlier: FileRecord | None) -> bool:
+    if earlier is not None and earlier.mark == mark_of(st):  # It was seen while it was young.
         return False
-    return _is_large_and_old(st, past) and os.access(path, os.R_OK)
+    return _is_large_and_old(st, earlier) and os.access(path, os.R_OK)
 
 
-def _is_large_and_old(st: os.stat_result, past: FileRecord | None, ago: int = 0) -> bool:
+def _is_large_and_old(st: os.stat_result, earlier: FileRecord | None, ago: int = 0) -> bool:
     """The one place where a file's age is taken from its own clock."""
     if st.st_size <= LARGE_FILE_SIZE or not is_old(st, now := clock.system_ns() - ago):
         return False
     # If it claims to be older than the version before it, its clock is behind ours.
-    return past is None or now - _file_time(st) <= clock.steady_ns() - past.seen + SETTLE_NS
-
-
-def _file_time(st: os.stat_result) -> int:
-    return max(st.st_mtime_ns, st.st_ctime_ns)
+    return (
+        earlier is None
+        or now - last_change_ns(st) <= clock.steady_ns() - earlier.seen_ns + SETTLE_NS
+    )

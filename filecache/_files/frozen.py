@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-from .interrupts import io_error_name
+from .interrupts import raise_unless_io_error
 from .paths import AnyPath, expand, real_path, working_directory
 
 
@@ -68,5 +68,5 @@ def _same_inode(path: str, other: str) -> bool:
     try:
         return os.path.samefile(path, other)
     except (OSError, ValueError) as error:
-        io_error_name(error)
+        raise_unless_io_error(error)
         return False

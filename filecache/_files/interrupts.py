@@ -22,11 +22,15 @@ def raise_if_interruption(error: BaseException) -> None:
         raise error
 
 
-def io_error_name(error: Exception) -> str:
-    """Name an error that was caught around a system call, or raise it if it is not the call's."""
+def raise_unless_io_error(error: Exception) -> None:
+    """For an error that was caught around a system call, and may not be the call's."""
     if isinstance(error, TimeoutError) and error.errno is None:  # The kernel always gives one.
         raise error
     raise_if_interruption(error)
+
+
+def io_error_name(error: Exception) -> str:
+    raise_unless_io_error(error)
     return type(error).__name__
 
 

@@ -5,7 +5,7 @@ import struct
 import sys
 from stat import S_ISREG
 
-from .interrupts import io_error_name
+from .interrupts import raise_unless_io_error
 
 # Device and inode: one file under all its names.
 Identity = tuple[int, int]
@@ -29,7 +29,7 @@ if sys.platform == "linux":
         try:
             found = fcntl.fcntl(descriptor, _F_OFD_GETLK, _ANY_LOCK)
         except OSError as error:
-            io_error_name(error)
+            raise_unless_io_error(error)
             return UNKNOWN
         return None if found == _NO_LOCK else int(_FLOCK.unpack(found)[4])
 
@@ -45,7 +45,7 @@ def may_be_locked(descriptor: int, identity: Identity) -> bool:
         if _program_has_open(identity):
             return True
     except OSError as error:
-        io_error_name(error)
+        raise_unless_io_error(error)
         return lock_holder(descriptor) not in (None, UNKNOWN)
     return lock_holder(descriptor) == os.getpid()  # It may have opened the file as we looked.
 
@@ -56,7 +56,7 @@ def describe(descriptor: int) -> tuple[Identity | None, bool]:
         st = os.fstat(descriptor)
         is_ours = S_ISREG(st.st_mode) and os.lseek(descriptor, 0, os.SEEK_CUR) == OUR_OFFSET
     except OSError as error:
-        io_error_name(error)
+        raise_unless_io_error(error)
         return None, False
     return (st.st_dev, st.st_ino), is_ours
 

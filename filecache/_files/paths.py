@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from .interrupts import io_error_name
+from .interrupts import raise_unless_io_error
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 LOCAL_PATH = type(Path())
@@ -26,7 +26,7 @@ def working_directory() -> str:
     try:
         return os.getcwd()
     except OSError as error:  # It has been deleted, so relative paths are simply missing.
-        io_error_name(error)
+        raise_unless_io_error(error)
         return ""
 
 
@@ -36,5 +36,5 @@ def real_path(path: str) -> str:
         try:
             return os.path.realpath(path, strict=strict)
         except (OSError, ValueError) as error:
-            io_error_name(error)
+            raise_unless_io_error(error)
     return path

@@ -31,19 +31,19 @@ def examine_tree(
 ) -> TreeRecord:
     """Return the record of what matches now, walking only if that is needed. Errors are raised."""
     record: TreeRecord | None = latest(tree) or known
-    marks, seen, is_settled = record.folders if record else ([], 0, False)
+    marks, seen_ns, is_settled = record.folders if record else ([], 0, False)
     if record is not None:
         is_trusted = is_settled and not always_digest
         if record.compared > since or (is_trusted and all(map(_stands, marks))):
             return record
-    moment, began = clock.moment(), clock.steady_ns()
+    moment, began_ns = clock.moment(), clock.steady_ns()
     paths, landmarks = walk(tree)
     if record is None or record.paths != paths:
         remember(tree, record := TreeRecord(paths))
     found = [(path, st and mark_of(st)) for path, st in landmarks]
     if found != marks:
-        seen = clock.steady_ns()
-    record.folders = (found, seen, began - seen >= SETTLE_NS)
+        seen_ns = clock.steady_ns()
+    record.folders = (found, seen_ns, began_ns - seen_ns >= SETTLE_NS)
     record.compared = moment
     return record
 

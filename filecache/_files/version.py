@@ -75,4 +75,8 @@ def try_stat(path: AnyPath) -> os.stat_result | str:
 
 
 def is_old(st: os.stat_result, now_ns: int) -> bool:
-    return now_ns - max(st.st_mtime_ns, st.st_ctime_ns) >= RACY_MTIME_WINDOW_NS
+    return now_ns - last_change_ns(st) >= RACY_MTIME_WINDOW_NS
+
+
+def last_change_ns(st: os.stat_result) -> int:
+    return max(st.st_mtime_ns, st.st_ctime_ns)

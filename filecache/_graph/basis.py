@@ -7,16 +7,16 @@ from typing import NamedTuple, Protocol
 
 from .._files import clock
 from .._files.freshness import Mark, mark_of
-from .._files.interrupts import io_error_name
+from .._files.interrupts import raise_unless_io_error
 from .._files.paths import working_directory
-from .edges import Change, FileEdge, TreeEdge, ValueEdge
+from .edges import FileEdge, Reason, TreeEdge, ValueEdge
 
 
 class Doubt(enum.IntEnum):
     """Why a result must not be served again, though its edges may hold. The graver is greater."""
 
     CHANGED = enum.auto()  # Something changed while it loaded.
-    PASSING_ERROR = enum.auto()  # It came of an error that says nothing about the content.
+    TRANSIENT_ERROR = enum.auto()  # It came of an error that says nothing about the content.
     UNREADABLE = enum.auto()  # A file could not be examined, or is a pipe or device.
     INTERRUPTED = enum.auto()  # A call that it made was cut short, so edges may be lacking.
     SWITCHED = enum.auto()  # Its own callable sources chose other files while it loaded.
@@ -57,14 +57,14 @@ era = Era()
 class Guard:
     """A graph of edges, flattened: each distinct question once, the mere stats first."""
 
-    __slots__ = ("era", "marks", "others", "refusal", "stats_decide_in")
+    __slots__ = ("era", "marks", "others", "refusal", "stat_only_era")
 
     def __init__(self, derived_in: object) -> None:
         self.era = derived_in
-        self.refusal: Change | None = None
+        self.refusal: Reason | None = None
         self.marks: tuple[tuple[str, Mark], ...] = ()
         self.others: tuple[Leaf, ...] = ()
-        self.stats_decide_in: object = None  # The era, if `marks` is all there is to ask.
+        self.stat_only_era: object = None  # The era, if `marks` is all there is to ask.
 
 
 _NOT_DERIVED = Guard(None)
@@ -73,37 +73,41 @@ _NOT_DERIVED = Guard(None)
 class Basis:
     """The edges of one load, in the order in which they came about."""
 
-    __slots__ = ("cwd", "doubt", "edges", "guard", "needs_owner", "rerun_at", "tolerant_site")
+    __slots__ = ("cwd", "doubt", "edges", "guard", "needs_owner", "rerun_at_ns", "tolerant_site")
 
     def __init__(self, edges: tuple[Edge, ...], cwd: str, doubt: Doubt | None) -> None:
         self.edges = edges
         self.cwd = cwd
         self.doubt = doubt
-        self.rerun_at: int | None = None  # See `freshness.rerun_time`.
+        self.rerun_at_ns: int | None = None  # See `freshness.rerun_time`.
         self.needs_owner = False  # Some question refers weakly to the method's instance.
         self.tolerant_site: str | None = None  # For the audit: its name, if it has keep_last_on.
         self.guard = _NOT_DERIVED
 
-    def change(self, since: int) -> Change | None:
+    def change(self, since: int) -> Reason | None:
         """Say why a call that began at the moment *since* cannot be served from this, if so."""
         if self.doubt is not None:
-            return Change("doubt")
+            return Reason("doubt")
         change = self.changed_edge(since)
-        if change is None and self.rerun_at is not None and clock.steady_ns() >= self.rerun_at:
-            return Change("rerun")
+        if (
+            change is None
+            and self.rerun_at_ns is not None
+            and clock.steady_ns() >= self.rerun_at_ns
+        ):
+            return Reason("rerun")
         return change
 
-    def changed_edge(self, since: int) -> Change | None:
+    def changed_edge(self, since: int) -> Reason | None:
         guard = self.guard if self.guard.era is era.current else self.current_guard()
         if guard.refusal is not None:
             return guard.refusal
         try:
             for path, mark in guard.marks:
                 if mark_of(os.stat(path)) != mark:
-                    return Change("edit", path)
+                    return Reason("edit", path)
         except OSError as error:
-            io_error_name(error)
-            return Change("edit", path)
+            raise_unless_io_error(error)
+            return Reason("edit", path)
         for edge in guard.others:
             if (change := edge.change(since)) is not None:
                 return change
@@ -120,14 +124,14 @@ class Basis:
         for _, edge in self.walk():
             if isinstance(edge, InnerEdge):
                 if edge.slot.is_cleared:
-                    guard.refusal = Change("cleared")
+                    guard.refusal = Reason("cleared")
             elif type(edge) is FileEdge and (mark := edge.trusted_mark()):
                 marks[edge.path, mark] = None
             else:
                 others.setdefault(edge.identity(), edge)
         guard.marks, guard.others = tuple(marks), tuple(others.values())
-        if not (others or guard.refusal or self.doubt or self.rerun_at):
-            guard.stats_decide_in = guard.era
+        if not (others or guard.refusal or self.doubt or self.rerun_at_ns):
+            guard.stat_only_era = guard.era
         self.guard = guard
         return guard
 
@@ -146,8 +150,6 @@ class Basis:
                 stack.pop()
 
     def has_leaves(self) -> bool:
-        if self.edges and type(self.edges[0]) is not InnerEdge:
-            return True
         return any(type(edge) is not InnerEdge for _, edge in self.walk())
 
     def files(self) -> dict[str, FileEdge]:

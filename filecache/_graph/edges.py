@@ -9,24 +9,32 @@ from typing import Any, Literal, NamedTuple
 
 from .._files import sqlite
 from .._files.freshness import FileRecord, Mark, bytes_to_hash, compare_again, mark_of
-from .._files.interrupts import io_error_name, raise_if_interruption
+from .._files.interrupts import io_error_name, raise_if_interruption, raise_unless_io_error
 from .._files.trees import TreeRecord, examine_tree
 from .._files.walk import Tree
 from .._files.weak import can_be_weak
 from .values import is_a_value, typed
 
 
-class Change(NamedTuple):
+class Reason(NamedTuple):
     """Why an entry cannot be served."""
 
-    kind: Literal["no entry", "edit", "hidden edit", "answer", "cleared", "doubt", "rerun"]
+    kind: Literal[
+        "no entry",
+        "edit",
+        "hidden edit",  # Only the digest showed it.
+        "answer",  # A function gave another.
+        "cleared",  # An inner entry was.
+        "doubt",  # See `Doubt`.
+        "rerun",  # Nothing changed, but the loader may have opened a racy file that has settled.
+    ]
     path: str = ""
 
 
 class FileEdge:
     """One version of one file, or its absence."""
 
-    __slots__ = ("_found", "always_digest", "commits", "path", "record", "was_read")
+    __slots__ = ("_keep_alive", "always_digest", "commits", "path", "record", "was_read")
 
     def __init__(self, path: str, record: FileRecord, always_digest: bool, was_read: bool) -> None:
         self.path = path
@@ -38,22 +46,22 @@ class FileEdge:
     def identity(self) -> Hashable:
         return self.path, self.record, self.always_digest, self.commits
 
-    def change(self, since: int) -> Change | None:
+    def change(self, since: int) -> Reason | None:
         path, record = self.path, self.record
         if self.commits is not None and sqlite.pending_commits(path) != self.commits:
-            return Change("edit", path)
+            return Reason("edit", path)
         try:
             st = os.stat(path)
         except (OSError, ValueError) as error:
             is_still_missing = io_error_name(error) == record.problem and record.state == "missing"
-            return None if is_still_missing else Change("edit", path)
+            return None if is_still_missing else Reason("edit", path)
         if mark_of(st) != record.mark:
-            return Change("edit", path)
+            return Reason("edit", path)
         if record.state == "racy" or self.always_digest or not st.st_size:
             now = compare_again(path, st, record, since)
             if now.digest != record.digest:
-                self._found = now  # Kept alive, so that the reload need not hash it again.
-                return Change("hidden edit" if now.digest else "edit", path)
+                self._keep_alive = now  # Kept alive, so that the reload need not hash it again.
+                return Reason("hidden edit" if now.digest else "edit", path)
             self.record = now
         return None
 
@@ -78,7 +86,7 @@ class FileEdge:
 class TreeEdge:
     """Which files match a `Glob`."""
 
-    __slots__ = ("_found", "always_digest", "record", "tree", "was_read")
+    __slots__ = ("_keep_alive", "always_digest", "record", "tree", "was_read")
 
     def __init__(self, tree: Tree, record: TreeRecord, always_digest: bool, was_read: bool) -> None:
         self.tree = tree
@@ -89,15 +97,15 @@ class TreeEdge:
     def identity(self) -> Hashable:
         return self.tree, self.record, self.always_digest
 
-    def change(self, since: int) -> Change | None:
+    def change(self, since: int) -> Reason | None:
         try:
             now = examine_tree(self.tree, self.always_digest, since, self.record)
         except (OSError, ValueError) as error:
-            io_error_name(error)
-            return Change("edit", str(self.tree))
+            raise_unless_io_error(error)
+            return Reason("edit", str(self.tree))
         if now is not self.record and now.paths != self.record.paths:
-            self._found = now  # Kept alive, so that the reload need not walk again.
-            return Change("edit", str(self.tree))
+            self._keep_alive = now  # Kept alive, so that the reload need not walk again.
+            return Reason("edit", str(self.tree))
         self.record = now
         return None
 
@@ -144,14 +152,14 @@ class ValueEdge:
     def identity(self) -> Hashable:
         return self._identity
 
-    def change(self, since: int) -> Change | None:
+    def change(self, since: int) -> Reason | None:
         args, kwargs = self._arguments()
         try:
             if self._function(*args, **kwargs) == self.answer:
                 return None
         except Exception as error:  # The reload meets it too, and raises it in its proper place.
             raise_if_interruption(error)
-        return Change("answer")
+        return Reason("answer")
 
     def for_owner(self, owner: object) -> "ValueEdge":
         args, kwargs = self._arguments()

@@ -9,7 +9,11 @@ from typing import ParamSpec, TypeVar
 from .._files import clock
 from .._files.content import DIRECTORY, MISSING
 from .._files.freshness import FileRecord, examine_file, problem_record, rerun_time
-from .._files.interrupts import io_error_name, is_interruption, raise_if_interruption
+from .._files.interrupts import (
+    is_interruption,
+    raise_if_interruption,
+    raise_unless_io_error,
+)
 from .._files.paths import ABSENT, working_directory
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import try_stat
@@ -20,7 +24,7 @@ from .edges import FileEdge, TreeEdge, ValueEdge
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# What the same files and arguments would raise again.
+# What the same files and arguments would raise again. Matched by exact type.
 _REPEATABLE = (*ABSENT, UnicodeError, UnicodeDecodeError, RuntimeError, TypeError, ValueError)
 _SHARED_BY_ALL_ABSENT_FILES = set(map(problem_record, MISSING))
 
@@ -68,13 +72,12 @@ class Recording:
         self.owner = owner  # The instance, if the loader is a method.
         self.is_open = True
         self.doubts: list[Doubt] = []
-        self.inner_error: int | None = None  # Its id.
+        self.inner_error: int | None = None  # The id of the last that an inner loader raised.
         self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
         self.callbacks: list[Callable[[], None]] = []  # Due once the outermost load has ended.
         self._edges: dict[Hashable, Edge] = {}
         self._listed: set[TreeRecord] = set()  # Trees whose files are among the edges.
         self._needs_owner = self._has_relative_path = False
-        self._inner_reruns: list[int] = []
         # What the loader was told to expect, and when a rerun is due if it opens that itself.
         self._declared: dict[FileEdge | TreeEdge, int | None] = {}
 
@@ -90,7 +93,7 @@ class Recording:
                 self._listed.add(record)
                 paths += record.paths
             except OSError as error:  # The loader meets it too, and decides what it means.
-                io_error_name(error)
+                raise_unless_io_error(error)
         return paths
 
     def declare_files(self, paths: Iterable[str], since: int) -> None:
@@ -127,18 +130,16 @@ class Recording:
         answer: object,
         instance: object = None,
     ) -> None:
-        self.add_question(ValueEdge(function, args, kwargs, answer, instance, self.owner))
+        self.add_value_edge(ValueEdge(function, args, kwargs, answer, instance, self.owner))
 
-    def add_question(self, edge: ValueEdge) -> None:
+    def add_value_edge(self, edge: ValueEdge) -> None:
         if edge.needs_owner:
             self._needs_owner = True
         self._edges.setdefault(edge.identity(), edge)
 
     def add_inner(self, slot: Clearable, basis: Basis, instance: object) -> None:
-        if basis.doubt is not None:
+        if basis.doubt is not None:  # SWITCHED describes only the inner load. We are just uncached.
             self.doubts.append(min(basis.doubt, Doubt.INTERRUPTED))
-        if basis.rerun_at is not None:
-            self._inner_reruns.append(basis.rerun_at)
         if basis.needs_owner and instance is self.owner:
             self._needs_owner = True
         is_kept = basis.needs_owner and instance is not self.owner
@@ -168,13 +169,13 @@ class Recording:
             elif not isinstance(edge, InnerEdge) and edge.was_read:
                 read.add(edge.record)
         read -= _SHARED_BY_ALL_ABSENT_FILES
-        reruns = self._inner_reruns.copy()
-        for edge, rerun_at in declared.items():
+        reruns = [edge.basis.rerun_at_ns for edge in basis.edges if isinstance(edge, InnerEdge)]
+        for edge, rerun_at_ns in declared.items():
             if edge.record not in read:
                 unsure[edge.identity()] = edge
-                if rerun_at is not None:
-                    reruns.append(rerun_at)
-        basis.rerun_at = max(reruns, default=None)
+                reruns.append(rerun_at_ns)
+        # One rerun, once the last file has settled.
+        basis.rerun_at_ns = max(filter(None, reruns), default=None)
         return basis, list(unsure.values())
 
     def close(self) -> None:
@@ -202,7 +203,10 @@ class Recording:
             self._has_relative_path = True
         if edge.is_unreadable():
             self.doubts.append(Doubt.UNREADABLE)
-        if edge.was_read:
+        self._add(edge)
+
+    def _add(self, edge: FileEdge | TreeEdge) -> None:
+        if edge.was_read:  # It says more than a declaration of the same version.
             self._edges[edge.identity()] = edge
         else:
             self._edges.setdefault(edge.identity(), edge)
@@ -216,11 +220,9 @@ class Recording:
             self.doubts.append(Doubt.UNREADABLE)
             raise
         edge = TreeEdge(tree, record, self.always_digest, was_read=not is_declared)
+        self._add(edge)
         if is_declared:
-            self._edges.setdefault(edge.identity(), edge)
             self._declared[edge] = None
-        else:
-            self._edges[edge.identity()] = edge
         return record
 
 

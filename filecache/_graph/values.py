@@ -28,7 +28,7 @@ def is_a_value(argument: object) -> bool:
 def is_same(old: object, new: object) -> bool:
     """Tell whether one can stand for the other: equal, in the same types and the same order."""
     try:
-        return _is_same(old, new)
+        return old is new or (bool(old == new) and _have_same_types(old, new))
     except Exception as error:  # An array has no single truth value; a cycle has no end.
         raise_if_interruption(error)
         return False
@@ -43,10 +43,6 @@ def parts_of(value: object) -> Mapping[Any, Any] | None:
         fields = [field.name for field in dataclasses.fields(value) if field.compare]
         return {name: getattr(value, name, None) for name in fields}
     return None
-
-
-def _is_same(old: Any, new: Any) -> bool:
-    return old is new or (bool(old == new) and _have_same_types(old, new))
 
 
 def _have_same_types(old: Any, new: Any) -> bool:
