@@ -13,9 +13,11 @@ from ._files.version import (
     file_cache_version,
     file_signature,
 )
+from ._graph.answers import depends_on_value
 from ._graph.glob import Glob
-from ._graph.reads import depends_on, read_bytes, read_text
+from ._graph.reads import depends_on, list_dir, open_file, read_bytes, read_text
 from ._graph.stamp import Stamp
+from ._graph.watcher import Watcher
 
 __all__ = [
     "RACY_MTIME_WINDOW_NS",
@@ -25,15 +27,19 @@ __all__ = [
     "Signature",
     "SiteInfo",
     "Stamp",
+    "Watcher",
     "audit",
     "cached_by_file",
     "clear_all",
     "depends_on",
+    "depends_on_value",
     "file_cache_version",
     "file_signature",
     "freeze",
     "frozen",
+    "list_dir",
     "list_sites",
+    "open_file",
     "read_bytes",
     "read_text",
 ]

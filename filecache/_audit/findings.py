@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from .._cache.flaws import REMEDIES, mistaken_for
-from .._cache.registry import live_sites
-from .._cache.site import Site
 from .._files.content import MISSING
 from .._files.paths import real_path, working_directory
 from .._files.version import try_stat
-from .._files.walk import Tree, walk
+from .._files.walk import Folder, Tree, walk
 from .._graph.basis import InnerEdge
-from .._graph.sources import source_below
-from .listing import Record, files_in_use, latest_loads
+from .._graph.edges import TreeEdge
+from .._graph.sources import Picker, source_below
+from .listing import Record
 from .mounts import Mounts
+from .subjects import Subject, live_subjects
 
 Severity = Literal["error", "warning", "note"]
 
@@ -52,10 +52,10 @@ def audit() -> list[Finding]:
 
     This runs no loader and no callable source, and opens no watched file.
     """
-    return audit_sites(live_sites(), in_service=True)
+    return audit_sites(live_subjects(), in_service=True)
 
 
-def audit_sites(sites: Iterable[Site], *, in_service: bool) -> list[Finding]:
+def audit_sites(sites: Iterable[Subject], *, in_service: bool) -> list[Finding]:
     findings = []
     try:
         mounts = Mounts()
@@ -67,28 +67,27 @@ def audit_sites(sites: Iterable[Site], *, in_service: bool) -> list[Finding]:
         findings += _judge_policy(site)
         findings += _flaws_of(site)
         findings += _judge_files(site, mounts)
-        if not (in_service and latest_loads(site)):
+        if not (in_service and site.loads):
             findings += _note_unjudged(site)
     return sorted(dict.fromkeys(findings), key=lambda finding: _SEVERITIES.index(finding.severity))
 
 
-def _finding(code: str, site: Site | None, cause: str, path: str | None = None) -> Finding:
+def _finding(code: str, site: Subject | None, cause: str, path: str | None = None) -> Finding:
     severity, remedy = _RULES[code]
     return Finding(severity, code, site.name if site else None, path, cause, remedy)
 
 
-def _judge_policy(site: Site) -> Iterator[Finding]:
-    loads = latest_loads(site)
-    if guarded := [tag for tag in ("secret", "allowlist") if tag in site.options.tags]:
+def _judge_policy(site: Subject) -> Iterator[Finding]:
+    if guarded := [tag for tag in ("secret", "allowlist") if tag in site.tags]:
         tagged = f"it is tagged {guarded[0]}"
         risk = "uses keep_last_on: a bad edit revokes nothing"
-        if site.options.keep_last_on:
+        if site.policy.keep_last_on:
             yield _finding("fails-open", site, f"{tagged} and {risk}")
-        edges = (edge for load in loads for _, edge in load.basis.walk())
+        edges = (edge for _, edge in site.edges())
         inner_sites = {edge.basis.tolerant_site for edge in edges if isinstance(edge, InnerEdge)}
         for inner in sorted(filter(None, inner_sites)):
             yield _finding("fails-open", site, f"{tagged} and calls {inner}, which {risk}")
-    for load in loads:
+    for load in site.loads:
         if load.masked_error:
             summary, paths = load.basis.summary(), list(load.basis.files())
             cause = f"it is serving its last good value after {load.masked_error} on {summary}"
@@ -96,10 +95,10 @@ def _judge_policy(site: Site) -> Iterator[Finding]:
             yield _finding("serving-last-good", site, cause, path)
 
 
-def _flaws_of(site: Site) -> Iterator[Finding]:
-    for code, cause in site.flaws.found.copy().items():
+def _flaws_of(site: Subject) -> Iterator[Finding]:
+    for code, cause in site.flaws.items():
         yield _finding(code, site, cause)
-    for source in site.fixed:  # These show without a load.
+    for source in site.sources:  # These show without a load.
         if (
             isinstance(source, str)
             and try_stat(source) in MISSING
@@ -108,15 +107,15 @@ def _flaws_of(site: Site) -> Iterator[Finding]:
             yield _finding("watches-nothing", site, why)
 
 
-def _note_unjudged(site: Site) -> Iterator[Finding]:
-    if per_call := [str(picker) for picker in site.pickers if not picker.home_path]:
+def _note_unjudged(site: Subject) -> Iterator[Finding]:
+    if per_call := [str(picker) for picker in _pickers(site) if not picker.home_path]:
         yield _finding("not-judged", site, f"chosen per call: {', '.join(per_call)}")
-    elif not site.options.sources:
+    elif not site.sources:
         yield _finding("not-judged", site, "its files are found per call, while loading")
 
 
-def _judge_files(site: Site, mounts: Mounts | None) -> Iterator[Finding]:
-    always_digest = site.options.always_digest
+def _judge_files(site: Subject, mounts: Mounts | None) -> Iterator[Finding]:
+    always_digest = site.policy.always_digest
     # Each path, and whether its content is compared on every call.
     digested: dict[str, bool] = {}
     for source in _declared(site):
@@ -132,8 +131,12 @@ def _judge_files(site: Site, mounts: Mounts | None) -> Iterator[Finding]:
             except (OSError, ValueError) as error:
                 cause = f"{source} cannot be listed ({type(error).__name__})"
                 yield _finding("unlisted-glob", site, cause, path)
-    for path, file in files_in_use(site):
-        digested[path] = digested.get(path, True) and file.always_digest
+    for load in site.loads:
+        for path, file in load.basis.files().items():
+            digested[path] = digested.get(path, True) and file.always_digest
+    for basis, edge in site.edges():
+        if isinstance(edge, TreeEdge) and isinstance(edge.tree, Folder):
+            digested[os.path.join(basis.cwd, edge.tree.root)] = edge.always_digest
 
     reported_mounts = set()
     for path, is_digested in sorted(digested.items()):
@@ -149,16 +152,22 @@ def _judge_files(site: Site, mounts: Mounts | None) -> Iterator[Finding]:
             cause = f"{path} is its own mount point, so a file renamed into place never arrives"
             yield _finding("file-mount", site, cause, path)
         shared = stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH)
-        if shared and "secret" in site.options.tags and os.name == "posix":
+        if shared and "secret" in site.tags and os.name == "posix":
             cause = f"other users can read {path} (mode {stat.S_IMODE(mode):o})"
             yield _finding("readable-secret", site, cause, path)
 
 
-def _declared(site: Site) -> list[str | Tree]:
+def _pickers(site: Subject) -> list[Picker]:
+    return [source for source in site.sources if isinstance(source, Picker)]
+
+
+def _declared(site: Subject) -> list[str | Tree]:
     """The sources named in the decorator or picked by its callables so far, made absolute."""
-    homes = [os.path.expanduser(picker.home_path) for picker in site.pickers if picker.home_path]
+    homes = [os.path.expanduser(picker.home_path) for picker in _pickers(site) if picker.home_path]
     cwd = working_directory()
-    located = [(cwd, source) for source in (*site.fixed, *homes)]
-    for load in latest_loads(site):
+    located = [
+        (cwd, source) for source in (*site.sources, *homes) if not isinstance(source, Picker)
+    ]
+    for load in site.loads:
         located += [(load.basis.cwd, source) for source in load.picked]
     return list(dict.fromkeys(source_below(folder, source) for folder, source in located))

@@ -41,6 +41,10 @@ class Call:
         self.entry, self.reason = entry, _NO_ENTRY
         return entry
 
+    def keep_arguments(self) -> None:
+        """Before anything that takes time: the load must see what the key was made from."""
+        self.args, self.kwargs = self.site.keys.as_keyed(self.args, self.kwargs)
+
     def is_served_by(self, entry: Entry) -> bool:
         self.reason = entry.basis.change(self.began)
         if self.reason is not None:

@@ -15,8 +15,8 @@ from .._files.version import try_stat
 from .._graph.basis import Basis, Doubt, Leaf
 from .._graph.edges import FileEdge, ValueEdge
 from .._graph.recording import Recording, current_recording
-from .._graph.values import is_same
-from . import loops, on_change
+from .._graph.values import is_equal
+from . import offload, on_change
 from .call import Call
 from .errors import copy_error
 from .flight import Flight, Outcome
@@ -79,7 +79,7 @@ class Load:
             try:
                 paths = self._begin()
                 declare = functools.partial(self._recording.declare_files, paths, call.began)
-                if not await loops.hash_off_loop(
+                if not await offload.hash_off_loop(
                     lambda: {
                         path: bytes_to_hash(path, always_digest, call.began) for path in paths
                     },
@@ -93,13 +93,13 @@ class Load:
                     raise
             basis, unsure = self._finish_recording()
             ended, unhashed = clock.moment(), self._unhashed(basis)
-            await loops.hash_off_loop(
+            await offload.hash_off_loop(
                 lambda: {
                     edge.path: edge.record.size for edge in unhashed if not edge.record.digest
                 },
                 lambda: _learn_digests(unhashed),
             )
-            await loops.compare_ahead(unsure, ended)
+            await offload.compare_ahead(unsure, ended)
             outcome = self._conclude(basis, unsure, ended)
             self._end()
         except GeneratorExit:  # The garbage collector, which runs in someone else's context.
@@ -193,7 +193,7 @@ class Load:
         is_rerun = call.reason is not None and call.reason.kind == "rerun"
         if old is not None and self._keeps_last:
             value, error = old.value, None
-        elif old is not None and is_rerun and is_same(old.value, value):
+        elif old is not None and is_rerun and is_equal(old.value, value):
             value = old.value  # Nothing was edited, so callers keep the object that they have.
         outcome = Outcome(value, error, basis, self._began)
         self._store(verdict, outcome)

@@ -11,10 +11,10 @@ from .._files.interrupts import raise_unless_io_error
 from .._graph.basis import era
 from .._graph.edges import Reason
 from .._graph.recording import current_recording, interrupt_recording
-from . import loops
 from .call import Call, record_call
 from .keys import Args, Key, Kwargs
 from .miss import Miss
+from .offload import verify_ahead
 from .site import Site, inspectors
 
 _outer_load = current_recording.get
@@ -71,8 +71,10 @@ def async_fetcher(site: Site) -> Callable[..., Any]:
     async def fetch(*args: Any, **kwargs: Any) -> Any:
         try:
             call = Call(site, _within_block(site.keys.key_of(*args, **kwargs)), args, kwargs)
-            if (entry := call.look_up()) is not None:
-                await loops.verify_ahead(entry.basis, call.began)
+            entry = call.look_up()
+            call.keep_arguments()
+            if entry is not None:
+                await verify_ahead(entry.basis, call.began)
                 if call.is_served_by(entry):
                     for inspector in inspectors:
                         await inspector.async_hit(site, entry, args, kwargs)

@@ -7,7 +7,7 @@ from typing import Any
 from .._files.interrupts import raise_if_interruption
 from .._files.paths import LOCAL_PATH
 from .._graph.sources import Picker, Resolved, pick, resolve, signature_of
-from .._graph.values import is_a_value, typed
+from .._graph.values import MUTABLE, is_a_value, snapshot, typed
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -19,6 +19,7 @@ Question = tuple[Callable[..., object], Args, Kwargs, object]
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 _OMITTED = object()
+_MAY_CHANGE = MUTABLE | {tuple}
 
 
 class Keys:
@@ -43,7 +44,7 @@ class Keys:
         """With *is_method* None, a first parameter named ``self`` or ``cls`` decides."""
         self._name = getattr(loader, "__qualname__", "loader")
         self._parameters = list(signature_of(loader).parameters.values())
-        self._custom = own = custom and (lambda *args, **kwargs: typed(custom(*args, **kwargs)))
+        self._custom = own = None if custom is None else lambda *a, **k: _typed_key(custom(*a, **k))
         if hasattr(loader, "__wrapped__"):
             self._parameters = _lenient(self._parameters)
         self.varies = bool(self._parameters or pickers or custom)  # If not, the key is ().
@@ -85,7 +86,17 @@ class Keys:
         if self._instance is None:
             return None
         first = args[0] if args else kwargs.get(self._instance.name)
-        return None if self.may_be_method and is_a_value(first) else first
+        return None if self.may_be_method and _is_keyed_by_value(first) else first
+
+    def as_keyed(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
+        """Copy the lists, dicts and sets that went into the key, which the caller may change."""
+        values = (*args, *kwargs.values())
+        if self._custom is not None or _MAY_CHANGE.isdisjoint(map(type, values)):
+            return args, kwargs
+        # These are keyed by identity.
+        kept = [self.instance(args, kwargs), *(p.default for p in self._parameters)]
+        copies = [v if any(v is other for other in kept) else snapshot(v) for v in values]
+        return tuple(copies[: len(args)]), dict(zip(kwargs, copies[len(args) :], strict=True))
 
     def picked(self, key: Key) -> Resolved:
         if not self._pickers:
@@ -97,6 +108,7 @@ class Keys:
         found: list[Question] = []
         if not self._pickers and self._custom is None:
             return found
+        args, kwargs = self.as_keyed(args, kwargs)
         for (picker, select), picked in zip(self._pickers, key, strict=False):
             its_args, its_kwargs = select(*args, **kwargs)
             if not (picker.is_identity and its_args and _is_plain_path(its_args[0])):
@@ -192,5 +204,18 @@ def _is_plain_path(value: object) -> bool:
     return type(value) in (str, LOCAL_PATH) and not str(value).startswith("~")
 
 
+def _typed_key(key: Hashable) -> Hashable:
+    try:
+        hash(key)
+    except TypeError as error:  # The table meets it too, and says what is wrong.
+        raise_if_interruption(error)
+        return key
+    return typed(key)
+
+
+def _is_keyed_by_value(argument: object) -> bool:
+    return is_a_value(argument) or type(argument) in MUTABLE
+
+
 def _id_or_value(argument: object) -> Hashable:
-    return typed(argument) if is_a_value(argument) else id(argument)
+    return typed(argument) if _is_keyed_by_value(argument) else id(argument)

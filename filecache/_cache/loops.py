@@ -1,54 +1,55 @@
-"""What an async call needs of its event loop."""
+"""What an async call needs of its event loop: asyncio's, or trio's."""
 
 import asyncio
 import contextvars
+import sys
 import weakref
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Coroutine
 from typing import Any
 
-from .._files.freshness import LARGE_FILE_SIZE
 from .._files.interrupts import raise_if_interruption
-from .._graph.basis import Basis, Leaf
-from .._graph.edges import FileEdge
 from . import flight as flights
 from .flight import Flight, Outcome
 
-_hashing = weakref.WeakValueDictionary[tuple[int, str], asyncio.Lock]()
+Execute = Callable[[], Coroutine[Any, Any, Outcome]]
 
 
-def current_lane() -> int:
-    return id(asyncio.get_running_loop())
+def current_loop() -> "Asyncio | Trio":
+    # If nobody has imported trio, we are not in it. Either loop can be the guest of the other.
+    trio = sys.modules.get("trio")
+    if (
+        trio is None
+        or _is_in(asyncio.current_task)
+        or not _is_in(lambda: trio.lowlevel.current_task())
+    ):
+        return Asyncio()
+    return Trio(trio)
 
 
-async def lead(flight: Flight, load: Callable[[], Coroutine[Any, Any, Outcome]]) -> Outcome:
-    """Run *load* in a task of its own, which goes on for as long as anyone is waiting."""
-    task = asyncio.create_task(load())
-    asyncio.gather(task, return_exceptions=True)  # Or asyncio would log an unseen error's message.
-    flight.task = weakref.ref(task)
-    await _wait_beside(flight, task, [], None)
-    return task.result()
+class Asyncio:
+    def lane(self) -> int:
+        return id(asyncio.get_running_loop())
 
+    def new_lock(self) -> Any:
+        return asyncio.Lock()
 
-async def wait(flight: Flight) -> bool:
-    """Wait until the load ends, or return False when patience does."""
-    if flight.is_running() and flight.task is not None:
-        woken = asyncio.get_running_loop().create_future()
-        flight.wakers.append(woken.cancel)
-        await _wait_beside(flight, flight.task(), [woken], flights.PATIENCE)
-    return not flight.is_running()
+    async def lead(self, flight: Flight, execute: Execute) -> Outcome:
+        """Load in a task of its own, which goes on for as long as anyone is waiting."""
+        task = asyncio.create_task(execute())
+        asyncio.gather(task, return_exceptions=True)  # Or asyncio logs an unseen error's message.
+        flight.task = weakref.ref(task)
+        await _wait_beside(flight, task, [], None)
+        return task.result()
 
+    async def wait(self, flight: Flight) -> bool:
+        """Wait until the load ends, or return False when patience does."""
+        if flight.is_running() and flight.task is not None:
+            woken = asyncio.get_running_loop().create_future()
+            flight.wakers.append(woken.cancel)
+            await _wait_beside(flight, flight.task(), [woken], flights.PATIENCE)
+        return not flight.is_running()
 
-async def hash_off_loop(weigh: Callable[[], dict[str, int]], work: Callable[[], object]) -> bool:
-    """Do *work* in a thread if it would hash much, and tell whether it was done.
-
-    Callers take turns, and *weigh* again: the one before may have done the hashing for them.
-    """
-    if sum((sizes := weigh()).values()) <= LARGE_FILE_SIZE:
-        return False
-    largest = max(sizes, key=sizes.__getitem__)
-    async with _hashing.setdefault((current_lane(), largest), asyncio.Lock()):
-        if sum(weigh().values()) <= LARGE_FILE_SIZE:
-            return False
+    async def in_thread(self, work: Callable[[], object]) -> bool:
         loop = asyncio.get_running_loop()
         try:
             done = loop.run_in_executor(None, contextvars.copy_context().run, work)
@@ -56,21 +57,42 @@ async def hash_off_loop(weigh: Callable[[], dict[str, int]], work: Callable[[], 
             raise_if_interruption(error)
             return False
         await done
-    return True
+        return True
 
 
-async def compare_ahead(edges: Iterable[Leaf], since: int) -> None:
-    """Hash off the loop what *edges* are about to be asked, so that asking them costs stats."""
-    files = [edge for edge in edges if type(edge) is FileEdge]
-    if sum(edge.record.size for edge in files) > LARGE_FILE_SIZE:
-        await hash_off_loop(
-            lambda: {edge.path: edge.bytes_to_hash(since) for edge in files},
-            lambda: any(edge.change(since) for edge in files),
-        )
+class Trio:
+    def __init__(self, trio: Any) -> None:
+        self._trio = trio
+
+    def lane(self) -> int:
+        return id(self._trio.lowlevel.current_trio_token())
+
+    def new_lock(self) -> Any:
+        return self._trio.Lock()
+
+    async def lead(self, flight: Flight, execute: Execute) -> Outcome:
+        """Load in the caller's task. If that is cancelled the flight ends, and a waiter leads."""
+        return await execute()
+
+    async def wait(self, flight: Flight) -> bool:
+        if flight.is_running():
+            woken = self._trio.Event()
+            flight.wakers.append(woken.set)
+            with self._trio.move_on_after(flights.PATIENCE):
+                await woken.wait()
+        return not flight.is_running()
+
+    async def in_thread(self, work: Callable[[], object]) -> bool:
+        await self._trio.to_thread.run_sync(work, abandon_on_cancel=True)
+        return True
 
 
-async def verify_ahead(basis: Basis, since: int) -> None:
-    await compare_ahead(basis.current_guard().others, since)
+def _is_in(current_task: Callable[[], object]) -> bool:
+    try:
+        return current_task() is not None
+    except (RuntimeError, AttributeError) as error:  # The second while trio is being imported.
+        raise_if_interruption(error)
+        return False
 
 
 async def _wait_beside(

@@ -16,6 +16,7 @@ from .call import Call, record_call
 from .errors import copy_error
 from .execute import Load
 from .flight import THREADS, Flight, Inbox, Outcome
+from .offload import verify_ahead
 from .table import Entry, Slot
 
 log = logging.getLogger("filecache")
@@ -37,6 +38,7 @@ class Miss:
 
     def resolve(self) -> Any:
         call = self._call
+        call.keep_arguments()
         try:
             while (outcome := self._take_offer()) is None:
                 flight = self._choose_flight(THREADS)
@@ -54,20 +56,21 @@ class Miss:
         return self._unwrap(outcome)
 
     async def resolve_async(self) -> Any:
-        call, lane = self._call, loops.current_lane()
+        call, loop = self._call, loops.current_loop()
+        lane = loop.lane()
         try:
             while (outcome := self._take_offer()) is None:
                 if (other := self._slot.flights.get(lane)) and self._may_overtake(other):
-                    await loops.verify_ahead(other.recording.so_far(), call.began)
+                    await verify_ahead(other.recording.so_far(), call.began)
                 flight = self._choose_flight(lane)
                 if flight is None:
                     if entry := self._look_again():
-                        await loops.verify_ahead(entry.basis, call.began)
+                        await verify_ahead(entry.basis, call.began)
                         if call.is_served_by(entry):
                             self._end(None)
                             return entry.value
                 elif flight is self._own:
-                    outcome = await loops.lead(flight, self._load(flight).execute_async)
+                    outcome = await loop.lead(flight, self._load(flight).execute_async)
                     break
                 elif not await self._wait_for_async(flight):
                     outcome = await self._load(flight).execute_async()
@@ -130,11 +133,11 @@ class Miss:
 
     async def _wait_for_async(self, flight: Flight) -> bool:
         turn = 0
-        while not await loops.wait(flight):
+        while not await loops.current_loop().wait(flight):
             if self._gives_up(flight, turn := turn + 1):
                 return False
         if (offer := self._inbox.outcome) and offer.began < self._call.began:
-            await loops.verify_ahead(offer.basis, self._call.began)
+            await verify_ahead(offer.basis, self._call.began)
         return True
 
     def _gives_up(self, flight: Flight, turn: int) -> bool:

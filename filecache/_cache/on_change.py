@@ -4,8 +4,10 @@ import logging
 from typing import Any, NamedTuple
 
 from .._files.interrupts import raise_if_interruption
+from .._files.walk import Folder
 from .._graph.basis import Basis, Doubt
-from .._graph.values import is_same
+from .._graph.edges import FileEdge, TreeEdge, ValueEdge
+from .._graph.values import is_equal, typed
 from .options import Options
 
 log = logging.getLogger("filecache")
@@ -15,12 +17,22 @@ class Reported(NamedTuple):
     """The value and content that `on_change` was last told of, or would have been."""
 
     value: Any
-    content: dict[str, str]
+    content: dict[object, object]
     is_certain: bool  # If not, the value may have come from later content.
 
 
-def content_of(basis: Basis) -> dict[str, str]:
-    return {edge.path: edge.content() for edge in basis.files().values()}
+def content_of(basis: Basis) -> dict[object, object]:
+    """Return what differs after an edit, but not after a ``touch``."""
+    content: dict[object, object] = {}
+    answers = []
+    for _, edge in basis.walk():
+        if isinstance(edge, FileEdge):
+            content[edge.path] = edge.content()
+        elif isinstance(edge, TreeEdge) and isinstance(edge.tree, Folder):
+            content[edge.tree] = (edge.record.paths, edge.record.problem)
+        elif isinstance(edge, ValueEdge) and edge.name:
+            answers.append(typed(edge.answer))
+    return {**content, None: answers}
 
 
 def advance(past: Reported | None, value: Any, basis: Basis) -> tuple[Reported, bool]:
@@ -29,7 +41,7 @@ def advance(past: Reported | None, value: Any, basis: Basis) -> tuple[Reported, 
     if past is None:
         return now, False
     if basis.doubt is None:
-        is_explained = past.is_certain or is_same(past.value, value)
+        is_explained = past.is_certain or past.value is value or is_equal(past.value, value)
         return now, now.content != past.content or not is_explained
     if basis.doubt is Doubt.CHANGED:
         is_change = now.content != past.content

@@ -1,11 +1,11 @@
 """Every live site."""
 
-import functools
 import itertools
 import weakref
 
 from .._files.freshness import forget_records
 from .._files.frozen import after_freeze
+from .._files.weak import on_death
 from .site import Site
 
 _sites: dict[int, weakref.ref[Site]] = {}
@@ -25,7 +25,7 @@ after_freeze.append(clear_all)
 
 def register(site: Site) -> None:
     serial = next(_serials)
-    _sites[serial] = weakref.ref(site, functools.partial(_sites.pop, serial))
+    _sites[serial] = on_death(site, _sites.pop, serial)
 
 
 def live_sites() -> list[Site]:

@@ -11,7 +11,7 @@ import threading
 
 from .._audit.findings import audit_sites
 from .._audit.listing import describe
-from .._cache.site import Site
+from .._audit.subjects import Subject
 from . import report
 from .discover import UnknownPackage, discover
 from .probe import probe
@@ -76,7 +76,7 @@ def _probe(arguments: argparse.Namespace) -> tuple[str, int]:
     return _json(result) if arguments.json else report.probe_text(result), 0
 
 
-def _discover(packages: list[str]) -> tuple[list[Site], bool]:
+def _discover(packages: list[str]) -> tuple[list[Subject], bool]:
     try:
         sites, failures = discover(packages)
     except UnknownPackage as name:

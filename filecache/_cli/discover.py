@@ -9,8 +9,7 @@ import traceback
 from collections.abc import Iterable
 from pathlib import Path
 
-from .._cache.registry import live_sites
-from .._cache.site import Site
+from .._audit.subjects import Subject, live_subjects
 from .._files.paths import working_directory
 
 
@@ -18,7 +17,7 @@ class UnknownPackage(Exception):
     pass
 
 
-def discover(packages: list[str]) -> tuple[list[Site], list[str]]:
+def discover(packages: list[str]) -> tuple[list[Subject], list[str]]:
     """Return the sites of *packages*, and a line for each module that failed to import."""
     if here := working_directory():
         sys.path.insert(0, here)
@@ -45,7 +44,7 @@ def discover(packages: list[str]) -> tuple[list[Site], list[str]]:
             pending += sorted((f"{name}.{child}" for child in children), reverse=True)
     sites = [
         site
-        for site in live_sites()
+        for site in live_subjects()
         if any(_is_within(module, package) for module in site.modules for package in packages)
     ]
     return sites, list(dict.fromkeys(failures))

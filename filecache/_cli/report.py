@@ -70,12 +70,12 @@ def probe_text(result: Probe) -> str:
 
 
 def _cells(site: SiteInfo) -> list[list[str]]:
-    policy = site.policy
+    policy, is_watcher = site.policy, site.name.endswith("<Watcher>")
     options = [
         *(f"#{tag}" for tag in site.tags),
         *(name for name in ("always_digest", "key", "copy", "on_change") if getattr(policy, name)),
         *([f"keep_last_on {', '.join(policy.keep_last_on)}"] if policy.keep_last_on else []),
-        *([f"maxsize={policy.maxsize}"] if policy.maxsize != 128 else []),
+        *([f"maxsize={policy.maxsize}"] if policy.maxsize != 128 and not is_watcher else []),
     ]
     here = os.path.join(working_directory(), "")
     where = f"{site.file.removeprefix(here)}:{site.line}" if site.file else "-"

@@ -1,23 +1,33 @@
-"""Which files a tree has. The rule of `freshness`, with folders for files and a walk for a hash."""
+"""What a tree or folder has: the rule of `freshness`, with a walk in place of the hash."""
 
 import os
 from functools import cached_property
 from pathlib import Path
 
 from . import clock
-from .freshness import SETTLE_NS, Mark, latest, mark_of, remember
-from .walk import Tree, stat_if_present, walk
+from .freshness import SETTLE_NS, Mark, State, latest, mark_of, remember
+from .interrupts import io_error_name
+from .paths import ABSENT
+from .walk import Folder, Landmarks, Tree, stat_if_present, walk
 
 
 class TreeRecord:
     """One set of matches. Other changes to the folders cost a walk, and leave it standing."""
 
-    def __init__(self, paths: tuple[str, ...]) -> None:
-        self.paths = paths
+    def __init__(self, paths: tuple[str, ...], problem: str = "") -> None:
+        self.paths = paths  # For a `Folder`, bare names.
+        self.problem = problem  # The error's name, if a `Folder` is absent.
         self.compared = -1
         # The folders' marks, since when they have stood still, and whether they have settled.
         # One tuple, so that another thread never sees half an update.
         self.folders: tuple[list[tuple[str, Mark | None]], int, bool] = ([], 0, False)
+
+    def matches(self, paths: tuple[str, ...], problem: str) -> bool:
+        return (self.paths, self.problem) == (paths, problem)
+
+    @property
+    def state(self) -> State:
+        return "missing" if self.problem else "settled" if self.folders[2] else "racy"
 
     @cached_property
     def sorted_paths(self) -> list[Path]:
@@ -27,7 +37,7 @@ class TreeRecord:
 
 
 def examine_tree(
-    tree: Tree, always_digest: bool, since: int, known: TreeRecord | None = None
+    tree: Tree | Folder, always_digest: bool, since: int, known: TreeRecord | None = None
 ) -> TreeRecord:
     """Return the record of what matches now, walking only if that is needed. Errors are raised."""
     record: TreeRecord | None = latest(tree) or known
@@ -37,15 +47,23 @@ def examine_tree(
         if record.compared > since or (is_trusted and all(map(_stands, marks))):
             return record
     moment, began_ns = clock.moment(), clock.steady_ns()
-    paths, landmarks = walk(tree)
-    if record is None or record.paths != paths:
-        remember(tree, record := TreeRecord(paths))
+    paths, landmarks, problem = (*walk(tree), "") if isinstance(tree, Tree) else _list(tree.root)
+    if record is None or not record.matches(paths, problem):
+        remember(tree, record := TreeRecord(paths, problem))
     found = [(path, st and mark_of(st)) for path, st in landmarks]
     if found != marks:
         seen_ns = clock.steady_ns()
-    record.folders = (found, seen_ns, began_ns - seen_ns >= SETTLE_NS)
+    record.folders = (found, seen_ns, not problem and began_ns - seen_ns >= SETTLE_NS)
     record.compared = moment
     return record
+
+
+def _list(folder: str) -> tuple[tuple[str, ...], Landmarks, str]:
+    landmarks = [(folder, stat_if_present(folder))]
+    try:
+        return tuple(sorted(os.listdir(folder))), landmarks, ""
+    except ABSENT as error:
+        return (), landmarks, io_error_name(error)
 
 
 def _stands(landmark: tuple[str, Mark | None]) -> bool:

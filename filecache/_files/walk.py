@@ -35,6 +35,15 @@ class Tree(NamedTuple):
         return os.path.join(self.root, self.pattern) + excluded
 
 
+class Folder(NamedTuple):
+    """All the names in one folder."""
+
+    root: str
+
+    def __str__(self) -> str:
+        return self.root
+
+
 # Folders and links, each with its stat from before we looked inside (None if absent).
 # While these stand still, the same files match.
 Landmarks = list[tuple[str, os.stat_result | None]]

@@ -11,9 +11,9 @@ from .._files import sqlite
 from .._files.freshness import FileRecord, Mark, bytes_to_hash, compare_again, mark_of
 from .._files.interrupts import io_error_name, raise_if_interruption, raise_unless_io_error
 from .._files.trees import TreeRecord, examine_tree
-from .._files.walk import Tree
+from .._files.walk import Folder, Tree
 from .._files.weak import can_be_weak
-from .values import is_a_value, typed
+from .values import is_a_value, is_equal, typed
 
 
 class Reason(NamedTuple):
@@ -84,15 +84,17 @@ class FileEdge:
 
 
 class TreeEdge:
-    """Which files match a `Glob`."""
+    """Which files match a `Glob`, or which names a folder has."""
 
     __slots__ = ("_keep_alive", "always_digest", "record", "tree", "was_read")
 
-    def __init__(self, tree: Tree, record: TreeRecord, always_digest: bool, was_read: bool) -> None:
+    def __init__(
+        self, tree: Tree | Folder, record: TreeRecord, always_digest: bool, was_read: bool
+    ) -> None:
         self.tree = tree
         self.record = record
         self.always_digest = always_digest
-        self.was_read = was_read  # Through `Glob.paths`.
+        self.was_read = was_read  # Through `Glob.paths` or `list_dir`.
 
     def identity(self) -> Hashable:
         return self.tree, self.record, self.always_digest
@@ -103,7 +105,7 @@ class TreeEdge:
         except (OSError, ValueError) as error:
             raise_unless_io_error(error)
             return Reason("edit", str(self.tree))
-        if now is not self.record and now.paths != self.record.paths:
+        if now is not self.record and not now.matches(self.record.paths, self.record.problem):
             self._keep_alive = now  # Kept alive, so that the reload need not walk again.
             return Reason("edit", str(self.tree))
         self.record = now
@@ -117,7 +119,7 @@ class _WeakOwner(weakref.ref[Any]):
 class ValueEdge:
     """What a function answered, such as an inner loader's callable source."""
 
-    __slots__ = ("_args", "_function", "_identity", "_kwargs", "answer", "needs_owner")
+    __slots__ = ("_args", "_function", "_identity", "_kwargs", "answer", "name", "needs_owner")
 
     def __init__(
         self,
@@ -134,6 +136,7 @@ class ValueEdge:
         """
         self._function, self._args, self._kwargs = function, args, kwargs
         self.answer = answer
+        self.name: str | None = None  # The function's, if it was given to `depends_on_value`.
         values = (*args, *kwargs.values())
         self.needs_owner = can_be_weak(owner) and any(value is owner for value in values)
         if self.needs_owner:
@@ -142,10 +145,10 @@ class ValueEdge:
             typed(v) if is_a_value(v) and v is not instance and v is not owner else id(v)
             for v in values
         ]
-        self._identity: Hashable = (function, answer, *kwargs, *parts)
         try:
+            self._identity: Hashable = (function, typed(answer), *kwargs, *parts)
             hash(self._identity)
-        except TypeError as error:
+        except Exception as error:
             raise_if_interruption(error)
             self._identity = id(self)
 
@@ -155,7 +158,8 @@ class ValueEdge:
     def change(self, since: int) -> Reason | None:
         args, kwargs = self._arguments()
         try:
-            if self._function(*args, **kwargs) == self.answer:
+            answer = self._function(*args, **kwargs)
+            if is_equal(self.answer, answer) if self.name else answer == self.answer:
                 return None
         except Exception as error:  # The reload meets it too, and raises it in its proper place.
             raise_if_interruption(error)
@@ -164,7 +168,7 @@ class ValueEdge:
     def for_owner(self, owner: object) -> "ValueEdge":
         args, kwargs = self._arguments()
         twin = ValueEdge(self._function, args, kwargs, self.answer, owner=owner)
-        twin._identity = self._identity
+        twin._identity, twin.name = self._identity, self.name
         return twin
 
     def _arguments(self) -> tuple[tuple[object, ...], Mapping[str, object]]:

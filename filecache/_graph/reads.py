@@ -1,8 +1,10 @@
 """Dependencies that a loader finds as it goes."""
 
 import codecs
+import errno
 import io
 import os
+from typing import IO, Any, Literal, overload
 
 from .._files import clock
 from .._files.content import read_whole
@@ -11,8 +13,9 @@ from .._files.frozen import is_frozen
 from .._files.interrupts import io_error_name
 from .._files.paths import LOCAL_PATH, AnyPath, expand
 from .._files.version import try_stat
-from .recording import active_recording, records
-from .sources import Picker, Source, parse, pick
+from .._files.walk import Folder
+from .recording import Recording, active_recording, records
+from .sources import Source, declare, parse
 
 codecs.lookup("utf-8-sig")  # Now: it is an import, which a finalizer at exit could not make.
 
@@ -34,34 +37,78 @@ def read_text(path: AnyPath, encoding: str = "utf-8-sig") -> str:
         raise
 
 
+@overload
+def open_file(
+    path: AnyPath,
+    mode: Literal["r", "rt", "tr"] = "r",
+    *,
+    encoding: str | None = "utf-8-sig",
+    errors: str | None = None,
+    newline: str | None = None,
+) -> io.TextIOWrapper: ...
+
+
+@overload
+def open_file(path: AnyPath, mode: Literal["rb", "br"]) -> io.BufferedReader: ...
+
+
+@records
+def open_file(
+    path: AnyPath,
+    mode: str = "r",
+    *,
+    encoding: str | None = "utf-8-sig",
+    errors: str | None = None,
+    newline: str | None = None,
+) -> IO[Any]:
+    """Like `read_bytes`, as a file object for a parser. The file is read whole, at once."""
+    if mode not in ("r", "rt", "tr", "rb", "br"):
+        raise ValueError(f"open_file() only reads: its mode is 'r' or 'rb', not {mode!r}")
+    if "b" in mode and (encoding not in ("utf-8-sig", None) or (errors, newline) != (None, None)):
+        raise ValueError("mode 'rb' gives bytes, so it takes no encoding, errors or newline")
+    content: Any = io.BytesIO(_read(path))
+    content.name, content.mode = expand(path), "rb"
+    binary = io.BufferedReader(content)  # Which refuses to write.
+    if "b" in mode:
+        return binary
+    text: Any = io.TextIOWrapper(binary, encoding, errors, newline)
+    text.mode = mode
+    return text  # type: ignore[no-any-return]
+
+
+@records
+def list_dir(path: AnyPath) -> list[str]:
+    """Return the sorted names in a folder, of files and subfolders alike.
+
+    Inside a loader, tie the entry to exactly this listing, or to the folder's absence.
+    """
+    recording = active_recording()
+    folder = _locate(path, recording)
+    if recording is None:
+        return sorted(os.listdir(folder))
+    record = recording.add_listing(Folder(folder), clock.moment())
+    if record.problem:
+        code = errno.ENOENT if record.problem == "FileNotFoundError" else errno.ENOTDIR
+        raise OSError(code, os.strerror(code), folder)
+    return list(record.paths)
+
+
 @records
 def depends_on(*sources: Source) -> None:
     """Inside a loader, depend on files that a parser is about to open. Elsewhere, do nothing."""
     parsed = list(parse(sources))
-    recording = active_recording()
-    if recording is None:
-        return
-    since = clock.moment()
-    for source in parsed:
-        if isinstance(source, Picker):
-            picked = source.pick_alone()
-            recording.add_answer(pick, (source.function,), {}, picked)
-        else:
-            picked = (source,)
-        recording.declare_files(recording.declare_trees(picked, since), since)
+    if recording := active_recording():
+        declare(recording, parsed)
 
 
 def _read(given: AnyPath) -> bytes:
-    name = str(given) if type(given) is LOCAL_PATH else os.fsdecode(given)
-    path = expand(name)
+    recording = active_recording()
+    path = _locate(given, recording)
     if is_frozen(path):
         # Not an OSError, which a loader might take for a missing file and swallow.
         raise RuntimeError(f"{path!r} is frozen here: use the snapshot instead of reading it")
-    recording = active_recording()
     if recording is None:
         return read_whole(path, None if isinstance(st := try_stat(path), str) else st)[0]
-    if name != path:  # It began with ~, and HOME can change.
-        recording.add_answer(expand, (name,), {}, path)
     try:
         content, record = read_and_examine(path, recording.always_digest)
     except (OSError, ValueError) as error:
@@ -69,3 +116,11 @@ def _read(given: AnyPath) -> bytes:
         raise
     recording.add_read(path, record)
     return content
+
+
+def _locate(given: AnyPath, recording: Recording | None) -> str:
+    name = str(given) if type(given) is LOCAL_PATH else os.fsdecode(given)
+    path = expand(name)
+    if recording is not None and name != path:  # It began with ~, and HOME can change.
+        recording.add_answer(expand, (name,), {}, path)
+    return path

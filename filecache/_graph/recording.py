@@ -17,7 +17,7 @@ from .._files.interrupts import (
 from .._files.paths import ABSENT, working_directory
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import try_stat
-from .._files.walk import Tree
+from .._files.walk import Folder, Tree
 from .basis import Basis, Clearable, Doubt, Edge, InnerEdge, Leaf
 from .edges import FileEdge, TreeEdge, ValueEdge
 
@@ -89,7 +89,7 @@ class Recording:
                 paths.append(source)
                 continue
             try:
-                record = self._add_tree(source, since, is_declared=True)
+                record = self.add_listing(source, since, is_declared=True)
                 self._listed.add(record)
                 paths += record.paths
             except OSError as error:  # The loader meets it too, and decides what it means.
@@ -113,10 +113,24 @@ class Recording:
     def list_tree(self, tree: Tree) -> TreeRecord:
         """Depend on exactly this listing of *tree*, and on the files in it."""
         since = clock.moment()
-        record = self._add_tree(tree, since, is_declared=False)
+        record = self.add_listing(tree, since)
         if record not in self._listed:
             self.declare_files(record.paths, since)
             self._listed.add(record)
+        return record
+
+    def add_listing(self, tree: Tree | Folder, since: int, is_declared: bool = False) -> TreeRecord:
+        if not tree.root.startswith(os.sep):
+            self._has_relative_path = True
+        try:
+            record = examine_tree(tree, self.always_digest, since)
+        except BaseException:
+            self.doubts.append(Doubt.UNREADABLE)
+            raise
+        edge = TreeEdge(tree, record, self.always_digest, was_read=not is_declared)
+        self._add(edge)
+        if is_declared:
+            self._declared[edge] = None
         return record
 
     def add_read(self, path: str, record: FileRecord) -> None:
@@ -165,7 +179,8 @@ class Recording:
         unsure: dict[Hashable, Leaf] = {}
         for _, edge in basis.walk():
             if isinstance(edge, ValueEdge):
-                unsure[edge.identity()] = edge
+                if edge.name is None:  # Otherwise the loader was given that very answer.
+                    unsure[edge.identity()] = edge
             elif not isinstance(edge, InnerEdge) and edge.was_read:
                 read.add(edge.record)
         read -= _SHARED_BY_ALL_ABSENT_FILES
@@ -211,20 +226,9 @@ class Recording:
         else:
             self._edges.setdefault(edge.identity(), edge)
 
-    def _add_tree(self, tree: Tree, since: int, is_declared: bool) -> TreeRecord:
-        if not tree.root.startswith(os.sep):
-            self._has_relative_path = True
-        try:
-            record = examine_tree(tree, self.always_digest, since)
-        except BaseException:
-            self.doubts.append(Doubt.UNREADABLE)
-            raise
-        edge = TreeEdge(tree, record, self.always_digest, was_read=not is_declared)
-        self._add(edge)
-        if is_declared:
-            self._declared[edge] = None
-        return record
-
 
 def directory_error(path: str) -> ValueError:
-    return ValueError(f"{path!r} is a directory: write Glob({path!r}, '**/*') to watch its files")
+    return ValueError(
+        f"{path!r} is a directory: write Glob({path!r}, '**/*') to watch its files, "
+        f"or call list_dir({path!r}) in the loader to watch the names in it"
+    )

@@ -9,9 +9,11 @@ from pathlib import PurePath
 from types import FunctionType
 from typing import Any, TypeGuard
 
+from .._files import clock
 from .._files.paths import LOCAL_PATH, AnyPath, expand
 from .._files.walk import Tree
 from .glob import Glob
+from .recording import Recording
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
@@ -95,6 +97,16 @@ def resolve(picked: object) -> Resolved:
         f"a callable source must return a path, a Glob, several or None, "
         f"not {type(picked).__name__}"
     )
+
+
+def declare(recording: Recording, sources: Iterable[str | Tree | Picker]) -> None:
+    """Make a load depend on sources that are not the decorator's."""
+    since = clock.moment()
+    for source in sources:
+        picked = source.pick_alone() if isinstance(source, Picker) else (source,)
+        if isinstance(source, Picker):
+            recording.add_answer(pick, (source.function,), {}, picked)
+        recording.declare_files(recording.declare_trees(picked, since), since)
 
 
 def source_below(folder: str, source: str | Tree) -> str | Tree:

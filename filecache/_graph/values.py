@@ -1,34 +1,62 @@
 """Equality that is stricter than ``==``, to which ``1``, ``True`` and ``1.0`` are all one."""
 
 import dataclasses
+import operator
+from collections import Counter, OrderedDict
 from collections.abc import Hashable, Mapping
+from copy import deepcopy
 from typing import Any
 
 from .._files.interrupts import raise_if_interruption
 from .._files.paths import LOCAL_PATH
 
 _TUPLE_HASH, _FROZENSET_HASH = tuple.__hash__, frozenset.__hash__
+_DICTS = (dict, OrderedDict, Counter)
+MUTABLE = frozenset((list, set, *_DICTS))  # Not their subclasses, which may have other state.
 
 
 def typed(value: Any) -> Hashable:
-    """Return what stands for *value* in a key: itself with its type, at every depth."""
+    """Return what stands for *value* in a key: its content with its types, at every depth."""
     kind: Any = type(value)
     if kind is LOCAL_PATH:  # Its own hash is Python code, and a key is hashed often.
         return kind, str(value)
-    if (hasher := kind.__hash__) is not _TUPLE_HASH and hasher is not _FROZENSET_HASH:
+    hasher = kind.__hash__
+    if hasher is _TUPLE_HASH:
+        return kind, tuple(map(typed, value))
+    if hasher is _FROZENSET_HASH:
+        return kind, frozenset(map(typed, value))
+    if hasher is not None or kind not in MUTABLE:
         return value if kind is str else (kind, value)
-    return kind, (tuple if isinstance(value, tuple) else frozenset)(map(typed, value))
+    try:
+        # A dict's order counts, since a loader can see it.
+        items = map(typed, value.items() if kind in _DICTS else value)
+        return kind, frozenset(items) if kind is set else tuple(items)
+    except RecursionError:
+        raise TypeError(f"a {kind.__name__} that contains itself cannot be a key") from None
+
+
+def snapshot(value: Any) -> Any:
+    """Return an equal value that later changes to *value* leave alone."""
+    kind: Any = type(value)
+    if kind in _DICTS:
+        return kind({key: snapshot(item) for key, item in value.items()})
+    if kind in MUTABLE:
+        return kind(map(snapshot, value))
+    if kind.__hash__ is _TUPLE_HASH:
+        items = tuple(map(snapshot, value))
+        return value if all(map(operator.is_, items, value)) else tuple.__new__(kind, items)
+    return value if kind.__hash__ is not None else deepcopy(value)
 
 
 def is_a_value(argument: object) -> bool:
-    """Tell whether equal ones are interchangeable, so that identity does not matter."""
+    """Tell whether equal ones are interchangeable for good, so that identity does not matter."""
     return type(argument).__hash__ not in (None, object.__hash__)
 
 
-def is_same(old: object, new: object) -> bool:
+def is_equal(old: object, new: object) -> bool:
     """Tell whether one can stand for the other: equal, in the same types and the same order."""
     try:
-        return old is new or (bool(old == new) and _have_same_types(old, new))
+        return bool(old == new) and _have_same_types(old, new)
     except Exception as error:  # An array has no single truth value; a cycle has no end.
         raise_if_interruption(error)
         return False

@@ -51,6 +51,7 @@ def test_describes_a_site_without_running_it(file, io_calls):
         "digest_catches": 0,
         "last_error": None,
         "serving_last_good": False,
+        "value_functions": [],
     }
     assert site in {site_of(load)}
     with pytest.raises(dataclasses.FrozenInstanceError):

@@ -37,8 +37,8 @@ def test_bad_call_is_reported_as_the_loaders(file):
 def test_unhashable_argument_points_to_key(file):
     load = cached_by_file(file)(lambda options: 1)
     for call in (load, load.cache_invalidate):
-        with pytest.raises(TypeError, match=r"'list'.*pass key=") as caught:
-            call(["hunter2"])
+        with pytest.raises(TypeError, match=r"'bytearray'.*pass key=") as caught:
+            call([bytearray(b"hunter2")])
         assert "hunter2" not in str(caught.value)
 
 

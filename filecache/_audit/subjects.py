@@ -1,0 +1,115 @@
+"""One description of a cached loader or a `Watcher`, for the listing and the audit to work from."""
+
+import dataclasses
+import inspect
+from collections import defaultdict
+from collections.abc import Iterator
+from types import CodeType
+from typing import NamedTuple
+
+from .._cache.flaws import Code
+from .._cache.registry import live_sites
+from .._cache.site import Site
+from .._cache.table import total
+from .._files.walk import Tree
+from .._graph.basis import Basis, Edge
+from .._graph.sources import Picker, Resolved
+from .._graph.watcher import Watcher, live_watchers
+
+
+@dataclasses.dataclass(frozen=True)
+class Policy:
+    """The options that a site was declared with. Functions and errors appear by name or flag."""
+
+    always_digest: bool
+    maxsize: int | None
+    key: bool
+    copy: bool
+    keep_last_on: tuple[str, ...]
+    on_change: bool
+
+
+class LatestLoad(NamedTuple):
+    basis: Basis
+    picked: Resolved  # By callable sources.
+    masked_error: str | None  # The error that a last good value stands in for.
+
+
+@dataclasses.dataclass
+class Subject:
+    name: str
+    modules: set[str]
+    file: str | None
+    line: int | None
+    doc: str
+    sources: tuple[str | Tree | Picker, ...]
+    policy: Policy
+    loads: list[LatestLoad]  # One for each key, the most recent last.
+    tags: tuple[str, ...] = ()
+    flaws: dict[Code, str] = dataclasses.field(default_factory=dict)
+    counts: tuple[int, int, int] = (0, 0, 0)  # Hits, loads and digest catches.
+    last_error: str | None = None
+
+    def edges(self) -> Iterator[tuple[Basis, Edge]]:
+        for load in self.loads:
+            yield from load.basis.walk()
+
+
+def live_subjects() -> list[Subject]:
+    # A program may make a watcher for each of its files, so those of one line count as one.
+    places: dict[tuple[str, CodeType, int, bool], list[Watcher]] = defaultdict(list)
+    for watcher in live_watchers():
+        places[*watcher._birthplace, watcher._always_digest].append(watcher)
+    subjects = [*map(_of_site, live_sites()), *map(_of_watchers, places.values())]
+    return sorted(subjects, key=lambda subject: subject.name)
+
+
+def _of_site(site: Site) -> Subject:
+    options, table = site.options, site.table
+    code = getattr(site.function, "__code__", None)
+    doc = inspect.cleandoc(getattr(site.function, "__doc__", None) or "")
+    entries = [(slot.key, entry) for slot in table.slots() if (entry := slot.entry)]
+    loads = [LatestLoad(e.basis, site.keys.picked(key), e.masked_error) for key, e in entries]
+    errors = [load.masked_error for load in loads]
+    if setback := table.setback:
+        loads.append(LatestLoad(setback.basis, setback.picked, None))
+        errors.insert(0, setback.error)
+    info = table.info()
+    return Subject(
+        name=site.name,
+        modules=site.modules,
+        file=code.co_filename if code else None,
+        line=code.co_firstlineno if code else None,
+        doc=doc.partition("\n")[0].strip(),
+        sources=options.sources,
+        policy=Policy(
+            always_digest=options.always_digest,
+            maxsize=options.maxsize,
+            key=options.key is not None,
+            copy=options.copy is not None,
+            keep_last_on=tuple(error.__name__ for error in options.keep_last_on),
+            on_change=options.on_change is not None,
+        ),
+        loads=loads,
+        tags=options.tags,
+        flaws=site.flaws.found.copy(),
+        counts=(info.hits, info.misses, total(table.digest_catches)),
+        last_error=next(filter(None, errors), None),
+    )
+
+
+def _of_watchers(watchers: list[Watcher]) -> Subject:
+    module, code, line = watchers[0]._birthplace
+    scope = "" if code.co_name == "<module>" else f"{code.co_qualname}."
+    sources = {str(source): source for watcher in watchers for source in watcher._sources}
+    views = [watcher._view for watcher in watchers]
+    return Subject(
+        name=f"{module}.{scope}<Watcher>",
+        modules={module},
+        file=code.co_filename,
+        line=line,
+        doc="",
+        sources=tuple(sources.values()),
+        policy=Policy(watchers[0]._always_digest, None, False, False, (), False),
+        loads=[LatestLoad(view.basis, view.sources, None) for view in views],
+    )

@@ -1,0 +1,143 @@
+"""Change, for code that does its own reloading."""
+
+import itertools
+import os
+import sys
+import weakref
+from pathlib import Path
+
+from .._files import clock
+from .._files.freshness import mark_of
+from .._files.frozen import current_block, is_frozen
+from .._files.interrupts import raise_unless_io_error
+from .._files.walk import Tree
+from .._files.weak import on_death
+from .basis import era
+from .edges import FileEdge
+from .recording import Recording, active_recording, interrupt_recording
+from .sources import Picker, Resolved, Source, declare, parse
+
+_watchers: dict[int, weakref.ref["Watcher"]] = {}
+_serials = itertools.count()
+
+
+class View:
+    """The sources as one ask found them."""
+
+    def __init__(self, sources: Resolved, always_digest: bool, since: int) -> None:
+        recording = Recording(always_digest)
+        for source in sources:
+            if isinstance(source, Tree):
+                recording.list_tree(source)  # It raises: files that cannot be listed are not gone.
+            else:
+                recording.declare_files([source], since)
+        self.sources = sources
+        self.basis = recording.so_far()
+        self.block = _block_token()
+        edges = (edge for edge in self.basis.edges if isinstance(edge, FileEdge))
+        self.files = {edge.path: edge for edge in edges if edge.record.state != "missing"}
+        self.successor: dict[None, View] = {}  # Of the threads that bring one, the first tells.
+
+    def is_current(self, sources: Resolved, since: int) -> bool:
+        is_like = sources == self.sources and self.block is _block_token()
+        return is_like and self.basis.change(since) is None
+
+    def differences(self, earlier: "View") -> set[str]:
+        paths = self.files.keys() ^ earlier.files.keys()
+        for path in self.files.keys() - paths:
+            now, then = self.files[path], earlier.files[path]
+            if _differ(now, then):
+                paths.add(path)
+            elif is_frozen(path):
+                self.files[path] = then  # Its content can be compared again after the thaw.
+        return paths
+
+
+class Watcher:
+    """Says which of its files have been added, removed or written since it was last asked.
+
+    Make it, or ask it, *before* you read the files. It has no thread and nothing to close.
+    """
+
+    def __init__(self, *sources: Source, always_digest: bool = False) -> None:
+        self._sources = tuple(parse(sources))
+        self._always_digest = bool(always_digest)
+        self._is_fixed = not any(isinstance(source, Picker) for source in self._sources)
+        self._view = View(self._resolve(), self._always_digest, clock.moment())
+        self._untold: list[set[str]] = []  # What interrupted asks had found.
+        caller = sys._getframe(1)
+        self._birthplace = (str(caller.f_globals.get("__name__")), caller.f_code, caller.f_lineno)
+        serial = next(_serials)
+        _watchers[serial] = on_death(self, _watchers.pop, serial)
+
+    def changed(self) -> list[Path]:
+        """Return those paths, sorted. Among threads, each change is told to one caller."""
+        news: set[str] = set()
+        try:
+            if (recording := active_recording()) is not None:
+                declare(recording, self._sources)
+            elif self._is_fixed and self._is_settled():
+                return []
+            while self._untold:
+                news |= self._untold.pop()
+            since, sources = clock.moment(), self._resolve()
+            while not (view := self._latest()).is_current(sources, since):
+                fresh = View(sources, self._always_digest, since)
+                found = fresh.differences(view)
+                untold, news = news, news | found
+                if view.successor.setdefault(None, fresh) is fresh:
+                    self._view = fresh
+                    break
+                news, since, sources = untold, clock.moment(), self._resolve()
+            return sorted(set(map(Path, news)))
+        except BaseException:
+            interrupt_recording()
+            if news:
+                self._untold.append(news)
+            raise
+
+    def __repr__(self) -> str:
+        return f"Watcher({', '.join(repr(str(source)) for source in self._sources)})"
+
+    def _is_settled(self) -> bool:
+        """The usual ask, written out as the settled hit is. It only ever says yes."""
+        view = self._view
+        guard = view.basis.guard
+        if guard.stat_only_era is not era.current or view.block or view.successor or self._untold:
+            return False
+        try:
+            for path, mark in guard.marks:
+                if mark_of(os.stat(path)) != mark:
+                    return False
+        except OSError as error:
+            raise_unless_io_error(error)
+            return False
+        return True
+
+    def _latest(self) -> View:
+        view = self._view
+        while view.successor:
+            view = self._view = view.successor[None]
+        return view
+
+    def _resolve(self) -> Resolved:
+        picks = (s.pick_alone() if isinstance(s, Picker) else [s] for s in self._sources)
+        return tuple(itertools.chain.from_iterable(picks))
+
+
+def live_watchers() -> list[Watcher]:
+    return [watcher for reference in _watchers.copy().values() if (watcher := reference())]
+
+
+def _block_token() -> object:
+    block = current_block.get()
+    return None if block is None else block.token
+
+
+def _differ(now: FileEdge, then: FileEdge) -> bool:
+    new, old = now.record, then.record
+    if (new.mark, new.problem) != (old.mark, old.problem):
+        return True
+    # A frozen or a large, old file has no digest, and the first has no commits either.
+    is_rewritten = "" not in (new.digest, old.digest) and new.digest != old.digest
+    return is_rewritten or (None not in (now.commits, then.commits) and now.commits != then.commits)
