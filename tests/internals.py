@@ -1,7 +1,7 @@
 """The only private names that the tests use. Everything else goes through the public ones."""
 
 from filecache._audit import mounts
-from filecache._cache import flight
+from filecache._cache import stalls
 from filecache._cli.probe import probe
 from filecache._files import locks, walk
 from filecache._testing.coarse import retimed
@@ -9,7 +9,7 @@ from filecache._testing.compare import differs
 
 __all__ = ["differs", "probe", "retimed", "setting"]
 
-_HOMES = {"PATIENCE": flight, "lock_holder": locks, "MOUNTINFO": mounts, "MAX_ENTRIES": walk}
+_HOMES = {"PATIENCE": stalls, "lock_holder": locks, "MOUNTINFO": mounts, "MAX_ENTRIES": walk}
 
 
 def setting(name):

@@ -203,5 +203,7 @@ def is_locked(path):
 
 def connect(path, script=""):
     connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
-    connection.executescript(f"pragma synchronous=off; {script}")
+    connection.executescript(
+        script if "locking_mode" in script else f"pragma synchronous=off; {script}"
+    )
     return contextlib.closing(connection)

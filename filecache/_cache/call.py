@@ -31,10 +31,9 @@ class Call:
     def look_up(self) -> Entry | None:
         """Return the key's entry, unless this call has judged that one already."""
         try:
-            slot = self.site.table.find(self.key)
+            self.slot = self.site.table.find(self.key)
         except TypeError as error:
             raise self.site.keys.unhashable_error(error) from None
-        self.slot = None if slot is None or slot.is_cleared else slot
         entry = None if self.slot is None else self.slot.entry
         if entry is self.entry:
             return None

@@ -193,7 +193,7 @@ class Load:
         is_rerun = call.reason is not None and call.reason.kind == "rerun"
         if old is not None and self._keeps_last:
             value, error = old.value, None
-        elif old is not None and is_rerun and is_equal(old.value, value):
+        elif old is not None and is_rerun and _is_a_repeat(old, value, basis):
             value = old.value  # Nothing was edited, so callers keep the object that they have.
         outcome = Outcome(value, error, basis, self._began)
         self._store(verdict, outcome)
@@ -280,6 +280,12 @@ class Load:
         if self._is_concluded or self._flight.recording is self._recording:
             self._flight.end()
         self._recording.run_callbacks()
+
+
+def _is_a_repeat(old: Entry, value: object, basis: Basis) -> bool:
+    # The content too: an edit may have come in the meantime, and ``==`` may be blind to it.
+    is_unedited = on_change.content_of(basis) == on_change.content_of(old.basis)
+    return is_unedited and basis.doubt is None and is_equal(old.value, value)
 
 
 def _learn_digests(edges: list[FileEdge]) -> None:

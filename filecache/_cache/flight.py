@@ -3,7 +3,6 @@
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -11,7 +10,6 @@ from .._files.interrupts import raise_if_interruption
 from .._graph.basis import Basis
 from .._graph.recording import Recording
 
-PATIENCE = 9.0  # Seconds.
 THREADS = 0  # The lane of all threads. Each event loop has one of its own.
 
 
@@ -36,8 +34,8 @@ class Inbox:
 
 class Flight:
     __slots__ = (
-        *("_flights", "_gave_up", "_pid", "_thread", "began", "has_ended", "has_overtaken"),
-        *("lane", "recording", "task", "waiters", "wakers"),
+        *("_flights", "_pid", "began", "has_ended", "has_overtaken"),
+        *("lane", "recording", "rescuers", "task", "thread", "waiters", "wakers"),
     )
 
     def __init__(self, flights: dict[int, "Flight"], lane: int, recording: Recording) -> None:
@@ -50,9 +48,9 @@ class Flight:
         self.wakers: list[Callable[[], object]] = []
         self.task: Callable[[], Any] | None = None  # Weakly, so that a closed loop's can go.
         self.waiters = 0  # On that task.
-        self._gave_up: dict[object, object] = {}
+        self.rescuers: dict[object, object] = {}  # See `stalls`.
         self._pid = os.getpid()
-        self._thread = threading.get_ident()
+        self.thread = threading.get_ident() if lane == THREADS else None
 
     def claim(self, other: "Flight | None") -> bool:
         """Become the load of this key and lane, if that is still *other*."""
@@ -74,7 +72,7 @@ class Flight:
 
     def needs(self, caller: Recording | None) -> bool:
         """Tell whether this load is waiting, at any remove, for the one that *caller* is in."""
-        if self.lane == THREADS and self._thread == threading.get_ident():
+        if self.thread == threading.get_ident():
             return True
         pending, seen = [self.recording], set()
         while pending:
@@ -85,21 +83,12 @@ class Flight:
                 pending += recording.waits_for.copy().values()
         return False
 
-    def may_give_up(self, turn: int) -> bool:
-        """Tell a caller that has run out of patience this many times whether to load for itself.
-
-        It may hold a lock that the loader needs, which we cannot see. But callers with the same
-        stack are likely to hold the same locks, so one of each kind is enough to find out.
-        """
-        stack = tuple((frame.f_code, line) for frame, line in traceback.walk_stack(sys._getframe()))
-        return self._gave_up.setdefault((stack, turn), mine := object()) is mine
-
-    def wait(self) -> bool:
-        """Block until the load ends, or return False when patience does."""
+    def wait(self, seconds: float) -> bool:
+        """Block until the load ends, or return False after so many *seconds*."""
         woken = threading.Lock()  # One for each waiter, so that none can hold up another.
         woken.acquire()
         self.wakers.append(woken.release)
-        return self.has_ended or woken.acquire(timeout=PATIENCE)
+        return self.has_ended or woken.acquire(timeout=seconds)
 
     def end(self) -> None:
         """Let the waiters go. It can be called again, as after an interruption."""

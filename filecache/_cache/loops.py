@@ -5,10 +5,10 @@ import contextvars
 import sys
 import weakref
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from .._files.interrupts import raise_if_interruption
-from . import flight as flights
 from .flight import Flight, Outcome
 
 Execute = Callable[[], Coroutine[Any, Any, Outcome]]
@@ -41,22 +41,25 @@ class Asyncio:
         await _wait_beside(flight, task, [], None)
         return task.result()
 
-    async def wait(self, flight: Flight) -> bool:
-        """Wait until the load ends, or return False when patience does."""
+    async def wait(self, flight: Flight, seconds: float) -> bool:
+        """Wait until the load ends, or return False after so many *seconds*."""
         if flight.is_running() and flight.task is not None:
             woken = asyncio.get_running_loop().create_future()
             flight.wakers.append(woken.cancel)
-            await _wait_beside(flight, flight.task(), [woken], flights.PATIENCE)
+            await _wait_beside(flight, flight.task(), [woken], seconds)
         return not flight.is_running()
 
     async def in_thread(self, work: Callable[[], object]) -> bool:
-        loop = asyncio.get_running_loop()
+        # A thread of its own: the program's pool may be full of callers that wait for this load.
+        pool = ThreadPoolExecutor(1, "filecache")
         try:
-            done = loop.run_in_executor(None, contextvars.copy_context().run, work)
+            done = pool.submit(contextvars.copy_context().run, work)
         except RuntimeError as error:  # At exit, no thread can be had.
             raise_if_interruption(error)
             return False
-        await done
+        finally:
+            pool.shutdown(wait=False)
+        await asyncio.wrap_future(done)
         return True
 
 
@@ -74,16 +77,18 @@ class Trio:
         """Load in the caller's task. If that is cancelled the flight ends, and a waiter leads."""
         return await execute()
 
-    async def wait(self, flight: Flight) -> bool:
+    async def wait(self, flight: Flight, seconds: float) -> bool:
         if flight.is_running():
             woken = self._trio.Event()
             flight.wakers.append(woken.set)
-            with self._trio.move_on_after(flights.PATIENCE):
+            with self._trio.move_on_after(seconds):
                 await woken.wait()
         return not flight.is_running()
 
     async def in_thread(self, work: Callable[[], object]) -> bool:
-        await self._trio.to_thread.run_sync(work, abandon_on_cancel=True)
+        await self._trio.to_thread.run_sync(
+            work, abandon_on_cancel=True, limiter=self._trio.CapacityLimiter(1)
+        )
         return True
 
 

@@ -10,8 +10,7 @@ from typing import Any
 from .._files.frozen import current_block
 from .._graph.basis import Doubt
 from .._graph.recording import Recording, active_recording
-from . import flight as flights
-from . import loops
+from . import loops, stalls
 from .call import Call, record_call
 from .errors import copy_error
 from .execute import Load
@@ -125,29 +124,31 @@ class Miss:
 
     def _wait_for(self, flight: Flight) -> bool:
         """Return False to have this caller run the loader beside the load that it waited for."""
-        turn = 0
-        while not flight.wait():
-            if self._gives_up(flight, turn := turn + 1):
+        look = 0
+        while not flight.wait(stalls.seconds_until(look)):
+            if self._gives_up(flight, look):
                 return False
+            look += 1
         return True
 
     async def _wait_for_async(self, flight: Flight) -> bool:
-        turn = 0
-        while not await loops.current_loop().wait(flight):
-            if self._gives_up(flight, turn := turn + 1):
+        look = 0
+        while not await loops.current_loop().wait(flight, stalls.seconds_until(look)):
+            if self._gives_up(flight, look):
                 return False
+            look += 1
         if (offer := self._inbox.outcome) and offer.began < self._call.began:
             await verify_ahead(offer.basis, self._call.began)
         return True
 
-    def _gives_up(self, flight: Flight, turn: int) -> bool:
-        if not flight.may_give_up(turn):
+    def _gives_up(self, flight: Flight, look: int) -> bool:
+        if not stalls.may_rescue(flight, look):
             return False
         log.warning(
-            "%s: a load has kept a caller waiting for %g s, so that caller is loading too. "
+            "%s: a load has kept a caller waiting for %g s or more, so that caller is loading too. "
             "Does it hold a lock that the loader needs?",
             self._call.site.name,
-            turn * flights.PATIENCE,
+            stalls.PATIENCE,
         )
         return True
 
@@ -206,5 +207,5 @@ class Miss:
         if outcome.error is None:
             return outcome.value
         if self._outer is not None:
-            self._outer.inner_error = id(outcome.error)
+            self._outer.inner_error = outcome.error
         raise outcome.error

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterable
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
+from .._files.descriptors import let_go
 from .._files.interrupts import raise_if_interruption
 from .._files.weak import can_be_weak, on_death
 from .._graph.basis import Basis, era
@@ -113,9 +114,11 @@ class Table:
         )
 
     def find(self, key: Key) -> Slot | None:
-        if (slot := self.recent.get(key)) is None and (reference := self._alive.get(key)):
-            return reference()
-        return slot
+        slot = self.recent.get(key)
+        if slot is None or slot.is_cleared:  # A load that ends during a clear can put one back.
+            reference = self._alive.get(key)
+            slot = None if reference is None else reference()
+        return None if slot is None or slot.is_cleared else slot
 
     def open_slot(self, key: Key, owners: Iterable[object]) -> Slot:
         """Find or make the slot. It goes when an owner does, before the owner's id is reused."""
@@ -130,9 +133,11 @@ class Table:
                 )
             else:
                 slot.lifetime_refs += (owner,)
-        while (found := self._alive.setdefault(key, on_death(slot, self._forget, key))()) is None:
+        while True:
+            found = self._alive.setdefault(key, on_death(slot, self._forget, key))()
+            if found is not None and not found.is_cleared:
+                return found
             self._alive.pop(key, None)  # Another thread is just letting go of it.
-        return found
 
     def store(self, slot: Slot, entry: Entry | None) -> None:
         slot.entry = entry
@@ -174,7 +179,10 @@ class Table:
         self.recent.clear()
         self._reset()
         for slot in slots:
+            slot.is_cleared = True  # All of them, before a value's finalizer can hold us up.
+        for slot in slots:
             slot.clear()
+        let_go()
 
     def _all_slots(self) -> set[Slot]:
         alive = (reference() for reference in list(self._alive.values()))

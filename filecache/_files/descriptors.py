@@ -78,6 +78,14 @@ def let_go() -> None:
             break
 
 
+def is_known_unlocked(st: os.stat_result) -> bool:
+    """Tell whether we have this file parked, and the kernel says that no process has it locked."""
+    parked = _reusable.get((st.st_dev, st.st_ino))
+    return parked is not None and any(
+        locks.lock_holder(number) is None for number in parked.held[:]
+    )
+
+
 def fits_a_database(st: os.stat_result) -> bool:
     return st.st_size % 512 == 0 and st.st_size > 0  # A whole number of pages.
 
@@ -89,10 +97,9 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
         if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode):
             size = st.st_size
             is_database = size % 512 <= 3 and _is_database(descriptor, path, st)
-            # A new database is empty, and already locked, until its first commit.
             if (
                 is_database
-                or (not size and _is_young(st))
+                or (not size and _may_be_a_new_database(st))
                 or locks.lock_holder(descriptor) is not None
             ):
                 os.lseek(descriptor, locks.OUR_OFFSET, os.SEEK_SET)
@@ -112,8 +119,10 @@ def _is_database(descriptor: int, path: AnyPath, st: os.stat_result) -> bool:
     return os.fsdecode(path).endswith("-shm")
 
 
-def _is_young(st: os.stat_result) -> bool:
-    return abs(clock.system_ns() - st.st_ctime_ns) < _NEWBORN_NS
+def _may_be_a_new_database(st: os.stat_result) -> bool:
+    """One is empty until its first commit, and open since its birth."""
+    is_young = abs(clock.system_ns() - st.st_ctime_ns) < _NEWBORN_NS
+    return is_young and not locks.was_closed_after((st.st_dev, st.st_ino), st.st_ctime_ns)
 
 
 def _close(held: list[int]) -> None:

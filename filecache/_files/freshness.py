@@ -17,7 +17,7 @@ from typing import Any, Literal, cast
 from . import clock, sqlite
 from .content import MISSING, Hashed, hash_bytes, hash_file, kind_of, read_head, read_whole
 from .descriptors import fits_a_database
-from .frozen import is_frozen
+from .frozen import current_block, is_frozen
 from .interrupts import io_error_name
 from .version import RACY_MTIME_WINDOW_NS, is_old, last_change_ns, try_stat
 from .weak import on_death
@@ -44,7 +44,7 @@ class FileRecord:
 
     __slots__ = (
         *("__weakref__", "compared", "digest", "is_superseded", "is_wal"),
-        *("mark", "problem", "seen_ns", "state"),
+        *("mark", "may_thaw", "problem", "seen_ns", "state"),
     )
 
     def __init__(self, mark: Mark | None, state: State, problem: str = "") -> None:
@@ -53,6 +53,7 @@ class FileRecord:
         self.problem = problem  # If it is missing or unreadable: an error's name, or its kind.
         self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
         self.is_superseded = False  # Other content has been found under the same mark.
+        self.may_thaw = False  # It is settled only because it is frozen, and only in a block.
         self.is_wal = False  # A SQLite database whose commits go to a log.
         self.seen_ns = clock.steady_ns()  # When this mark was first seen.
         self.compared = -1  # The moment at which the content was last found to be this.
@@ -63,7 +64,7 @@ class FileRecord:
 
     def is_trusted(self) -> bool:
         # Files in /proc have size 0, and change without a trace in stat.
-        return self.state == "settled" and self.mark is not None and self.mark[1] > 0
+        return self.state == "settled" and self.size > 0 and not self.may_thaw
 
     def note_comparison(self, began: tuple[int, int]) -> None:
         """The content was found to be the same, by a read that *began* at this moment and time."""
@@ -89,7 +90,9 @@ def examine_file(
         return problem_record(st if isinstance(st, str) else kind_of(st))
     mark = mark_of(st)
     if is_frozen(path):  # Only for this asker, so the record is not shared.
-        return FileRecord(mark, "settled")
+        record = FileRecord(mark, "settled")
+        record.may_thaw = current_block.get() is not None
+        return record
     earlier = latest((st.st_dev, st.st_ino))
     if earlier is not None and earlier.mark == mark and earlier.will_do(always_digest, since):
         return cast(FileRecord, earlier)

@@ -4,7 +4,7 @@ A signal handler can raise anything, anywhere. Its exception belongs to the call
 nothing about a file: it must be neither swallowed, nor shared, nor cached.
 """
 
-from inspect import CO_OPTIMIZED
+from inspect import CO_VARARGS
 from itertools import pairwise
 from traceback import walk_tb
 from types import FrameType
@@ -36,9 +36,13 @@ def io_error_name(error: Exception) -> str:
 
 def _was_handed(caller: FrameType, frame: FrameType) -> bool:
     """What marks a handler, however it is wrapped: it gets the interrupted frame as an argument."""
-    if not frame.f_code.co_flags & CO_OPTIMIZED:  # A module or class body.
+    code = frame.f_code
+    has_varargs = bool(code.co_flags & CO_VARARGS)
+    if code.co_argcount < 2 and not has_varargs:
         return False
-    return any(
-        value is caller or (type(value) is tuple and any(item is caller for item in value[-3:]))
-        for value in list(frame.f_locals.values())
-    )
+    values = frame.f_locals
+    arguments = [values.get(name) for name in code.co_varnames[: code.co_argcount]]
+    if has_varargs:
+        rest = values.get(code.co_varnames[code.co_argcount + code.co_kwonlyargcount])
+        arguments += rest if type(rest) is tuple else ()
+    return any(argument is caller for argument in arguments)

@@ -5,6 +5,7 @@ import struct
 import sys
 from stat import S_ISREG
 
+from . import clock
 from .interrupts import raise_unless_io_error
 
 # Device and inode: one file under all its names.
@@ -14,7 +15,11 @@ UNKNOWN = 0
 # Our own long-lived descriptors rest at this offset, which tells them from the program's.
 OUR_OFFSET = 0x7FFF_FC01
 
+_TICK_NS = 20_000_000
+
+# The program's descriptors at our last look, and when that began.
 _last_seen: dict[Identity, int] = {}
+_last_look_ns = 0
 
 if sys.platform == "linux":
     import fcntl
@@ -50,6 +55,12 @@ def may_be_locked(descriptor: int, identity: Identity) -> bool:
     return lock_holder(descriptor) == os.getpid()  # It may have opened the file as we looked.
 
 
+def was_closed_after(identity: Identity, file_time_ns: int) -> bool:
+    """Tell whether our last look, made since that time, found the file not open. It is free."""
+    is_since = file_time_ns + _TICK_NS < _last_look_ns <= clock.system_ns()
+    return is_since and identity not in _last_seen
+
+
 def describe(descriptor: int) -> tuple[Identity | None, bool]:
     """Return the file that is open as *descriptor*, and whether we are the ones holding it."""
     try:
@@ -62,9 +73,11 @@ def describe(descriptor: int) -> tuple[Identity | None, bool]:
 
 
 def _program_has_open(identity: Identity) -> bool:
-    global _last_seen
+    global _last_seen, _last_look_ns
     if identity in _last_seen and describe(_last_seen[identity]) == (identity, False):
         return True
+    began_ns = clock.system_ns()
     described = ((number, *describe(number)) for number in map(int, os.listdir("/dev/fd")))
     _last_seen = seen = {file: number for number, file, ours in described if file and not ours}
+    _last_look_ns = began_ns
     return identity in seen

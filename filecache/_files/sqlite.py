@@ -9,7 +9,8 @@ import os
 from stat import S_ISLNK
 
 from .content import digest_file, read_head
-from .interrupts import io_error_name
+from .descriptors import is_known_unlocked
+from .interrupts import io_error_name, raise_unless_io_error
 from .paths import ABSENT, AnyPath, real_path
 
 HEAD_SIZE = 20
@@ -38,19 +39,24 @@ def pending_commits(database: AnyPath) -> str:
         log = os.stat(f"{name}-wal")
         if not log.st_size:
             return ""
-        # With no index in use, as under locking_mode=EXCLUSIVE, the log is all there is to go by.
-        position = _position(f"{name}-shm") or digest_file(f"{name}-wal", log)
-        if is_failure(position):
-            return position
+        position, is_live = _position(f"{name}-shm")
+        # Under locking_mode=EXCLUSIVE there is no index, or only one that a crash left behind.
+        digest = "" if position and is_live else digest_file(f"{name}-wal", log)
+        if is_failure(digest):
+            return digest
         # Not ctime: a connection that root opens sets the log's owner anew.
-        return f"{log.st_mtime_ns} {log.st_size} {position}"
+        return f"{log.st_mtime_ns} {log.st_size} {position} {digest}."
     except OSError as error:
-        return "" if isinstance(error, ABSENT) else io_error_name(error)
+        name = io_error_name(error)
+        return "" if isinstance(error, ABSENT) else name
 
 
-def _position(index: str) -> str:
+def _position(index: str) -> tuple[str, bool]:
+    """Return where the index says the log ends, and whether any connection is using it."""
     try:
-        head = read_head(index, os.stat(index), _INDEX_HEADER_SIZE)
-    except ABSENT:
-        return ""
-    return "".join(head[copy].hex() for copy in _COPIES) if any(head[_FRAME_COUNT]) else ""
+        head = read_head(index, st := os.stat(index), _INDEX_HEADER_SIZE)
+    except ABSENT as error:
+        raise_unless_io_error(error)
+        return "", False
+    position = "".join(head[copy].hex() for copy in _COPIES) if any(head[_FRAME_COUNT]) else ""
+    return position, not is_known_unlocked(st)

@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from .._files import sqlite
 from .._files.freshness import FileRecord, Mark, bytes_to_hash, compare_again, mark_of
+from .._files.frozen import is_frozen
 from .._files.interrupts import io_error_name, raise_if_interruption, raise_unless_io_error
 from .._files.trees import TreeRecord, examine_tree
 from .._files.walk import Folder, Tree
@@ -57,6 +58,8 @@ class FileEdge:
             return None if is_still_missing else Reason("edit", path)
         if mark_of(st) != record.mark:
             return Reason("edit", path)
+        if record.may_thaw:
+            return None if is_frozen(path) else Reason("edit", path)
         if record.state == "racy" or self.always_digest or not st.st_size:
             now = compare_again(path, st, record, since)
             if now.digest != record.digest:

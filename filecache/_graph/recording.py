@@ -42,10 +42,9 @@ def interrupt_recording(error: BaseException | None = None) -> None:
 
     There is no doubt about an *error* that an inner loader raised, once its edges are recorded.
     """
-    recording = active_recording()
-    if recording and (
-        error is None or id(error) != recording.inner_error or is_interruption(error)
-    ):
+    if (recording := active_recording()) is None:
+        return
+    if error is None or is_interruption(error) or error is not recording.inner_error:
         recording.doubts.append(Doubt.INTERRUPTED)
 
 
@@ -72,10 +71,11 @@ class Recording:
         self.owner = owner  # The instance, if the loader is a method.
         self.is_open = True
         self.doubts: list[Doubt] = []
-        self.inner_error: int | None = None  # The id of the last that an inner loader raised.
+        self.inner_error: Exception | None = None  # The last that an inner loader raised.
         self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
         self.callbacks: list[Callable[[], None]] = []  # Due once the outermost load has ended.
         self._edges: dict[Hashable, Edge] = {}
+        self._named: set[str] = set()  # Files declared one by one.
         self._listed: set[TreeRecord] = set()  # Trees whose files are among the edges.
         self._needs_owner = self._has_relative_path = False
         # What the loader was told to expect, and when a rerun is due if it opens that itself.
@@ -87,6 +87,7 @@ class Recording:
         for source in sources:
             if isinstance(source, str):
                 paths.append(source)
+                self._named.add(source)
                 continue
             try:
                 record = self.add_listing(source, since, is_declared=True)
@@ -169,7 +170,7 @@ class Recording:
     def finish(self) -> tuple[Basis, list[Leaf]]:
         """Return the basis, and the edges that may not be what the loader really used.
 
-        Those are the questions, and what it was free to open itself and did not read through us.
+        Those are inner loaders' choices of file, and what it was free to open itself.
         """
         self.is_open = False
         basis, declared = self.so_far(), self._declared.copy()
@@ -189,6 +190,11 @@ class Recording:
             if edge.record not in read:
                 unsure[edge.identity()] = edge
                 reruns.append(rerun_at_ns)
+            # It may have opened the file as well. A tree's files get a stat, not a third hash.
+            elif isinstance(edge, FileEdge) and edge.path in self._named:
+                unsure[edge.identity()] = edge
+            elif basis.doubt is None and edge.change(since=-1):
+                basis.doubt = Doubt.CHANGED
         # One rerun, once the last file has settled.
         basis.rerun_at_ns = max(filter(None, reruns), default=None)
         return basis, list(unsure.values())
@@ -196,7 +202,8 @@ class Recording:
     def close(self) -> None:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
-        self.owner, self._edges, self._declared, self._listed = None, {}, {}, set()
+        self.owner = self.inner_error = None
+        self._edges, self._declared, self._listed = {}, {}, set()
 
     def run_callbacks(self) -> None:
         """Run them, or hand them to the outer load: one may block, and must hold nobody up."""

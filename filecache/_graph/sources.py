@@ -12,6 +12,7 @@ from typing import Any, TypeGuard
 from .._files import clock
 from .._files.paths import LOCAL_PATH, AnyPath, expand
 from .._files.walk import Tree
+from .basis import Doubt
 from .glob import Glob
 from .recording import Recording
 
@@ -103,9 +104,15 @@ def declare(recording: Recording, sources: Iterable[str | Tree | Picker]) -> Non
     """Make a load depend on sources that are not the decorator's."""
     since = clock.moment()
     for source in sources:
-        picked = source.pick_alone() if isinstance(source, Picker) else (source,)
         if isinstance(source, Picker):
+            try:
+                picked = source.pick_alone()
+            except BaseException:  # The loader may carry on, with no edge to say what would help.
+                recording.doubts.append(Doubt.UNREADABLE)
+                raise
             recording.add_answer(pick, (source.function,), {}, picked)
+        else:
+            picked = (source,)
         recording.declare_files(recording.declare_trees(picked, since), since)
 
 

@@ -3,16 +3,20 @@
 import dataclasses
 import operator
 from collections import Counter, OrderedDict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
 from .._files.interrupts import raise_if_interruption
 from .._files.paths import LOCAL_PATH
+from .._files.weak import on_death
 
 _TUPLE_HASH, _FROZENSET_HASH = tuple.__hash__, frozenset.__hash__
+_PLAIN = {str, int, float, bytes, bool}
 _DICTS = (dict, OrderedDict, Counter)
 MUTABLE = frozenset((list, set, *_DICTS))  # Not their subclasses, which may have other state.
+
+_frozensets: dict[int, tuple[Hashable, object]] = {}
 
 
 def typed(value: Any) -> Hashable:
@@ -22,9 +26,10 @@ def typed(value: Any) -> Hashable:
         return kind, str(value)
     hasher = kind.__hash__
     if hasher is _TUPLE_HASH:
-        return kind, tuple(map(typed, value))
+        only = _only_type(value)
+        return (kind, only, value) if only else (kind, tuple(map(typed, value)))
     if hasher is _FROZENSET_HASH:
-        return kind, frozenset(map(typed, value))
+        return kind, value, _types_in_frozenset(value)
     if hasher is not None or kind not in MUTABLE:
         return value if kind is str else (kind, value)
     try:
@@ -42,7 +47,7 @@ def snapshot(value: Any) -> Any:
         return kind({key: snapshot(item) for key, item in value.items()})
     if kind in MUTABLE:
         return kind(map(snapshot, value))
-    if kind.__hash__ is _TUPLE_HASH:
+    if kind.__hash__ is _TUPLE_HASH and not _only_type(value):
         items = tuple(map(snapshot, value))
         return value if all(map(operator.is_, items, value)) else tuple.__new__(kind, items)
     return value if kind.__hash__ is not None else deepcopy(value)
@@ -60,6 +65,20 @@ def is_equal(old: object, new: object) -> bool:
     except Exception as error:  # An array has no single truth value; a cycle has no end.
         raise_if_interruption(error)
         return False
+
+
+def _only_type(items: Iterable[object]) -> type | None:
+    """The one plain type of all the items, if they have one. It is found without Python code."""
+    kinds = set(map(type, items))
+    return kinds.pop() if len(kinds) == 1 and kinds <= _PLAIN else None
+
+
+def _types_in_frozenset(items: frozenset[object]) -> Hashable:
+    # Remembered, as its hash is: a large one that is passed again and again costs nothing.
+    if (known := _frozensets.get(id(items))) is None:
+        types = _only_type(items) or frozenset(map(typed, items))
+        known = _frozensets[id(items)] = (types, on_death(items, _frozensets.pop, id(items)))
+    return known[0]
 
 
 def parts_of(value: object) -> Mapping[Any, Any] | None:

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import os
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import PATIENCE, Gate, hidden_edit, in_thread, loads, wait_until, waiting, write
@@ -155,3 +156,20 @@ def test_a_large_file_is_hashed_off_the_loop_and_once_for_many(
         await crowd("end")
 
     asyncio.run(main())
+
+
+def test_hashing_needs_no_thread_of_the_programs_pool(file):
+    write(file, "x" * 2_000_001)
+
+    @cached_by_file(file)
+    async def load():
+        return "loaded"
+
+    async def main():
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+        return await asyncio.to_thread(
+            lambda: asyncio.run_coroutine_threadsafe(load(), loop).result(5)
+        )
+
+    assert asyncio.run(main()) == "loaded"

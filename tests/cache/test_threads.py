@@ -195,3 +195,26 @@ def test_fork_inside_the_loader(file):
         if os.getpid() != parent:
             os._exit(1)
     assert os.waitpid(pid, 0)[1] == 0
+
+
+def test_a_load_that_ends_during_a_clear_leaves_the_key_usable(file):
+    gate, clearing = Gate(), Gate()
+
+    class Value:
+        def __del__(self):
+            clearing()
+
+    @cached_by_file(file)
+    def inner(name):
+        return Value() if name != "slow" else gate() or name
+
+    outer = cached_by_file()(lambda: inner("slow"))
+    for name in range(20):
+        inner(name)
+    early = in_thread(inner, "slow")
+    gate.wait()
+    cleared = in_thread(inner.cache_clear)
+    clearing.wait()
+    outer()
+    gate.open(), early.result(PATIENCE), clearing.open(), cleared.result(PATIENCE)
+    assert in_thread(inner, "slow").result(PATIENCE) == "slow"

@@ -117,10 +117,38 @@ def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog):
     assert "lock that the loader needs" in caplog.text
 
 
+@pytest.mark.parametrize("style", ["with", "acquire"])
+def test_the_holder_gets_out_among_callers_that_look_alike(file, patience, style):
+    locks = [threading.RLock() for _ in range(100)]
+    holding = threading.Barrier(len(locks) + 1)
+
+    @cached_by_file(file)
+    def load():
+        if style == "acquire":
+            locks[-1].acquire()
+            return locks[-1].release()
+        with locks[-1]:
+            return None
+
+    def work(place):
+        with locks[place]:
+            holding.wait(PATIENCE)
+            wait_until(lambda: loads(load) and (place < 99 or waiting() >= 98))
+            load()
+
+    calls = [in_thread(work, place) for place in range(100)]
+    holding.wait(PATIENCE)
+    calls.append(in_thread(load))
+    for call in reversed(calls):  # At one caller in each period, this would run out of time.
+        call.result(PATIENCE)
+    assert loads(load) > 1
+
+
 def test_a_slow_load_causes_no_stampede(file, patience):
+    """Each caller comes from code of its own."""
     done = threading.Event()
     load = cached_by_file(file)(lambda: done.wait(PATIENCE))
-    calls = [in_thread(load) for _ in range(50)]
+    calls = [in_thread(eval("\n" * n + "lambda: load()", {"load": load})) for n in range(50)]
     wait_until(lambda: loads(load) > 1)
     time.sleep(patience / 2)
     done.set()

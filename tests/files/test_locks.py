@@ -157,3 +157,13 @@ def test_two_processes_write_beside_cached_readers(tmp_path, mode):
     assert counts.pop("reads") > 20
     assert counts == {"rows": 4000, "integrity": "ok", "stale": 0, "lost locks": 0}
     assert run("naive")["lost locks"]
+
+
+def test_many_new_empty_files_cost_one_look_at_our_descriptors(clock, tmp_path, monkeypatch):
+    for number in range(50):
+        write(tmp_path / str(number), "")
+    clock.advance(0.5)
+    looks, real = [], os.listdir
+    monkeypatch.setattr(os, "listdir", lambda path: looks.append(path) or real(path))
+    cached_by_file(Glob(tmp_path, "*"))(lambda: 1)()
+    assert len(looks) <= 1

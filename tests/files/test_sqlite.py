@@ -138,3 +138,14 @@ def test_a_frozen_database_is_not_opened(path, io_calls):
         cached_by_file(path)(lambda: 1)()
         assert file_cache_version(path).digest == ""
     assert not io_calls["open"]
+
+
+def test_exclusive_mode_beside_an_index_that_a_crash_left(path):
+    with connect(path, WAL):
+        pass
+    update_elsewhere(path, "2; insert into t select zeroblob(99999)", end="os._exit(0)")
+    with connect(path, "pragma locking_mode=exclusive; pragma wal_checkpoint") as db:
+        load = cached_by_file(path)(lambda: number(db))
+        for value in range(3, 9):
+            db.execute(f"update t set x = {value} where rowid = 1")
+            assert load() == value

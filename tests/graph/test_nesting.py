@@ -1,12 +1,13 @@
 """Loaders that call loaders."""
 
 import contextlib
+import gc
 import os
 
 import pytest
 from support import SECOND, hidden_edit, loads, reader, write
 
-from filecache import cached_by_file
+from filecache import cached_by_file, frozen
 
 
 @pytest.mark.parametrize("warm", [False, True])
@@ -117,3 +118,36 @@ def test_stacked_decorators(file):
     load()
     hidden_edit(file, "new")
     assert load() == "new"
+
+
+def test_one_swallowed_error_does_not_excuse_the_next(file):
+    chosen = {}
+    broken = cached_by_file(file)(lambda: {}["absent"])
+    inner = cached_by_file(lambda: chosen["path"])(lambda: "loaded")
+
+    @cached_by_file()
+    def outer():
+        for call in (broken, inner):
+            gc.collect(0)  # So that the second error can get the address of the first.
+            with contextlib.suppress(KeyError):
+                return call()
+        return "default"
+
+    for _ in range(20):
+        chosen.clear()
+        assert outer() == "default"
+        chosen["path"] = file
+        assert outer() == "loaded"
+
+
+def test_what_was_frozen_for_an_inner_call_is_not_trusted_outside(file):
+    inner = reader(file)
+
+    @cached_by_file()
+    def outer():
+        with frozen(file):
+            return inner()
+
+    outer()
+    hidden_edit(file, "new")
+    assert outer() == "new"

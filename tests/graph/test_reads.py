@@ -135,3 +135,34 @@ def test_tilde_follows_home(clock, tmp_path, monkeypatch):
         monkeypatch.setenv("HOME", str(write(tmp_path / name / "f", name).parent))
         assert load() == load() == name
     assert loads(load) == 2
+
+
+@pytest.mark.parametrize("source", ["path", "glob"])
+def test_a_loader_that_reads_through_us_and_opens_the_file_too(file, source):
+    link, other = file.with_name("link"), write(file.with_name("other"), "bad")
+    link.symlink_to(file)
+
+    @cached_by_file(link if source == "path" else Glob(file.parent, "link"))
+    def load():
+        read_text(link)
+        if loads(load) == 1:
+            hidden_edit(file, "bad") if source == "path" else swap_link(link, other)
+        return link.read_text()
+
+    assert load() == "bad"
+    hidden_edit(file, "old") if source == "path" else swap_link(link, file)
+    assert load() == "old"
+
+
+def test_a_swallowed_error_of_a_depends_on_callable_is_not_cached(file):
+    pointer = file.with_name("pointer")
+
+    @cached_by_file(file)
+    def load():
+        with contextlib.suppress(FileNotFoundError):
+            depends_on(lambda: pointer.read_text())
+            return "found"
+
+    assert load() is None
+    write(pointer, "target")
+    assert load() == "found"

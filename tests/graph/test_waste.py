@@ -234,3 +234,20 @@ def test_a_failed_call_does_not_keep_its_instance(file):
     del store
     gc.collect()
     assert reference() is None
+
+
+def test_the_extra_run_keeps_no_object_from_before_an_edit(clock, file):
+    class Equal(str):
+        __hash__ = str.__hash__
+
+        def __eq__(self, other):
+            return True
+
+    @cached_by_file(file)
+    def load():
+        if loads(load) == 1:
+            return Equal(file.read_text())
+        return Equal(read_text(write(file, "new")))
+
+    clock.settle(load)
+    assert str(load()) == "new"

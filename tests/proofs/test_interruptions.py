@@ -295,3 +295,14 @@ def test_real_signals_leak_no_descriptor(tmp_path):
         signal.signal(signal.SIGALRM, previous)
     assert len(open_files()) <= before
     assert loads(load) == 1
+
+
+def test_code_that_looks_at_its_caller_is_no_handler(file):
+    def on_change(old, new):
+        caller = sys._getframe(1)
+        raise ValueError(caller)
+
+    load = cached_by_file(file, on_change=on_change)(file.read_text)
+    load()
+    hidden_edit(file, "new")
+    assert load() == "new"
