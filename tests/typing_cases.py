@@ -5,7 +5,16 @@
 from pathlib import Path
 from typing import assert_type
 
-from filecache import Glob, Stamp, cached_by_file, list_sites
+from filecache import (
+    Glob,
+    Stamp,
+    Watcher,
+    cached_by_file,
+    depends_on_value,
+    list_dir,
+    list_sites,
+    open_file,
+)
 
 
 @cached_by_file("auth.json", Path("b"), Glob(".", "*"), lambda name: name, tags=("secret",))
@@ -54,7 +63,13 @@ async def use(store: Store) -> None:
     assert_type(store.static("a"), int)
     assert_type(Stamp.take("a").changed(), list[Path])
     assert_type(list_sites()[0].hits, int)
+    assert_type(Watcher("a").changed(), list[Path])
+    assert_type(open_file("a", newline="").read(), str)
+    assert_type(open_file("a", "rb").read(), bytes)
+    assert_type(list_dir("a"), list[str])
+    assert_type(depends_on_value(function, "a"), int)
 
+    depends_on_value(function, 1)  # type: ignore[arg-type]
     function(1)  # type: ignore[arg-type]
     function.cache_invalidate()  # type: ignore[call-arg]
     store.method(1)  # type: ignore[arg-type]

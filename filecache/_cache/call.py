@@ -44,6 +44,12 @@ class Call:
         """Before anything that takes time: the load must see what the key was made from."""
         self.args, self.kwargs = self.site.keys.as_keyed(self.args, self.kwargs)
 
+    def run_loader(self) -> Any:
+        args, kwargs = self.args, self.kwargs
+        if self.site.pickers:  # They are asked again, whatever the loader does to its arguments.
+            args, kwargs = self.site.keys.as_keyed(args, kwargs)
+        return self.site.loader(*args, **kwargs)
+
     def is_served_by(self, entry: Entry) -> bool:
         self.reason = entry.basis.change(self.began)
         if self.reason is not None:

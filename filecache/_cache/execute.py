@@ -60,7 +60,7 @@ class Load:
             try:
                 self._recording.declare_files(self._begin(), call.began)
                 self._has_run = True
-                self._accept(self._site.loader(*call.args, **call.kwargs))
+                self._accept(call.run_loader())
             except Exception as error:
                 if not self._fail(error):
                     raise
@@ -87,7 +87,7 @@ class Load:
                 ):
                     declare()
                 self._has_run = True
-                self._accept(await self._site.loader(*call.args, **call.kwargs))
+                self._accept(await call.run_loader())
             except Exception as error:
                 if not self._fail(error):
                     raise

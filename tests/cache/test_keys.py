@@ -1,5 +1,6 @@
 """Arguments, eviction and the cache_* methods."""
 
+import asyncio
 import functools
 import weakref
 
@@ -146,3 +147,61 @@ def test_a_function_that_joins_a_class_later_is_a_method(file):
     Name.load = cached_by_file(file)(lambda self: Value())
     one, twin = Name("a"), Name("a")
     assert one.load() is one.load() is not twin.load()
+
+
+def test_lists_dicts_and_sets_are_keyed_by_content(file):
+    load = cached_by_file(file)(lambda *args, **kwargs: Value())
+    shapes = "[1] [True] (1,) {1} {1:1} [[1]] ([1],) {'a':[{1}]} {1:1,2:2} {2:2,1:1} [] {} set()"
+    for call in (load, lambda shape: load(columns=shape)):
+        first, again = ([call(eval(shape)) for shape in shapes.split()] for _ in range(2))
+        assert first == again
+        assert len(set(first)) == len(first)
+    assert load.cache_invalidate(columns=[1])
+
+
+def test_a_later_change_to_an_argument_reaches_no_entry(file):
+    load = cached_by_file(file)(lambda columns: {"columns": columns})
+    load(columns := ["a"])
+    columns.append("b")
+    assert [load(columns), load(["a"])] == [{"columns": ["a", "b"]}, {"columns": ["a"]}]
+    assert loads(load) == 2
+
+
+def test_an_argument_that_changes_during_the_load(file):
+    @cached_by_file(file)
+    async def load(columns):
+        await asyncio.sleep(0)
+        return tuple(columns)
+
+    async def main():
+        task = asyncio.create_task(load(columns := ["a"]))
+        await asyncio.sleep(0)
+        columns.append("b")
+        return [await task, await load(["a"])]
+
+    assert asyncio.run(main()) == [("a",), ("a",)]
+
+
+def test_a_list_of_paths_as_a_source(file):
+    inner = cached_by_file(lambda paths: paths)(lambda paths: paths.pop().read_text())
+
+    @cached_by_file()
+    def outer():
+        paths = [file]
+        return inner(paths), paths.clear()
+
+    assert [outer(), outer(), loads(outer)] == [("old", None), ("old", None), 1]
+    hidden_edit(file, "new")
+    assert outer() == ("new", None)
+
+
+def test_a_default_is_the_loaders_own_object(file):
+    default = []
+    load = cached_by_file(file)(lambda options=default: options)
+    assert load(default) is load() is default
+
+
+def test_a_list_that_contains_itself(file):
+    (cycle := []).append(cycle)
+    with pytest.raises(TypeError, match="contains itself"):
+        cached_by_file(file)(lambda value: 1)(cycle)

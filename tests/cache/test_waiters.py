@@ -108,12 +108,17 @@ def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog):
         with lock:
             return object()
 
+    def crowd():
+        wait_until(waiting)
+        return [in_thread(load) for _ in range(100)]
+
     with lock:
-        others = [in_thread(load) for _ in range(100)]
-        wait_until(lambda: waiting() >= 99)
+        leader = in_thread(load)
+        wait_until(lambda: loads(load))
+        others = in_thread(crowd)
         assert load() is load()
-        assert loads(load) < 10
-    assert all(call.result(PATIENCE) for call in others)
+    assert all(call.result(PATIENCE) for call in [leader, *others.result(PATIENCE)])
+    assert loads(load) < 10
     assert "lock that the loader needs" in caplog.text
 
 

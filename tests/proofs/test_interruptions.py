@@ -29,9 +29,13 @@ from support import (
 from filecache import (
     Glob,
     Stamp,
+    Watcher,
     cached_by_file,
     depends_on,
+    depends_on_value,
     file_cache_version,
+    list_dir,
+    open_file,
     read_bytes,
     read_text,
 )
@@ -96,11 +100,15 @@ def inner_call(kind, file):
         "method": lambda: store.load(),
         "nested": cached_by_file()(lambda: store.load()),
         "bare read": lambda: read_text(file),
+        "open_file": lambda: open_file(file).read(),
+        "list_dir": lambda: "".join(read_text(file.parent / n) for n in list_dir(file.parent)),
+        "value": lambda: depends_on_value(file.read_text),
         "depends_on": lambda: depends_on(file) or file.read_text(),
     }[kind]
 
 
 KINDS = ["declared", "read", "glob", "method", "nested", "bare read", "depends_on"]
+KINDS += ["open_file", "list_dir", "value"]
 
 
 def prepare(clock, file, call, state):
@@ -306,3 +314,13 @@ def test_code_that_looks_at_its_caller_is_no_handler(file):
     load()
     hidden_edit(file, "new")
     assert load() == "new"
+
+
+@pytest.mark.long
+def test_an_interrupted_ask_loses_no_change(file):
+    for number, injection in enumerate(injections(Timeout)):
+        watcher, told = Watcher(file), []
+        hidden_edit(file, f"{number:03}")
+        with contextlib.suppress(Timeout), injection:
+            told += watcher.changed()
+        assert told + watcher.changed() == [file], injection.place

@@ -1,5 +1,6 @@
 """Random histories of files, clocks and calls, against an uncached oracle."""
 
+import asyncio
 import contextlib
 import os
 import tempfile
@@ -10,7 +11,16 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 from support import Clock, signature, swap_link, write
 
-from filecache import Glob, cached_by_file, clear_all, read_text
+from filecache import (
+    Glob,
+    Watcher,
+    cached_by_file,
+    clear_all,
+    depends_on_value,
+    list_dir,
+    open_file,
+    read_text,
+)
 
 NAMES = st.sampled_from(["a", "a", "b", "tree/c", "tree/deep/d"])
 CONTENTS = st.sampled_from(["1", "2", "3", "!"])  # All one size. "!" does not parse.
@@ -22,6 +32,10 @@ def parse(read, path):
         return int(read(path))
     except FileNotFoundError:
         return None
+
+
+def through_open_file(path):
+    return open_file(path).read()
 
 
 def outcome(function):
@@ -58,6 +72,19 @@ class Cache(RuleBasedStateMachine):
             files = (Path(top, n) for top, _, names in os.walk(root / "tree") for n in names)
             return {path: opens(path) for path in sorted(files)}
 
+        def names(listing):
+            with contextlib.suppress(FileNotFoundError):
+                return sorted(listing(root / "tree"))
+
+        @cached_by_file()
+        def chosen(paths):
+            return leaf(paths[depends_on_value(getattr, self, "flag")])
+
+        @cached_by_file()
+        async def awaited():
+            return leaf(a), depends_on_value(getattr, self, "flag")
+
+        self.flag = 0
         inner = cached_by_file(link)(lambda: opens(link))
         leaf = cached_by_file(maxsize=1)(lambda path: parse(read_text, path))
         branch = cached_by_file(tree)(lambda: {path: leaf(path) for path in tree.paths()})
@@ -74,7 +101,13 @@ class Cache(RuleBasedStateMachine):
                 cached_by_file()(lambda: (branch(), leaf(a), inner())),
                 lambda: (plain_tree(), opens(a), opens(link)),
             ),
+            (cached_by_file()(lambda: parse(through_open_file, link)), lambda: opens(link)),
+            (cached_by_file()(lambda: names(list_dir)), lambda: names(os.listdir)),
+            (lambda: chosen([a, link]), lambda: opens([a, link][self.flag])),
+            (lambda: asyncio.run(awaited()), lambda: (opens(a), self.flag)),
         ]
+        self.watcher, self.watched = Watcher(link, tree), lambda: [link, *tree.paths()]
+        self.last_seen = self.look()
 
     def teardown(self):
         self.cleanup.close()
@@ -91,6 +124,7 @@ class Cache(RuleBasedStateMachine):
         write(self.root / name, content)
         self.clock.advance(pause)
         self.check()
+        self.ask_the_watcher()
 
     @rule(name=NAMES, content=CONTENTS)
     def replace(self, name, content):
@@ -125,7 +159,7 @@ class Cache(RuleBasedStateMachine):
         self.during_load = None
         self.check()
 
-    @rule(site=st.integers(0, 7))
+    @rule(site=st.integers(0, 11))
     def call_one(self, site):
         """So that sites learn of an edit at different times, and from each other's records."""
         cached, oracle = self.sites[site]
@@ -134,6 +168,22 @@ class Cache(RuleBasedStateMachine):
     @rule(site=st.integers(0, 2))
     def clear_an_inner_site(self, site):
         self.inner_sites[site].cache_clear()
+
+    @rule()
+    def flip_the_flag(self):
+        self.flag = 1 - self.flag
+
+    def look(self):
+        return {
+            path: (signature(path), path.read_text()) for path in self.watched() if path.exists()
+        }
+
+    @rule()
+    def ask_the_watcher(self):
+        then, self.last_seen = self.last_seen, self.look()
+        assert self.watcher.changed() == sorted(
+            {path for path, _ in then.items() ^ self.last_seen.items()}
+        )
 
     @rule()
     def clear(self):
