@@ -27,7 +27,7 @@ def draw(results: dict[str, Result], destination: Path) -> None:
             axes.text(cost, 0.05, label, color=colour, ha="center", weight=weight)
     axes.set(xscale="log", xlim=(0.8, 2 * max(result.cost for result in results.values())))
     axes.set(ylim=(-0.05, 1.05), xlabel="Cost of a call on a settled file, in bare os.stat calls")
-    axes.set_ylabel(f"Stale reads after same-size rewrites\n({TICK * 1000:.0f} ms timestamps)")
+    axes.set_ylabel(f"Stale reads after back-to-back rewrites\n({TICK * 1000:.0f} ms timestamps)")
     axes.set_xticks([1, 2, 5, 10, 20, 50])
     axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1))

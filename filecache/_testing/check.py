@@ -101,7 +101,7 @@ class Check:
             self._problems.append(
                 f"{site.name} served a cached value for {files}, but a fresh run "
                 f"{problem}. If a caller mutated the value, pass copy=True. If the loader uses "
-                "something else, make that an argument or a source."
+                "something else, make that an argument or a source, or use depends_on_value()."
             )
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:

@@ -1,30 +1,45 @@
 """The manual's code runs, and prints what the manual says."""
 
 import gc
+import os
 import re
 import shlex
+from unittest import mock
 
 import pytest
-from support import ROOT, python
+from support import ROOT, python, write
 
 import filecache
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+HEAVY = {"data.md": ["pandas", "streamlit"]}  # The `recipes` extra.
+
+
+@pytest.mark.filterwarnings("ignore:::(fastapi|starlette|streamlit)")  # Theirs to mend.
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if "python" in dict(blocks(page))], ids=lambda page: page.name
+    "page",
+    [
+        pytest.param(page, id=page.name, marks=[pytest.mark.long] * (page.name in HEAVY))
+        for page in PAGES
+        if "python" in dict(blocks(page))
+    ],
 )
+@mock.patch.dict(os.environ)
 def test_code_prints_the_text_below_it(page, clock, tmp_path, monkeypatch, capsys):
+    for name in HEAVY.get(page.name, ()):
+        pytest.importorskip(name)
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": page.stem}
-    for language, text in blocks(page):
+    for number, (language, text) in enumerate(blocks(page)):
         if language == "python":
-            exec(compile(text, page.name, "exec"), namespace)
+            script = write(tmp_path / ".blocks" / f"{number}.py", text)  # For inspect.getsource.
+            exec(compile(text, script, "exec"), namespace)
         elif language == "text":
             assert capsys.readouterr().out == text
     assert capsys.readouterr().out == ""
@@ -37,7 +52,7 @@ def test_listing_in_the_readme_is_real():
     assert python("-m", *shlex.split(command)[1:], cwd=ROOT / "examples").stdout == output
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
