@@ -11,6 +11,7 @@ from . import alternatives, chart, hits, large, trees
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--chart", type=Path, metavar="PNG", help="also draw cost against stale reads")
+parser.add_argument("--files", type=int, nargs="*", default=trees.SIZES, help="sizes of the tree")
 arguments = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder:
@@ -31,5 +32,5 @@ with tempfile.TemporaryDirectory() as folder:
 
     print("\n| Files | Cache | First load | Hit | One edit | Parses per edit | KB |")
     print("|--:|---|--:|--:|--:|--:|--:|")
-    for row in trees.measure(Path(folder)):
+    for row in trees.measure(Path(folder), arguments.files):
         print("| {:,} | {} | {:.1f} | {:.2f} | {:.1f} | {:,} | {:.1f} |".format(*row), flush=True)

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from unittest import mock
 
-from filecache import Glob, cached_by_file
+from filecache import Glob, Watcher, cached_by_file
 from filecache._files import freshness
 
 from .alternatives import config
@@ -52,6 +52,8 @@ def _settled(path: str) -> Iterator[Row]:
         "Settled hit, callable source giving a Path": lambda: chosen(as_path),
         "Settled hit, method with a callable source": lambda: store.chosen(),
     }
+    watcher = Watcher(path)
+    calls["Settled `Watcher.changed()`"] = lambda: watcher.changed()
     settle(*calls.values())
     for case, cost in ratios(lambda: os.stat(path), calls).items():
         yield Row(case, cost, "os.stat")

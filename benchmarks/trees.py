@@ -7,7 +7,7 @@ import os
 import statistics
 import time
 import tracemalloc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,7 +54,7 @@ def ours(root: Path, parse: Callable[[str], object]) -> Call:
 CONTENDERS = {"no cache": uncached, "lru_cache on getmtime": by_mtime, "filecache": ours}
 
 
-def measure(folder: Path, sizes: tuple[int, ...] = SIZES) -> Iterator[TreeRow]:
+def measure(folder: Path, sizes: Iterable[int]) -> Iterator[TreeRow]:
     for count in sizes:
         root = folder / f"json-{count}"
         files = [root / f"group-{n // 100}" / f"{n}.json" for n in range(count)]
