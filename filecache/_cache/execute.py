@@ -20,6 +20,7 @@ from . import offload, on_change
 from .call import Call
 from .errors import copy_error
 from .flight import Flight, Outcome
+from .loops import current_loop
 from .site import inspectors
 from .table import Entry, LastGood, Setback, Slot
 from .verdict import Verdict, decide, is_transient
@@ -91,6 +92,8 @@ class Load:
             except Exception as error:
                 if not self._fail(error):
                     raise
+            # The loader may have turned this caller's cancellation into a value or an error.
+            await current_loop().stop_if_cancelled()
             basis, unsure = self._finish_recording()
             ended, unhashed = clock.moment(), self._unhashed(basis)
             await offload.hash_off_loop(

@@ -18,7 +18,7 @@ Code = Literal["watches-nothing", "returns-iterator", "never-hits"]
 REMEDIES: dict[Code, str] = {
     "watches-nothing": "name a local file or a Glob as a source, or read with read_text()",
     "returns-iterator": "return a list, or the file's content",
-    "never-hits": "keep what the loader writes, and what never stands still, out of its sources",
+    "never-hits": "depend on nothing that it writes, that keeps changing, or that has no ==",
 }
 WASTED_LOADS = 10  # In a row and for one key, before we say so.
 

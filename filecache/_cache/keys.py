@@ -7,7 +7,7 @@ from typing import Any
 from .._files.interrupts import raise_if_interruption
 from .._files.paths import LOCAL_PATH
 from .._graph.sources import Picker, Resolved, pick, resolve, signature_of
-from .._graph.values import MUTABLE, is_a_value, snapshot, typed
+from .._graph.values import MUTABLE, is_a_value, is_hashable, snapshot, typed
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -132,9 +132,7 @@ class Keys:
             return f"_fc_typed({name}[1:])" if parameter.kind is parameter.VAR_POSITIONAL else None
         if parameter.kind is parameter.VAR_KEYWORD:
             return f"{self._refer(_sorted_items)}({name})"
-        try:
-            hash(parameter.default)
-        except TypeError:  # The caller who leaves out `options={}` has passed nothing unhashable.
+        if not is_hashable(parameter.default):  # By identity: a loader may fill its `memo={}`.
             return f"{name} is {self._refer(parameter.default)} or (_fc_typed({name}),)"
         return f"{name} if _fc_type({name}) is _fc_str else _fc_typed({name})"
 
@@ -205,12 +203,7 @@ def _is_plain_path(value: object) -> bool:
 
 
 def _typed_key(key: Hashable) -> Hashable:
-    try:
-        hash(key)
-    except TypeError as error:  # The table meets it too, and says what is wrong.
-        raise_if_interruption(error)
-        return key
-    return typed(key)
+    return typed(key) if is_hashable(key) else key  # The table says what is wrong with it.
 
 
 def _is_keyed_by_value(argument: object) -> bool:

@@ -49,6 +49,9 @@ class Asyncio:
             await _wait_beside(flight, flight.task(), [woken], seconds)
         return not flight.is_running()
 
+    async def stop_if_cancelled(self) -> None:
+        """Nothing to do: a cancelled load's flight has ended, so its result is not kept."""
+
     async def in_thread(self, work: Callable[[], object]) -> bool:
         # A thread of its own: the program's pool may be full of callers that wait for this load.
         pool = ThreadPoolExecutor(1, "filecache")
@@ -84,6 +87,9 @@ class Trio:
             with self._trio.move_on_after(seconds):
                 await woken.wait()
         return not flight.is_running()
+
+    async def stop_if_cancelled(self) -> None:
+        await self._trio.lowlevel.checkpoint_if_cancelled()
 
     async def in_thread(self, work: Callable[[], object]) -> bool:
         await self._trio.to_thread.run_sync(

@@ -7,7 +7,7 @@ from .._files.interrupts import raise_if_interruption
 from .._files.walk import Folder
 from .._graph.basis import Basis, Doubt
 from .._graph.edges import FileEdge, TreeEdge, ValueEdge
-from .._graph.values import is_equal, typed
+from .._graph.values import is_equal
 from .options import Options
 
 log = logging.getLogger("filecache")
@@ -31,7 +31,7 @@ def content_of(basis: Basis) -> dict[object, object]:
         elif isinstance(edge, TreeEdge) and isinstance(edge.tree, Folder):
             content[edge.tree] = (edge.record.paths, edge.record.problem)
         elif isinstance(edge, ValueEdge) and edge.name:
-            answers.append(typed(edge.answer))
+            answers.append(edge.answer)
     return {**content, None: answers}
 
 

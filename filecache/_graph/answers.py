@@ -2,15 +2,16 @@
 
 import contextvars
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Set
+from copy import deepcopy
 from types import MethodType
 from typing import Any, TypeVar, TypeVarTuple
 
 from .._files.interrupts import raise_if_interruption
 from .basis import Doubt
 from .edges import ValueEdge
-from .recording import active_recording, current_recording, interrupt_recording
-from .values import is_equal, snapshot
+from .recording import Recording, active_recording, current_recording, interrupt_recording
+from .values import is_hashable, parts_of, typed
 
 Ts = TypeVarTuple("Ts")
 T = TypeVar("T")
@@ -28,22 +29,35 @@ def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
             answer.close()
             raise TypeError("depends_on_value() cannot await: give it a function that is not async")
         if recording is not None:
-            # A method is taken apart, so that its instance's entry does not keep that alive.
-            asked: tuple[Any, ...] = (function, *args)
-            instance = function.__self__ if type(function) is MethodType else None
-            if type(function) is MethodType:
-                asked = (function.__func__, instance, *args)
-            kept = _keep(answer)
-            if is_equal(kept, answer):
-                edge = ValueEdge(_ask, asked, {}, kept, instance, recording.owner)
-                edge.name = _name_of(function)
-                recording.add_value_edge(edge)
-            else:  # It cannot be compared, so asking again is no use.
-                recording.doubts.append(Doubt.UNREADABLE)
+            _record(recording, function, args, answer)
         return answer
     except BaseException:
         interrupt_recording()
         raise
+
+
+def _record(
+    recording: Recording, function: Callable[..., object], args: tuple[object, ...], answer: object
+) -> None:
+    try:
+        kept = _outline(answer, deepcopy)  # The function may hand out one object, and change it.
+        is_comparable = bool(answer == answer) and kept == _outline(answer)
+    except Exception as error:
+        raise_if_interruption(error)
+        is_comparable = False
+    if not is_comparable:
+        recording.doubts.append(Doubt.UNREADABLE)
+        return
+    asked, instance = (function, *args), None
+    if isinstance(function, MethodType):  # Taken apart, so that an entry can hold `self` weakly.
+        asked = (function.__func__, instance := function.__self__, *args)
+    edge = ValueEdge(_ask_again, asked, {}, kept, instance, recording.owner)
+    edge.name = _name_of(function)
+    recording.add_value_edge(edge)
+
+
+def _ask_again(function: Callable[..., object], *args: object) -> object:
+    return _outline(_ask(function, *args))
 
 
 def _ask(function: Callable[..., T], *args: object) -> T:
@@ -55,16 +69,22 @@ def _ask(function: Callable[..., T], *args: object) -> T:
     return context.run(function, *args)
 
 
-def _keep(answer: object) -> object:
-    """A copy, where the function may hand out one object and later change it."""
-    try:
-        return snapshot(answer)
-    except Exception as error:
-        raise_if_interruption(error)
-        return object()
+def _outline(value: object, copy: Callable[[Any], object] | None = None) -> object:
+    """Return plain tuples that are equal only for equal values, in the same types and order."""
+    kind = type(value)
+    if kind.__eq__ is object.__eq__ or kind in (str, int, bool, float, bytes, type(None)):
+        return kind, value
+    if isinstance(value, Set):
+        return kind, frozenset(map(typed, value))
+    if (parts := parts_of(value)) is not None:
+        return kind, tuple([(typed(key), _outline(part, copy)) for key, part in parts.items()])
+    return kind, value if copy is None or is_hashable(value) else copy(value)
 
 
 def _name_of(function: object) -> str:
-    # Never its repr, which may show a partial's arguments.
-    named: Any = function if hasattr(function, "__qualname__") else type(function)
-    return ".".join(filter(None, (getattr(named, "__module__", None), named.__qualname__)))
+    # Never its repr, which may show a partial's arguments. A proxy may answer to any attribute.
+    named: Any = (
+        function if inspect.isroutine(function) or inspect.isclass(function) else type(function)
+    )
+    parts = (getattr(named, "__module__", None), getattr(named, "__qualname__", None))
+    return ".".join(part for part in parts if isinstance(part, str)) or type(function).__name__

@@ -14,7 +14,7 @@ from .._files.interrupts import io_error_name, raise_if_interruption, raise_unle
 from .._files.trees import TreeRecord, examine_tree
 from .._files.walk import Folder, Tree
 from .._files.weak import can_be_weak
-from .values import is_a_value, is_equal, typed
+from .values import is_a_value, typed
 
 
 class Reason(NamedTuple):
@@ -161,8 +161,7 @@ class ValueEdge:
     def change(self, since: int) -> Reason | None:
         args, kwargs = self._arguments()
         try:
-            answer = self._function(*args, **kwargs)
-            if is_equal(self.answer, answer) if self.name else answer == self.answer:
+            if self._function(*args, **kwargs) == self.answer:
                 return None
         except Exception as error:  # The reload meets it too, and raises it in its proper place.
             raise_if_interruption(error)

@@ -237,5 +237,5 @@ class Recording:
 def directory_error(path: str) -> ValueError:
     return ValueError(
         f"{path!r} is a directory: write Glob({path!r}, '**/*') to watch its files, "
-        f"or call list_dir({path!r}) in the loader to watch the names in it"
+        f"or call list_dir({path!r}) to depend on the names in it"
     )

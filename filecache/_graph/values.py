@@ -4,7 +4,6 @@ import dataclasses
 import operator
 from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterable, Mapping
-from copy import deepcopy
 from typing import Any
 
 from .._files.interrupts import raise_if_interruption
@@ -16,7 +15,7 @@ _PLAIN = {str, int, float, bytes, bool}
 _DICTS = (dict, OrderedDict, Counter)
 MUTABLE = frozenset((list, set, *_DICTS))  # Not their subclasses, which may have other state.
 
-_frozensets: dict[int, tuple[Hashable, object]] = {}
+_frozensets: dict[int, tuple[type | None, object]] = {}
 
 
 def typed(value: Any) -> Hashable:
@@ -41,7 +40,7 @@ def typed(value: Any) -> Hashable:
 
 
 def snapshot(value: Any) -> Any:
-    """Return an equal value that later changes to *value* leave alone."""
+    """Return *value* with its lists, dicts and sets copied, at every depth."""
     kind: Any = type(value)
     if kind in _DICTS:
         return kind({key: snapshot(item) for key, item in value.items()})
@@ -50,7 +49,16 @@ def snapshot(value: Any) -> Any:
     if kind.__hash__ is _TUPLE_HASH and not _only_type(value):
         items = tuple(map(snapshot, value))
         return value if all(map(operator.is_, items, value)) else tuple.__new__(kind, items)
-    return value if kind.__hash__ is not None else deepcopy(value)
+    return value
+
+
+def is_hashable(value: object) -> bool:
+    try:
+        hash(value)
+    except TypeError as error:
+        raise_if_interruption(error)
+        return False
+    return True
 
 
 def is_a_value(argument: object) -> bool:
@@ -76,9 +84,9 @@ def _only_type(items: Iterable[object]) -> type | None:
 def _types_in_frozenset(items: frozenset[object]) -> Hashable:
     # Remembered, as its hash is: a large one that is passed again and again costs nothing.
     if (known := _frozensets.get(id(items))) is None:
-        types = _only_type(items) or frozenset(map(typed, items))
-        known = _frozensets[id(items)] = (types, on_death(items, _frozensets.pop, id(items)))
-    return known[0]
+        reference = on_death(items, _frozensets.pop, id(items))
+        known = _frozensets[id(items)] = (_only_type(items), reference)
+    return known[0] or frozenset(map(typed, items))
 
 
 def parts_of(value: object) -> Mapping[Any, Any] | None:

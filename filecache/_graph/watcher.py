@@ -7,14 +7,16 @@ import weakref
 from pathlib import Path
 
 from .._files import clock
-from .._files.freshness import mark_of
+from .._files.content import DIRECTORY
+from .._files.freshness import examine_file, mark_of
 from .._files.frozen import current_block, is_frozen
 from .._files.interrupts import raise_unless_io_error
+from .._files.version import try_stat
 from .._files.walk import Tree
 from .._files.weak import on_death
 from .basis import era
 from .edges import FileEdge
-from .recording import Recording, active_recording, interrupt_recording
+from .recording import Recording, active_recording, directory_error, interrupt_recording, records
 from .sources import Picker, Resolved, Source, declare, parse
 
 _watchers: dict[int, weakref.ref["Watcher"]] = {}
@@ -30,7 +32,9 @@ class View:
             if isinstance(source, Tree):
                 recording.list_tree(source)  # It raises: files that cannot be listed are not gone.
             else:
-                recording.declare_files([source], since)
+                recording.add_read(
+                    source, examine_file(source, try_stat(source), always_digest, since)
+                )
         self.sources = sources
         self.basis = recording.so_far()
         self.block = _block_token()
@@ -59,13 +63,19 @@ class Watcher:
     Make it, or ask it, *before* you read the files. It has no thread and nothing to close.
     """
 
+    @records
     def __init__(self, *sources: Source, always_digest: bool = False) -> None:
         self._sources = tuple(parse(sources))
         self._always_digest = bool(always_digest)
         self._is_fixed = not any(isinstance(source, Picker) for source in self._sources)
+        if (recording := active_recording()) is not None:
+            declare(recording, self._sources)
         self._view = View(self._resolve(), self._always_digest, clock.moment())
+        for path, edge in self._view.files.items():
+            if edge.record.problem == DIRECTORY:
+                raise directory_error(path)
         self._untold: list[set[str]] = []  # What interrupted asks had found.
-        caller = sys._getframe(1)
+        caller = sys._getframe(2)  # Past `records`.
         self._birthplace = (str(caller.f_globals.get("__name__")), caller.f_code, caller.f_lineno)
         serial = next(_serials)
         _watchers[serial] = on_death(self, _watchers.pop, serial)

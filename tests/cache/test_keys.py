@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import gc
 import weakref
 
 import pytest
@@ -199,6 +200,16 @@ def test_a_default_is_the_loaders_own_object(file):
     default = []
     load = cached_by_file(file)(lambda options=default: options)
     assert load(default) is load() is default
+
+
+def test_a_frozenset_argument_is_not_kept(file):
+    load, member = cached_by_file(file)(lambda group: 1), Value()
+    member.group = frozenset([member])
+    load(member.group), load.cache_clear()
+    reference = weakref.ref(member)
+    del member
+    gc.collect()
+    assert reference() is None
 
 
 def test_a_list_that_contains_itself(file):

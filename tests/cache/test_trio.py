@@ -65,6 +65,24 @@ def test_a_waiter_takes_over_from_a_cancelled_task(file, cancelled):
     assert (results, loads(load)) == (["old"] * 4, 2 - cancelled)
 
 
+@pytest.mark.parametrize("fallback", [lambda: "fallback", lambda: 1 / 0])
+def test_what_a_cancelled_loader_makes_of_it_is_not_kept(file, fallback):
+    @cached_by_file(file)
+    async def load():
+        try:
+            await trio.sleep(2)
+        except trio.Cancelled:
+            return fallback()
+        return "loaded"
+
+    async def main():
+        with trio.move_on_after(1):
+            await load()
+        return await load()
+
+    assert trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0)) == "loaded"
+
+
 def test_each_task_gets_its_own_error(file):
     errors = []
 

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import logging
 import os
+import types
 import weakref
 
 import pytest
@@ -38,9 +39,10 @@ def test_is_asked_once_for_each_call(clock, file):
     assert asked == ["a", "b"]
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(frozen=True)
 class Flags:
     names: list
+    client: object = dataclasses.field(default_factory=object)
 
 
 @pytest.mark.parametrize(
@@ -50,6 +52,8 @@ class Flags:
         ([{1}, object()], lambda flags: flags[0].add(2)),
         (([],), lambda flags: flags[0].append(2)),
         (Flags([]), lambda flags: flags.names.append(2)),
+        (types.MappingProxyType(behind := {}), lambda _: behind.update(a=1)),
+        ((keyed := {}).keys(), lambda _: keyed.update(a=1)),
         (bytearray(), lambda flags: flags.append(2)),
         ([1], lambda flags: flags.__setitem__(0, True)),
     ],
@@ -93,6 +97,18 @@ def test_an_error_does_not_hold_even_if_swallowed(error):
     assert (results, loads(load)) == ([1, 1, None, None, 2], 4)
 
 
+def test_a_proxy_that_answers_to_any_name():
+    class Remote:
+        def __getattr__(self, name):
+            return Remote()
+
+        def __call__(self):
+            return 1
+
+    load = cached_by_file()(lambda: [depends_on_value(Remote())])
+    assert load() is load()
+
+
 def test_an_async_function_is_refused():
     with pytest.raises(TypeError, match="not async"):
         depends_on_value(asyncio.sleep, 0)
@@ -113,8 +129,12 @@ def test_a_method_does_not_keep_its_instance_alive():
         def version(self):
             return 1
 
+        @cached_by_file(__file__)
+        def cached(self): ...
+
         @cached_by_file()
         def load(self):
+            depends_on_value(self.cached)
             return [depends_on_value(self.version), depends_on_value(Store.version, self)]
 
     reference = weakref.ref(store := Store())

@@ -139,6 +139,19 @@ def test_those_of_one_line_are_one_site_while_they_live(file, no_old_sites):
     assert mine() == []
 
 
+def test_a_loader_that_makes_one_depends_on_its_sources(file):
+    load = cached_by_file()(lambda: Watcher(file) and file.read_text())
+    load()
+    hidden_edit(file, "new")
+    assert load() == "new"
+
+
+def test_a_file_that_becomes_a_folder(file):
+    watcher = Watcher(file)
+    file.unlink(), file.mkdir()
+    assert [watcher.changed(), watcher.changed()] == [[file], []]
+
+
 def test_misuse(tmp_path):
     with pytest.raises(ValueError, match="is a directory"):
         Watcher(tmp_path)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import errno
 import fcntl
 import linecache
@@ -274,7 +275,7 @@ def test_one_callers_timeout_is_not_anothers(file):
     @cached_by_file(file)
     def load():
         if loads(load) == 1:
-            others.append(in_thread(load))
+            others.append(in_thread(contextvars.Context().run, load))
             wait_until(waiting)
             ring()
         return file.read_text()
