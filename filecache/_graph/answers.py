@@ -83,8 +83,7 @@ def _outline(value: object, copy: Callable[[Any], object] | None = None) -> obje
 
 def _name_of(function: object) -> str:
     # Never its repr, which may show a partial's arguments. A proxy may answer to any attribute.
-    named: Any = (
-        function if inspect.isroutine(function) or inspect.isclass(function) else type(function)
-    )
-    parts = (getattr(named, "__module__", None), getattr(named, "__qualname__", None))
-    return ".".join(part for part in parts if isinstance(part, str)) or type(function).__name__
+    has_name = isinstance(getattr(function, "__qualname__", None), str)
+    named: Any = function if has_name else type(function)
+    module = getattr(named, "__module__", None)
+    return f"{module}.{named.__qualname__}" if isinstance(module, str) else str(named.__qualname__)

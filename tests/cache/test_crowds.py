@@ -96,11 +96,14 @@ def test_a_keys_own_code_holds_up_no_other_key(file):
 
     class Slow:
         def __hash__(self):
-            if loads(load):
-                gate()
             return 1
 
+        def __eq__(self, other):
+            gate()
+            return False
+
     load = cached_by_file(file)(lambda key: key)
+    load(Slow())
     slow = in_thread(load, Slow())
     gate.wait()
     assert in_thread(load, "other").result(PATIENCE) == "other"

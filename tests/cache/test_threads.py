@@ -198,11 +198,12 @@ def test_fork_inside_the_loader(file):
 
 
 def test_a_load_that_ends_during_a_clear_leaves_the_key_usable(file):
-    gate, clearing = Gate(), Gate()
+    gate, during_the_clear = Gate(), []
 
     class Value:
         def __del__(self):
-            clearing()
+            while during_the_clear:
+                during_the_clear.pop(0)()
 
     @cached_by_file(file)
     def inner(name):
@@ -213,8 +214,7 @@ def test_a_load_that_ends_during_a_clear_leaves_the_key_usable(file):
         inner(name)
     early = in_thread(inner, "slow")
     gate.wait()
-    cleared = in_thread(inner.cache_clear)
-    clearing.wait()
-    outer()
-    gate.open(), early.result(PATIENCE), clearing.open(), cleared.result(PATIENCE)
+    during_the_clear += [outer, gate.open, lambda: early.result(PATIENCE)]
+    inner.cache_clear()
+    assert not during_the_clear
     assert in_thread(inner, "slow").result(PATIENCE) == "slow"
