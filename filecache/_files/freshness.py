@@ -44,11 +44,12 @@ class FileRecord:
 
     __slots__ = (
         *("__weakref__", "compared", "digest", "is_superseded", "is_wal"),
-        *("mark", "may_thaw", "problem", "seen_ns", "state"),
+        *("mark", "may_thaw", "problem", "seen_ns", "size", "state"),
     )
 
     def __init__(self, mark: Mark | None, state: State, problem: str = "") -> None:
         self.mark = mark
+        self.size = mark[1] if mark else 0
         self.state = state
         self.problem = problem  # If it is missing or unreadable: an error's name, or its kind.
         self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
@@ -57,10 +58,6 @@ class FileRecord:
         self.is_wal = False  # A SQLite database whose commits go to a log.
         self.seen_ns = clock.steady_ns()  # When this mark was first seen.
         self.compared = -1  # The moment at which the content was last found to be this.
-
-    @property
-    def size(self) -> int:
-        return self.mark[1] if self.mark else 0
 
     def is_trusted(self) -> bool:
         # Files in /proc have size 0, and change without a trace in stat.

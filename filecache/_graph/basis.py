@@ -2,7 +2,7 @@
 
 import enum
 import os
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
 from .._files import clock
@@ -66,6 +66,19 @@ class Guard:
         self.others: tuple[Leaf, ...] = ()
         self.stat_only_era: object = None  # The era, if `marks` is all there is to ask.
 
+    def flatten(self, edges: Iterable[Edge]) -> None:
+        marks: dict[tuple[str, Mark], None] = {}
+        others: dict[Hashable, Leaf] = {}
+        for edge in edges:
+            if isinstance(edge, InnerEdge):
+                if edge.slot.is_cleared:
+                    self.refusal = Reason("cleared")
+            elif type(edge) is FileEdge and (mark := edge.trusted_mark()):
+                marks[edge.path, mark] = None
+            else:
+                others.setdefault(edge.identity(), edge)
+        self.marks, self.others = tuple(marks), tuple(others.values())
+
 
 _NOT_DERIVED = Guard(None)
 
@@ -119,18 +132,12 @@ class Basis:
         if (guard := self.guard).era is era.current:
             return guard
         guard = Guard(era.current)  # Before the walk, so that a clear during it is not lost.
-        marks: dict[tuple[str, Mark], None] = {}
-        others: dict[Hashable, Leaf] = {}
-        for _, edge in self.walk():
-            if isinstance(edge, InnerEdge):
-                if edge.slot.is_cleared:
-                    guard.refusal = Reason("cleared")
-            elif type(edge) is FileEdge and (mark := edge.trusted_mark()):
-                marks[edge.path, mark] = None
-            else:
-                others.setdefault(edge.identity(), edge)
-        guard.marks, guard.others = tuple(marks), tuple(others.values())
-        if not (others or guard.refusal or self.doubt or self.rerun_at_ns):
+        edges = self.edges
+        if len(edges) == 1 and type(only := edges[0]) is FileEdge and (mark := only.trusted_mark()):
+            guard.marks = ((only.path, mark),)  # As for each file of a tree.
+        else:
+            guard.flatten(edge for _, edge in self.walk())
+        if not (guard.others or guard.refusal or self.doubt or self.rerun_at_ns):
             guard.stat_only_era = guard.era
         self.guard = guard
         return guard

@@ -27,12 +27,13 @@ def test_names_are_sorted_and_of_every_kind(tmp_path):
 
 
 def test_a_new_folder_in_the_same_tick(clock, tmp_path):
-    inner = lister(tmp_path)
+    (folder := tmp_path / "plugins").mkdir()
+    inner = lister(folder)
     outer = cached_by_file()(lambda: inner())
     assert outer() == []
-    before = signature(tmp_path)
-    (tmp_path / "plugin").mkdir()
-    assert signature(tmp_path)[::3] == before[::3]  # The control: its times stood still.
+    before = signature(folder)
+    (folder / "plugin").mkdir()
+    assert signature(folder)[::3] == before[::3]  # The control: its times stood still.
     clock.advance(60)
     assert outer() == ["plugin"]
 
