@@ -31,6 +31,11 @@ def _on_audit_event(event, args):
 sys.addaudithook(_on_audit_event)
 
 
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # Many tests collect garbage, and need not go through the imported modules.
+
+
 @pytest.fixture
 def clock(tmp_path_factory):
     clear_all()  # Simulated time starts over, so an earlier test's signatures can recur.

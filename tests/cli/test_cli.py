@@ -65,6 +65,7 @@ def test_table(app):
     ]
 
 
+@pytest.mark.long
 def test_long_and_hostile_text_fits_and_stays_text(app):
     app.add(f"app/{'m' * 90}.py", "\x1b[2J\n\udcff\u202e" + "/folder" * 30, doc="word " * 40)
     for command in ("list", "audit"):
@@ -90,6 +91,7 @@ def test_failed_imports_are_reported_by_type(app, tmp_path, command):
     ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "name", ["nope", "app.nope", "nope.a", "./app", "", "app.__main__", "a\nb"]
 )

@@ -104,14 +104,17 @@ def test_sqlite_keeps_its_locks(tmp_path, look, mode):
 
 def test_a_database_is_kept_open_between_transactions(tmp_path):
     """No lock shows now, but another thread could take one just as we close."""
-    with connect(path := tmp_path / "app.db"):
-        read_bytes(path)
-        assert len(held_below(tmp_path)) == 2
-    with connect(path, "create table t(x)"):
+    with connect(path := tmp_path / "app.db", "create table t(x)"):
         pass
     for _ in range(100):
         read_bytes(path)
     assert held_below(tmp_path) == [str(path)]
+
+
+def test_a_new_database_is_kept_open_before_its_first_commit(tmp_path):
+    with connect(path := tmp_path / "app.db"):
+        read_bytes(path)
+        assert len(held_below(tmp_path)) == 2
 
 
 def test_descriptors_are_bounded_and_deleted_files_let_go(tmp_path):

@@ -149,3 +149,13 @@ def test_exclusive_mode_beside_an_index_that_a_crash_left(path):
         for value in range(3, 9):
             db.execute(f"update t set x = {value} where rowid = 1")
             assert load() == value
+
+
+def test_commits_that_only_the_index_shows(path):
+    with connect(path, f"{WAL}; create table big as select zeroblob(99999)") as db:
+        db.execute("pragma wal_checkpoint")  # The log is written over from here on, at one size.
+        load, before = cached_by_file(path)(lambda: number(db)), signature(f"{path}-wal")
+        for value in range(2, 6):
+            db.execute(f"update t set x = {value}")
+            assert load() == value
+        assert signature(f"{path}-wal") == before

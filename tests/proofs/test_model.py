@@ -6,9 +6,10 @@ import os
 import tempfile
 from pathlib import Path
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 from support import Clock, signature, swap_link, write
 
 from filecache import (
@@ -194,5 +195,10 @@ class Cache(RuleBasedStateMachine):
         self.clock.advance(pause)
 
 
-TestCache = Cache.TestCase
-TestCache.settings = settings(stateful_step_count=25)
+def test_a_few_histories():
+    run_state_machine_as_test(Cache, settings=settings(stateful_step_count=25, max_examples=20))
+
+
+@pytest.mark.long
+def test_many_histories():
+    run_state_machine_as_test(Cache, settings=settings(stateful_step_count=25))
