@@ -74,7 +74,7 @@ def describe(descriptor: int) -> tuple[Identity | None, bool]:
 
 def _program_has_open(identity: Identity) -> bool:
     global _last_seen, _last_look_ns
-    if identity in _last_seen and describe(_last_seen[identity]) == (identity, False):
+    if (last := _last_seen.get(identity)) is not None and describe(last) == (identity, False):
         return True
     began_ns = clock.system_ns()
     described = ((number, *describe(number)) for number in map(int, os.listdir("/dev/fd")))

@@ -4,7 +4,6 @@ With ``naive``, the readers also open and close the file, as a hand-written cach
 the control: it must cost the writers their locks.
 """
 
-import contextlib
 import fcntl
 import json
 import multiprocessing
@@ -26,16 +25,29 @@ folder, mode, naive = Path(sys.argv[1]), sys.argv[2], sys.argv[3:] == ["naive"]
 database, alias = folder / "app.db", folder / "links/alias"
 
 
+connections = {}
+
+
 def connect():
-    connection = sqlite3.connect(database, timeout=120, isolation_level=None)
-    connection.execute("pragma synchronous=off")
-    return contextlib.closing(connection)
+    """One for each thread, closed only at the end. In SQLite 3.40, closing a connection can itself
+    drop a lock that another thread is just taking."""
+    if (thread := threading.get_ident()) not in connections:
+        db = sqlite3.connect(database, timeout=120, isolation_level=None, check_same_thread=False)
+        db.execute("pragma synchronous=off")
+        connections[thread] = db
+    return connections[thread]
+
+
+def disconnect():
+    while connections:
+        connections.popitem()[1].close()
 
 
 @cached_by_file(database)
 def newest(writer):
-    with connect() as db:
-        return db.execute("select max(n) from t where writer = ?", [writer]).fetchone()[0] or 0
+    return (
+        connect().execute("select max(n) from t where writer = ?", [writer]).fetchall()[0][0] or 0
+    )
 
 
 everything = cached_by_file(Glob(folder, "app.db*"))(lambda: None)
@@ -55,18 +67,17 @@ def holds_write_lock(probe):
 
 
 def write_rows(writer, committed, probe):
-    counts = Counter()
-    for batch in range(0, ROWS, 50):  # So that connections come and go.
-        with connect() as db:
-            for n in range(batch + 1, batch + 51):
-                db.execute("begin immediate")
-                db.execute("insert into t values (?, ?)", [writer, n])
-                counts["lost locks"] += not holds_write_lock(probe)
-                if naive and counts["lost locks"]:
-                    return counts
-                db.execute("commit")
-                committed[writer] = n
-                time.sleep(0.001)  # Leaves the readers a share of the machine.
+    counts, db = Counter(), connect()
+    for n in range(1, ROWS + 1):
+        db.execute("begin immediate")
+        db.execute("insert into t values (?, ?)", [writer, n])
+        counts["lost locks"] += not holds_write_lock(probe)
+        if naive and counts["lost locks"]:
+            db.execute("rollback")
+            break
+        db.execute("commit")
+        committed[writer] = n
+        time.sleep(0.001)  # Leaves the readers a share of the machine.
     return counts
 
 
@@ -90,17 +101,19 @@ def process(name):
             counts = sum((writer.result() for writer in writers), Counter())
         finally:
             done.set()
-        return sum((reader.result() for reader in readers), counts)
+        counts = sum((reader.result() for reader in readers), counts)
+    disconnect()
+    return counts
 
 
 if __name__ == "__main__":
-    with connect() as db:
-        db.executescript(f"pragma journal_mode={mode}; create table t(writer, n)")
+    connect().executescript(f"pragma journal_mode={mode}; create table t(writer, n)")
+    disconnect()
     alias.parent.mkdir()
     os.link(database, alias)
     with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
         total = sum(pool.map(process, "a" if naive else "ab"), Counter())
-    with connect() as db:
-        (rows,) = db.execute("select count(*) from t").fetchone()
-        (integrity,) = db.execute("pragma integrity_check").fetchone()
+    (rows,) = connect().execute("select count(*) from t").fetchone()
+    (integrity,) = connect().execute("pragma integrity_check").fetchone()
+    disconnect()
     print(json.dumps({"stale": 0, "lost locks": 0, **total, "rows": rows, "integrity": integrity}))
