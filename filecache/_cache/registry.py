@@ -1,15 +1,11 @@
 """Every live site."""
 
-import itertools
-import weakref
-
 from .._files.freshness import forget_records
 from .._files.frozen import after_freeze
-from .._files.weak import on_death
+from .._files.weak import Living
 from .site import Site
 
-_sites: dict[int, weakref.ref[Site]] = {}
-_serials = itertools.count()
+_sites = Living[Site]()
 
 
 def clear_all() -> None:
@@ -24,10 +20,8 @@ after_freeze.append(clear_all)
 
 
 def register(site: Site) -> None:
-    serial = next(_serials)
-    _sites[serial] = on_death(site, _sites.pop, serial)
+    _sites.add(site)
 
 
 def live_sites() -> list[Site]:
-    sites = [site for reference in _sites.copy().values() if (site := reference())]
-    return sorted(sites, key=lambda site: site.name)
+    return sorted(_sites.members(), key=lambda site: site.name)

@@ -25,7 +25,8 @@ Read = Callable[[int, int], bytes]
 # How many databases stay parked although the program has no connection to them just now.
 SPARE = 32
 
-_DATABASE_HEADERS = (b"SQLite format 3\0", (3007000).to_bytes(4, sys.byteorder))  # And -shm's.
+SQLITE_HEADER = b"SQLite format 3\0"
+_DATABASE_HEADERS = (SQLITE_HEADER, (3007000).to_bytes(4, sys.byteorder))  # And -shm's.
 _NEWBORN_NS = 2_000_000_000
 _FLAGS = os.O_RDONLY | getattr(os, "O_NOCTTY", 0) | getattr(os, "O_BINARY", 0)
 _HAS_POSIX_LOCKS = os.name == "posix"

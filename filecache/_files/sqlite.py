@@ -9,7 +9,7 @@ import os
 from stat import S_ISLNK
 
 from .content import digest_file, read_head
-from .descriptors import is_known_unlocked
+from .descriptors import SQLITE_HEADER, is_known_unlocked
 from .interrupts import io_error_name, raise_unless_io_error
 from .paths import ABSENT, AnyPath, real_path
 
@@ -23,7 +23,7 @@ _FRAME_COUNT = slice(16, 20)
 
 
 def is_in_wal_mode(head: bytes) -> bool:
-    return head[_WAL_VERSIONS] == b"\2\2" and head.startswith(b"SQLite format 3\0")
+    return head[_WAL_VERSIONS] == b"\2\2" and head.startswith(SQLITE_HEADER)
 
 
 def is_failure(commits: str | None) -> bool:

@@ -1,9 +1,10 @@
 """Dictionary entries that go when an object does."""
 
+import itertools
 import weakref
 from collections.abc import Callable, Hashable
 from types import MethodType
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
@@ -18,3 +19,19 @@ def on_death(value: T, pop: Callable[..., Any], key: Hashable) -> weakref.ref[T]
     The callback is all in C. In a `WeakValueDictionary`'s, a signal's exception would be lost.
     """
     return weakref.ref(value, MethodType(pop, key))
+
+
+class Living(Generic[T]):
+    """Those of the objects added that are still alive, in the order of adding."""
+
+    def __init__(self) -> None:
+        self._references: dict[int, weakref.ref[T]] = {}
+        self._serials = itertools.count()
+
+    def add(self, value: T) -> None:
+        serial = next(self._serials)
+        self._references[serial] = on_death(value, self._references.pop, serial)
+
+    def members(self) -> list[T]:
+        found = (reference() for reference in self._references.copy().values())
+        return [value for value in found if value is not None]

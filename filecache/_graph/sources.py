@@ -100,6 +100,12 @@ def resolve(picked: object) -> Resolved:
     )
 
 
+def pick_all(sources: Iterable[str | Tree | Picker]) -> Resolved:
+    """Put what each callable returns now in its place."""
+    picks = (source.pick_alone() if isinstance(source, Picker) else [source] for source in sources)
+    return tuple(source for picked in picks for source in picked)
+
+
 def declare(recording: Recording, sources: Iterable[str | Tree | Picker]) -> None:
     """Make a load depend on sources that are not the decorator's."""
     since = clock.moment()

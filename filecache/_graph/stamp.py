@@ -11,7 +11,7 @@ from .._files.paths import expand, working_directory
 from .._files.version import FileVersion, Signature, file_cache_version
 from .._files.walk import Tree, compile_tree, walk
 from .recording import directory_error
-from .sources import Picker, Resolved, Source, parse, source_below
+from .sources import Resolved, Source, parse, pick_all, source_below
 
 FORMAT = 1
 
@@ -30,11 +30,8 @@ class Stamp:
     @classmethod
     def take(cls, *sources: Source) -> Self:
         """Hash *sources* as they are now. A callable is called once, with no arguments."""
-        fixed = tuple(
-            source_below(working_directory(), source)
-            for parsed in parse(sources)
-            for source in (parsed.pick_alone() if isinstance(parsed, Picker) else [parsed])
-        )
+        picked = pick_all(parse(sources))
+        fixed = tuple(source_below(working_directory(), source) for source in picked)
         for source in fixed:
             if isinstance(source, str) and os.path.isdir(source):
                 raise directory_error(source)

@@ -1,9 +1,7 @@
 """Change, for code that does its own reloading."""
 
-import itertools
 import os
 import sys
-import weakref
 from pathlib import Path
 
 from .._files import clock
@@ -13,14 +11,13 @@ from .._files.frozen import current_block, is_frozen
 from .._files.interrupts import raise_unless_io_error
 from .._files.version import try_stat
 from .._files.walk import Tree
-from .._files.weak import on_death
+from .._files.weak import Living
 from .basis import era
 from .edges import FileEdge
 from .recording import Recording, active_recording, directory_error, interrupt_recording, records
-from .sources import Picker, Resolved, Source, declare, parse
+from .sources import Picker, Resolved, Source, declare, parse, pick_all
 
-_watchers: dict[int, weakref.ref["Watcher"]] = {}
-_serials = itertools.count()
+_watchers: Living["Watcher"] = Living()
 
 
 class View:
@@ -70,15 +67,14 @@ class Watcher:
         self._is_fixed = not any(isinstance(source, Picker) for source in self._sources)
         if (recording := active_recording()) is not None:
             declare(recording, self._sources)
-        self._view = View(self._resolve(), self._always_digest, clock.moment())
+        self._view = View(pick_all(self._sources), self._always_digest, clock.moment())
         for path, edge in self._view.files.items():
             if edge.record.problem == DIRECTORY:
                 raise directory_error(path)
         self._untold: list[set[str]] = []  # What interrupted asks had found.
         caller = sys._getframe(2)  # Past `records`.
         self._birthplace = (str(caller.f_globals.get("__name__")), caller.f_code, caller.f_lineno)
-        serial = next(_serials)
-        _watchers[serial] = on_death(self, _watchers.pop, serial)
+        _watchers.add(self)
 
     def changed(self) -> list[Path]:
         """Return those paths, sorted. Among threads, each change is told to one caller."""
@@ -90,7 +86,7 @@ class Watcher:
                 return []
             while self._untold:
                 news |= self._untold.pop()
-            since, sources = clock.moment(), self._resolve()
+            since, sources = clock.moment(), pick_all(self._sources)
             while not (view := self._latest()).is_current(sources, since):
                 fresh = View(sources, self._always_digest, since)
                 found = fresh.differences(view)
@@ -98,7 +94,7 @@ class Watcher:
                 if view.successor.setdefault(None, fresh) is fresh:
                     self._view = fresh
                     break
-                news, since, sources = untold, clock.moment(), self._resolve()
+                news, since, sources = untold, clock.moment(), pick_all(self._sources)
             return sorted(set(map(Path, news)))
         except BaseException:
             interrupt_recording()
@@ -130,13 +126,9 @@ class Watcher:
             view = self._view = view.successor[None]
         return view
 
-    def _resolve(self) -> Resolved:
-        picks = (s.pick_alone() if isinstance(s, Picker) else [s] for s in self._sources)
-        return tuple(itertools.chain.from_iterable(picks))
-
 
 def live_watchers() -> list[Watcher]:
-    return [watcher for reference in _watchers.copy().values() if (watcher := reference())]
+    return _watchers.members()
 
 
 def _block_token() -> object:
