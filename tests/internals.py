@@ -1,13 +1,14 @@
 """The only private names that the tests use. Everything else goes through the public ones."""
 
 from filecache._audit import mounts
+from filecache._audit.scan.scanner import Scanner
 from filecache._cache import stalls
 from filecache._cli.probe import probe
 from filecache._files import locks, walk
 from filecache._testing.coarse import retimed
 from filecache._testing.compare import differs
 
-__all__ = ["differs", "probe", "retimed", "setting"]
+__all__ = ["Scanner", "differs", "probe", "retimed", "setting"]
 
 _HOMES = {"PATIENCE": stalls, "lock_holder": locks, "MOUNTINFO": mounts, "MAX_ENTRIES": walk}
 

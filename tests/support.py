@@ -207,3 +207,18 @@ def connect(path, script=""):
         script if "locking_mode" in script else f"pragma synchronous=off; {script}"
     )
     return contextlib.closing(connection)
+
+
+def on_terminal(*args, cwd):
+    """Run Python on a terminal 100 columns wide, and return all that it shows."""
+    ours, theirs = os.openpty()
+    environment = {**os.environ, "COLUMNS": "100"}
+    with open(ours, "rb", buffering=0) as screen:
+        command = [sys.executable, *args]
+        with subprocess.Popen(command, cwd=cwd, env=environment, stdout=theirs, stderr=theirs):
+            os.close(theirs)
+            shown = b""
+            with contextlib.suppress(OSError):  # How Linux says that the other end has closed.
+                while chunk := screen.read(4096):
+                    shown += chunk
+    return shown.decode().replace("\r\n", "\n")

@@ -49,6 +49,7 @@ class Subject:
     flaws: dict[Code, str] = dataclasses.field(default_factory=dict)
     counts: tuple[int, int, int] = (0, 0, 0)  # Hits, loads and digest catches.
     last_error: str | None = None
+    parameters: frozenset[str] = frozenset()  # The loader's.
 
     def edges(self) -> Iterator[tuple[Basis, Edge]]:
         for load in self.loads:
@@ -60,11 +61,11 @@ def live_subjects() -> list[Subject]:
     places: dict[tuple[str, CodeType, int, bool], list[Watcher]] = defaultdict(list)
     for watcher in live_watchers():
         places[*watcher._birthplace, watcher._always_digest].append(watcher)
-    subjects = [*map(_of_site, live_sites()), *map(_of_watchers, places.values())]
+    subjects = [*map(subject_of, live_sites()), *map(_of_watchers, places.values())]
     return sorted(subjects, key=lambda subject: subject.name)
 
 
-def _of_site(site: Site) -> Subject:
+def subject_of(site: Site) -> Subject:
     options, table = site.options, site.table
     code = getattr(site.function, "__code__", None)
     doc = inspect.cleandoc(getattr(site.function, "__doc__", None) or "")
@@ -95,6 +96,7 @@ def _of_site(site: Site) -> Subject:
         flaws=site.flaws.found.copy(),
         counts=(info.hits, info.misses, total(table.digest_catches)),
         last_error=next(filter(None, errors), None),
+        parameters=site.keys.parameter_names(),
     )
 
 

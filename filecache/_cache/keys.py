@@ -82,6 +82,9 @@ class Keys:
             compiled if own is None else lambda *a, **k: (*compiled(*a, **k), own(*a, **k))
         )
 
+    def parameter_names(self) -> frozenset[str]:
+        return frozenset(parameter.name for parameter in self._parameters)
+
     def instance(self, args: Args, kwargs: Kwargs) -> object:
         if self._instance is None:
             return None

@@ -2,6 +2,7 @@
 
 import argparse
 import dataclasses
+import gc
 import json
 import os
 import shutil
@@ -11,10 +12,11 @@ import threading
 
 from .._audit.findings import audit_sites
 from .._audit.listing import describe
-from .._audit.subjects import Subject
 from . import report
-from .discover import UnknownPackage, discover
+from .callables import call_sources, spell_lambdas
+from .discover import Discovery, UnknownPackage
 from .probe import probe
+from .progress import Progress
 
 _IMPORTS = (
     "The packages and all their submodules but __main__ are imported, which runs their "
@@ -29,7 +31,8 @@ class Refusal(Exception):
 
 def main() -> None:
     arguments = _parser().parse_args()
-    arguments.width = shutil.get_terminal_size((100, 24)).columns
+    # In a pipe, a wrapped path would hide from grep.
+    arguments.width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
     # The report gets stdout to itself. Whatever imported code prints, however and whenever it
     # does so, goes to stderr.
     stdout = os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="backslashreplace")
@@ -37,7 +40,7 @@ def main() -> None:
     try:
         with stdout:
             text, status = arguments.run(arguments)
-            stdout.write(f"{text}\n")
+            stdout.write(text and f"{text}\n")
     except Refusal as refusal:
         _complain(str(refusal))
         status = 2
@@ -49,19 +52,45 @@ def main() -> None:
 
 
 def _list(arguments: argparse.Namespace) -> tuple[str, int]:
-    found, complete = _discover(arguments.packages)
-    sites = [describe(site) for site in found]
+    found = _discover(arguments)
+    sites = [describe(spell_lambdas(site)) for site in found.sites]
     if arguments.tag:
         sites = [site for site in sites if set(site.tags) & set(arguments.tag)]
     text = _json(sites) if arguments.json else report.sites_table(sites, arguments.width)
-    return text, 0 if complete else 1
+    return text, 1 if found.failures else 0
 
 
 def _audit(arguments: argparse.Namespace) -> tuple[str, int]:
-    sites, complete = _discover(arguments.packages)
+    found, sites = _discover(arguments), []
+    for site in found.sites:
+        with found.in_place():
+            sites.append(call_sources(spell_lambdas(site)))
     findings = audit_sites(sites, in_service=False)
     text = _json(findings) if arguments.json else report.findings_text(findings, len(sites))
-    return text, 0 if complete and all(found.severity != "error" for found in findings) else 1
+    return text, 1 if found.failures or any(each.severity == "error" for each in findings) else 0
+
+
+def _scan(arguments: argparse.Namespace) -> tuple[str, int]:
+    from .._audit.scan.scanner import Scanner
+
+    for path in arguments.paths:
+        if not os.path.exists(path):
+            raise Refusal(f"no file or folder named '{path}'")
+    progress = Progress()
+
+    def skip(path: str, reason: str) -> None:
+        progress.clear()
+        _complain(f"skipped {path}: {reason}")
+
+    gc.disable()  # Syntax trees have no cycles, and searching them for some doubles the time.
+    try:
+        findings = Scanner(skip, progress.show).scan(arguments.paths, arguments.exclude)
+    finally:
+        progress.clear()
+    gc.freeze()  # The same goes for the search at exit.
+    lines = (f"{f.file}:{f.line}:{f.column}: {f.code} {f.message}" for f in findings)
+    text = _json(findings) if arguments.json else "\n".join(map(report.printable, lines))
+    return text, 1 if findings else 0
 
 
 def _probe(arguments: argparse.Namespace) -> tuple[str, int]:
@@ -76,14 +105,14 @@ def _probe(arguments: argparse.Namespace) -> tuple[str, int]:
     return _json(result) if arguments.json else report.probe_text(result), 0
 
 
-def _discover(packages: list[str]) -> tuple[list[Subject], bool]:
+def _discover(arguments: argparse.Namespace) -> Discovery:
     try:
-        sites, failures = discover(packages)
+        found = Discovery(arguments.packages, arguments.exclude)
     except UnknownPackage as name:
         raise Refusal(f"no package named '{name}': give an importable name, not a path") from None
-    for failure in failures:
-        _complain(failure)
-    return sites, not failures
+    for remark in found.remarks():
+        _complain(remark)
+    return found
 
 
 def _json(records: object) -> str:
@@ -112,10 +141,22 @@ def _parser() -> argparse.ArgumentParser:
     auditing = commands.add_parser(
         "audit",
         help="find the sites that can serve an old value",
-        description=f"Report each risk with its site, cause and remedy. {_IMPORTS}",
+        description=f"Report each risk with its site, cause and remedy. {_IMPORTS} "
+        "Callable sources that need no arguments are called.",
         epilog="Exit status: 1 for an error finding or a failed import, 2 for an unknown package.",
     )
     auditing.set_defaults(run=_audit)
+    scanning = commands.add_parser(
+        "scan",
+        help="find hand-written caches that can serve an old value",
+        description="Read Python source, and never run it. Report each function that lets a "
+        "file's time, size or inode decide whether to reload (stat-keyed-cache), and each "
+        "lru_cache on a function that reads a file (never-invalidated). Tests, hidden folders and "
+        "virtual environments are skipped unless named. '# filecache: ignore' silences a line.",
+        epilog="Exit status: 1 if anything was found, 2 for a path that does not exist.",
+    )
+    scanning.set_defaults(run=_scan)
+    scanning.add_argument("paths", nargs="+", metavar="PATH", help="a file or a folder")
     probing = commands.add_parser(
         "probe",
         help="measure whether stat misses edits on a file system",
@@ -127,6 +168,16 @@ def _parser() -> argparse.ArgumentParser:
     probing.add_argument("directory", metavar="DIR", help="a writable folder on that file system")
     for command in (listing, auditing):
         command.add_argument("packages", nargs="+", metavar="PACKAGE", help="an importable name")
-    for command in (listing, auditing, probing):
+    modules = "do not import modules like this: 'app.migrations', 'migrations' or '*_backend'"
+    paths = "skip files and folders like this: 'vendor', '*_pb2.py' or 'app/legacy'"
+    for command, text in ((listing, modules), (auditing, modules), (scanning, paths)):
+        command.add_argument(
+            "--exclude",
+            action="append",
+            default=[],
+            metavar="PATTERN",
+            help=f"{text}; may be repeated",
+        )
+    for command in (listing, auditing, scanning, probing):
         command.add_argument("--json", action="store_true", help="print JSON instead of text")
     return parser

@@ -36,17 +36,22 @@ def sites_table(sites: list[SiteInfo], width: int) -> str:
     return "\n\n".join(_row(row, columns) for row in rows).replace("\n\n", "\n", 1)
 
 
-def findings_text(findings: list[Finding], site_count: int) -> str:
-    if not site_count:
-        return _NO_SITES
+def finding_lines(findings: list[Finding]) -> list[str]:
     lines = []
     for finding in findings:
         lines.append(f"{finding.severity}: {finding.site or 'all sites'} [{finding.code}]")
         lines += [f"  cause:  {finding.cause}", f"  remedy: {finding.remedy}", ""]
+    return list(map(printable, lines))
+
+
+def findings_text(findings: list[Finding], site_count: int) -> str:
+    if not site_count:
+        return _NO_SITES
     totals = Counter(finding.severity for finding in findings)
     counts = [_count(totals[severity], severity) for severity in ("error", "warning", "note")]
-    lines.append(f"{_count(site_count, 'site')}: {', '.join(counts)}")
-    return "\n".join(map(printable, lines))
+    return "\n".join(
+        [*finding_lines(findings), f"{_count(site_count, 'site')}: {', '.join(counts)}"]
+    )
 
 
 def probe_text(result: Probe) -> str:

@@ -45,16 +45,18 @@ class Picker:
             for parameter in signature_of(function).parameters.values()
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
         ]
+        self.needs_arguments = any(each.default is each.empty for each in self.parameters)
+        name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        self.label = home_path or f"{name}({', '.join(each.name for each in self.parameters)})"
 
     def pick_alone(self) -> Resolved:
         """Pick where there is no loader to take arguments from."""
-        if any(parameter.default is parameter.empty for parameter in self.parameters):
+        if self.needs_arguments:
             raise TypeError(f"the source {self} is given no arguments here: pass the path itself")
         return pick(self.function)
 
     def __str__(self) -> str:
-        name = getattr(self.function, "__name__", type(self.function).__name__).strip("<>")
-        return self.home_path or f"{name}({', '.join(p.name for p in self.parameters)})"
+        return self.label
 
 
 def pick(function: Callable[..., Pick], /, *args: Any, **kwargs: Any) -> Resolved:

@@ -1,12 +1,13 @@
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
 
 import pytest
 from internals import probe
-from support import PATIENCE, python, wait_until, write
+from support import PATIENCE, on_terminal, python, wait_until, write
 
 from filecache.testing import coarse_clock
 
@@ -66,13 +67,12 @@ def test_table(app):
 
 
 @pytest.mark.long
-def test_long_and_hostile_text_fits_and_stays_text(app):
+def test_long_and_hostile_text_stays_text(app):
     app.add(f"app/{'m' * 90}.py", "\x1b[2J\n\udcff\u202e" + "/folder" * 30, doc="word " * 40)
     for command in ("list", "audit"):
         output = app(command, "app").stdout
         assert r"\x1b[2J\n" in output
         assert output.replace("\n", "").isprintable()
-    assert max(map(len, app("list", "app").stdout.splitlines())) <= 100
 
 
 @pytest.mark.parametrize("command", ["list", "audit"])
@@ -85,9 +85,12 @@ def test_failed_imports_are_reported_by_type(app, tmp_path, command):
     assert result.returncode == 1
     assert "app.good.load" in result.stdout
     assert [line for line in result.stderr.splitlines() if "noise" not in line] == [
+        "filecache: skipped app.__main__",
         f"filecache: cannot import app.a: ValueError at {tmp_path}/app/a.py:1",
         f"filecache: cannot import app.b: SystemExit at {tmp_path}/app/b.py:1",
         "filecache: cannot import app.c: ModuleNotFoundError (no module named not_installed)",
+        "filecache: to skip these, with any modules below them, add: "
+        "--exclude app.a --exclude app.b --exclude app.c",
     ]
 
 
@@ -110,7 +113,7 @@ def test_audit_fails_on_errors_only(app):
     assert result.stdout.endswith("2 sites: 1 error, 1 warning, 0 notes\n")
 
 
-@pytest.mark.parametrize("command", ["list", "audit", "probe"])
+@pytest.mark.parametrize("command", ["list", "audit", "scan", "probe"])
 def test_help(app, command):
     assert "Exit status" in app(command, "--help").stdout
 
@@ -167,4 +170,69 @@ def test_audit_says_what_it_could_not_judge(app, tmp_path):
     assert "Sites made later" in app("audit", "app").stdout
     site = "import filecache\nload = filecache.cached_by_file(lambda p: p)(lambda p: 1)\n"
     write(tmp_path / "app/a.py", site + "load(__file__)")
-    assert "chosen per call: lambda(p)" in app("audit", "app").stdout
+    assert "chosen per call: lambda p: p" in app("audit", "app").stdout
+
+
+def test_failures_are_grouped_and_the_printed_flags_skip_them(app, tmp_path):
+    for name in ("app/a.py", "app/b/__init__.py"):
+        write(tmp_path / name, "open('ran', 'w'); import not_installed")
+    *_, cause, advice = app("audit", "app").stderr.splitlines()
+    assert cause.startswith("filecache: cannot import app.a, app.b: ModuleNotFoundError")
+    (tmp_path / "ran").unlink()
+    result = app("audit", "app", *shlex.split(advice.partition("add: ")[2]))
+    assert result.returncode == 0
+    assert result.stderr == "filecache: skipped app.__main__, app.a, app.b\n"
+    assert not (tmp_path / "ran").exists()
+
+
+def test_ways_to_exclude(app, tmp_path):
+    for name in ("a", "deep/migrations/one", "s3_backend", "by/path", "needed"):
+        app.add(f"app/{name}.py")
+    write(tmp_path / "app/z.py", "from . import needed")
+    patterns = ("migrations", "*_backend", "app/by/path.py", "app.needed", "typo")
+    result = app("list", "--json", "app", *(f"--exclude={pattern}" for pattern in patterns))
+    assert [site["name"] for site in json.loads(result.stdout)] == ["app.a.load", "app.needed.load"]
+    assert "excluded, but imported by another module: app.needed\n" in result.stderr
+    assert "--exclude typo matches no module\n" in result.stderr
+
+
+CALLABLES = """
+from filecache import cached_by_file
+def fails(): raise SystemExit("hunter2")
+@cached_by_file(lambda: open("called", "w").close() or "absent.json", lambda: __file__)
+def plain(): ...
+@cached_by_file(lambda name="default.json": name)
+def default(name="default.json"): ...
+@cached_by_file(fails)
+def broken(): ...
+"""
+
+
+def test_audit_calls_sources_that_need_no_arguments(app, tmp_path):
+    write(tmp_path / "app/a.py", CALLABLES)
+    output = app("audit", "--json", "app").stdout
+    assert [(found["site"], found["code"]) for found in json.loads(output)] == [
+        ("app.a.default", "missing-file"),
+        ("app.a.plain", "missing-file"),
+        ("app.a.broken", "not-judged"),
+        ("app.a.default", "not-judged"),
+    ]
+    assert "fails(), which raised SystemExit here" in output
+    assert "hunter2" not in output
+
+
+def test_list_shows_each_lambda_and_calls_none(app, tmp_path):
+    write(tmp_path / "app/a.py", CALLABLES)
+    assert json.loads(app("list", "--json", "app").stdout)[-1]["sources"] == [
+        "lambda: open('called', 'w').close() or 'absent.json'",
+        "lambda: __file__",
+    ]
+    assert not (tmp_path / "called").exists()
+
+
+@pytest.mark.posix
+def test_only_a_terminal_wraps(app, tmp_path):
+    app.add("app/a.py", path := "/folder" * 30, doc="word " * 40)
+    assert path in app("list", "app").stdout
+    lines = on_terminal("-m", "filecache", "list", "app", cwd=tmp_path).splitlines()
+    assert 80 < max(map(len, lines)) <= 100

@@ -47,8 +47,9 @@ def test_code_prints_the_text_below_it(page, clock, tmp_path, monkeypatch, capsy
     gc.collect()
 
 
-def test_listing_in_the_readme_is_real():
-    command, _, output = dict(blocks(PAGES[0]))["console"].partition("\n")
+@pytest.mark.parametrize("text", [text for kind, text in blocks(PAGES[0]) if kind == "console"])
+def test_console_output_in_the_readme_is_real(text):
+    command, _, output = text.partition("\n")
     assert python("-m", *shlex.split(command)[1:], cwd=ROOT / "examples").stdout == output
 
 

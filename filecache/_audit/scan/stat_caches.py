@@ -1,0 +1,113 @@
+"""``stat-keyed-cache``: telling a cache from the other uses of a file's times."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Literal, NamedTuple
+
+from . import names
+from .calls import Calls
+from .facts import Comparison, Facts, Place, Store
+from .flow import is_clock
+from .index import Definition, Index, Module
+from .traces import NOTHING, ON_DISK, Other, Read, Value, has, names_in, reads_in
+
+CLUES = {word.encode() for word in (*names.FIELDS, *names.STAT_CALLS)}
+
+_MAX_ROUNDS = 6  # How many helpers a read is followed out through.
+
+Kind = Literal["compared", "polled", "saved", "key"]
+# Applies a function to a definition, or gives None if that is nested too deeply.
+Attempt = Callable[[Definition, Callable[[Definition], Value]], Value | None]
+
+
+class Use(NamedTuple):
+    """A place where reads decide whether something is reused."""
+
+    place: Place
+    kind: Kind
+    reads: frozenset[Read]
+
+
+def follow_reads(index: Index, attempt: Attempt) -> Facts:
+    """Run each function that reads, then the callers of those that hand a read on, and so on."""
+    calls = Calls(index)
+    pending = index.mentioning(CLUES)
+    for _ in range(_MAX_ROUNDS):
+        readers = [
+            scope
+            for scope in pending
+            if any(
+                read.field != "size" for read in reads_in(attempt(scope, calls.start) or NOTHING)
+            )
+        ]
+        for found in calls.facts.comparisons:
+            both = found.left | found.right
+            if has(both, Other.ARGUMENT) and any(read.is_time for read in reads_in(both)):
+                readers.append(found.place.scope)
+        new = {each for each in readers if each.can_be_called} - calls.readers
+        calls.learn(new)
+        pending = index.possible_callers(new)
+    return calls.facts
+
+
+def uses_as_cache(facts: Facts) -> Iterator[Use]:
+    stores: dict[str, dict[Module, list[Store]]] = defaultdict(lambda: defaultdict(list))
+    for store in facts.stores:
+        if not names.HTTP.search(store.name):
+            stores[store.name][store.scope.module].append(store)
+    for key in facts.keys:
+        reads = reads_in(key.value)
+        if any(read.is_time for read in reads) and not has(key.value, Other.CONTENT):
+            yield Use(key.place, "key", frozenset(reads))
+    for comparison in facts.comparisons:
+        scope = comparison.place.scope
+        if scope in facts.content_checks or any(map(names.HTTP.search, comparison.texts)):
+            continue
+        sides = comparison.left, comparison.right
+        for (now, then), text in zip((sides, sides[::-1]), comparison.texts[::-1], strict=True):
+            stored = [
+                store
+                for name in names_in(then)
+                for home, found in stores[name].items()
+                if home is scope.module
+                or (name != ON_DISK.name and _are_linked(home, scope.module))
+                for store in found
+                if home is scope.module or store.read.is_time
+            ]
+            # Whether an argument is a limit or an earlier read, the callers have shown.
+            is_guess = comparison.is_assumed and scope in facts.called and has(then, Other.ARGUMENT)
+            if (comparison.is_equality or not is_guess) and _is_cache(
+                comparison, now, then, text, stored
+            ):
+                fields = {read.field for read in reads_in(now)}
+                reads = reads_in(now | then) | {s.read for s in stored if s.read.field in fields}
+                kind: Kind = "saved" if has(then, ON_DISK) else "compared"
+                yield Use(
+                    comparison.place, "polled" if comparison.is_polled else kind, frozenset(reads)
+                )
+
+
+def _are_linked(one: Module, other: Module) -> bool:
+    return one.uses(other) or other.uses(one)
+
+
+def _is_cache(
+    comparison: Comparison, now: Value, then: Value, text: str, stored: list[Store]
+) -> bool:
+    """*now* is a side that may be fresh. *then* is the other, whose source is *text*."""
+    reads, is_equality = reads_in(now), comparison.is_equality
+    fields = {read.field for read in reads}
+    is_timed = any(read.is_time for read in reads)
+    is_stored = any(store.is_certain and store.read.field in fields for store in stored)
+    if not reads or is_clock(then) or (has(now, Other.CONTENT) and not has(then, Other.CONTENT)):
+        return False
+    if any(read.is_fresh for read in reads_in(then)):  # As in make, or in finding the newest.
+        is_apart = is_stored and reads.isdisjoint(reads_in(then))
+        return is_timed and (comparison.is_polled or is_apart)
+    if is_stored:
+        return is_timed or is_equality
+    if not is_timed or names.LIMIT.search(text):
+        return False
+    return is_equality or (
+        any(read.is_fresh for read in reads) and bool(names.REMEMBERED.search(text))
+    )

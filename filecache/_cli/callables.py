@@ -1,0 +1,75 @@
+"""What the command line may do with a callable source, and a live process must not."""
+
+import ast
+import copy
+import dataclasses
+import functools
+import linecache
+import warnings
+from types import CodeType
+
+from .._audit.subjects import Subject
+from .._files.walk import Tree
+from .._graph.sources import Picker
+
+
+def spell_lambdas(site: Subject) -> Subject:
+    """Have each lambda among the sources show its body, which takes reading its module."""
+    return dataclasses.replace(site, sources=tuple(map(_spelled, site.sources)))
+
+
+def call_sources(site: Subject) -> Subject:
+    """Put what each callable source returns in its place, if it needs no arguments."""
+    sources: list[str | Tree | Picker] = []
+    for source in site.sources:
+        if not isinstance(source, Picker) or source.home_path or source.needs_arguments:
+            sources.append(source)
+            continue
+        try:
+            sources += source.pick_alone()
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            sources.append(_labelled(source, f"{source}, which raised {type(error).__name__} here"))
+        else:
+            if any(parameter.name in site.parameters for parameter in source.parameters):
+                sources.append(source)  # Only its defaults have been tried.
+    return dataclasses.replace(site, sources=tuple(sources))
+
+
+def _labelled(picker: Picker, label: str) -> Picker:
+    picker = copy.copy(picker)
+    picker.label = label
+    return picker
+
+
+def _spelled(source: str | Tree | Picker) -> str | Tree | Picker:
+    if not isinstance(source, Picker) or source.home_path:
+        return source
+    code = getattr(source.function, "__code__", None)
+    if not isinstance(code, CodeType) or code.co_name != "<lambda>":
+        return source
+    found = [node for node in _lambdas_in(code.co_filename) if _is_source_of(node, code)]
+    if not found:
+        return source
+    innermost = max(found, key=lambda node: node.col_offset)
+    names = ", ".join(parameter.name for parameter in source.parameters)
+    return _labelled(source, f"{f'lambda {names}'.strip()}: {ast.unparse(innermost.body)}")
+
+
+@functools.cache
+def _lambdas_in(filename: str) -> list[ast.Lambda]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse("".join(linecache.getlines(filename)))
+    except (SyntaxError, ValueError):  # It has been edited since it was compiled.
+        return []
+    return [node for node in ast.walk(tree) if isinstance(node, ast.Lambda)]
+
+
+def _is_source_of(node: ast.Lambda, code: CodeType) -> bool:
+    """Several lambdas may share a line, so go by where the instructions came from."""
+    body = node.body
+    start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
+    spans = [(line, column) for line, _, column, last in code.co_positions() if last]
+    return node.lineno == code.co_firstlineno and any(start <= span <= end for span in spans)

@@ -1,0 +1,297 @@
+"""What `filecache scan` reports. A line that ends in ``#!`` is one where it must point."""
+
+import textwrap
+
+import pytest
+from internals import Scanner
+from support import write
+
+HEADER = "import asyncio, functools, hashlib, json, os, stat, time; from pathlib import Path\n"
+
+
+def scan(folder, **modules):
+    """Return the findings, and the places that are marked."""
+    marked = []
+    for name, text in modules.items():
+        text = HEADER + textwrap.dedent(text)
+        path = write(folder / f"{name.replace('__', '/')}.py", text)
+        marked += [(str(path), n) for n, line in enumerate(text.split("\n"), 1) if "#!" in line]
+    scanner = Scanner(skip=lambda *why: pytest.fail(str(why)), progress=lambda _: None)
+    return scanner.scan([str(folder)], []), sorted(marked)
+
+
+def check(folder, code, **modules):
+    findings, marked = scan(folder, **modules)
+    assert [(each.file, each.line, each.code) for each in findings] == [(*m, code) for m in marked]
+
+
+CACHES = {
+    "global": """
+        def load(path):
+            global _seen, _value
+            if (m := os.path.getmtime(path)) != _seen:  #!
+                _seen, _value = m, open(path).read()
+            return _value
+    """,
+    "attribute, read in two places": """
+        class Users:
+            def reload(self):
+                self.at = self.path.stat().st_mtime  #!
+            def get(self):
+                if os.stat(self.path)[stat.ST_MTIME] > self.at:  #!
+                    self.reload()
+    """,
+    "against the time of loading": """
+        class Users:
+            def get(self):
+                if os.stat(self.path)[8] > self.loaded_at:  #!
+                    self.loaded_at = time.time()
+    """,
+    "closure": """
+        def source(path):
+            then = os.path.getmtime(path)  #!
+            def is_current():
+                return os.path.getmtime(path) == then  #!
+            return is_current
+    """,
+    "lambda": """
+        def source(path):
+            then = os.path.getmtime(path)  #!
+            return lambda: os.path.getmtime(path) == then
+    """,
+    "closure over a dictionary": """
+        def reloader():
+            seen = {}
+            def poll(path):
+                before, seen[path] = seen.get(path), path.stat().st_mtime  #!
+                return seen[path] != before or path.stat().st_mtime > seen[path]
+            return poll
+    """,
+    "helper and property": """
+        def version(st):
+            return f"{st.st_mtime_ns}:{st.st_size}"  #!
+        class Routes:
+            @property
+            def current(self):
+                return version(os.stat(self.path))
+            def get(self):
+                return self.routes if self.current == self.built_from else self.build()
+    """,
+    "key of a dictionary": """
+        def load(path):
+            return _parsed[path, os.path.getmtime(path)]  #!
+    """,
+    "argument of lru_cache": """
+        @functools.lru_cache
+        def parse(path, mtime):
+            return open(path).read()
+        def load(path):
+            return parse(path, os.path.getmtime(path))  #!
+    """,
+    "hashed, over a tree": """
+        def summary(root):
+            hasher = hashlib.sha256()
+            for path in root.rglob("*"):
+                hasher.update(f"{path}{path.stat().st_mtime}".encode())  #!
+            return hasher.hexdigest()
+        def index(root):
+            return _index if summary(root) == _summary else build(root)
+    """,
+    "newest of a tree": """
+        class Skills:
+            def get(self):
+                newest = max(map(os.path.getmtime, self.paths))  #!
+                if newest > self.at:
+                    self.at = newest
+    """,
+    "serialised": """
+        def save(path, file):
+            json.dump({"when": os.path.getmtime(path), "data": parse(path)}, file)  #!
+        def is_current(path, file):
+            return json.load(file)["when"] == os.path.getmtime(path)  #!
+    """,
+    "dataclass": """
+        class Entry:
+            data: dict
+            when: float
+        def put(path):
+            _entries[path] = Entry(parse(path), os.path.getmtime(path))  #!
+        def get(path):
+            return _entries[path].when == os.path.getmtime(path)  #!
+    """,
+    "polling": """
+        def watch(path):
+            last = 0
+            while not stopped.wait(1):
+                current = os.path.getmtime(path)  #!
+                if current > last:
+                    last = current
+                    reload()
+    """,
+    "size alone": """
+        class Log:
+            def get(self):
+                if (size := os.path.getsize(self.path)) != self.size:  #!
+                    self.size = size
+    """,
+    "a stat that was kept": """
+        class Rules:
+            def get(self):
+                return os.stat(self.path).st_mtime == self.st.st_mtime  #!
+    """,
+    "with a tolerance": """
+        def is_current(self):
+            return abs(os.path.getmtime(self.path) - self.mtime) < 0.001  #!
+    """,
+    "renamed, in a thread": """
+        from os.path import getmtime as changed_at
+        async def get(self):
+            return await asyncio.to_thread(changed_at, self.path) == self.at  #!
+    """,
+    "a memoized hash is still a cache": """
+        def digest(path):
+            if _known[path][0] != (m := os.path.getmtime(path)):  #!
+                _known[path] = m, hashlib.md5(path.read_bytes()).hexdigest()
+            return _known[path][1]
+    """,
+}
+
+INNOCENT = {
+    "age": "def old(p): return time.time() - os.path.getmtime(p) > TTL",
+    "cutoff": """
+        def prune(self, p):
+            last = time.time() - self.keep
+            return p.stat().st_mtime < last
+    """,
+    "cutoff as an argument": "def prune(p, before): return p.stat().st_mtime < before",
+    "sorting": "def newest(ps): return sorted(ps, key=os.path.getmtime)[0] == CURRENT",
+    "running maximum": """
+        def newest(paths):
+            last = 0
+            for path in paths:
+                if (m := os.path.getmtime(path)) > last:
+                    last = m
+    """,
+    "display": """
+        def rows(self):
+            rows = [{"name": p.name, "mtime": p.stat().st_mtime} for p in self.paths]
+            return [row for row in rows if row["name"] == self.selected]
+    """,
+    "month": "def month(p): return MONTHS[time.gmtime(os.path.getmtime(p))[1]]",
+    "HTTP": """
+        def serve(request, p):
+            etag = str(os.path.getmtime(p))
+            return request.headers.get("If-None-Match") == etag
+    """,
+    "make": "def stale(a, b): return os.path.getmtime(a) > os.path.getmtime(b)",
+    "make, through a helper": """
+        def newer(path, other_mtime):
+            return os.path.getmtime(path) > other_mtime
+        def build(a, b):
+            return newer(a, os.path.getmtime(b))
+    """,
+    "size limit": "def too_big(self, p): return os.path.getsize(p) > self.limit",
+    "size of a download": "def done(self, p): return os.path.getsize(p) == self.expected",
+    "hashes too": """
+        def get(self):
+            digest = hashlib.sha256(self.path.read_bytes()).digest()
+            return os.path.getmtime(self.path) == self.mtime and digest == self.digest
+    """,
+    "hashes too, in one signature": """
+        def signature(p):
+            return os.path.getmtime(p), hashlib.sha256(p.read_bytes()).digest()
+        def get(self):
+            return signature(self.path) == self.signature
+    """,
+    "uses us": """
+        from filecache import file_cache_version
+        def get(self):
+            return (os.path.getmtime(self.path), file_cache_version(self.path)) == self.version
+    """,
+    "silenced": "def get(self): return os.path.getmtime(self.path) == self.at  # filecache: ignore",
+}
+
+
+@pytest.mark.parametrize("name", CACHES)
+def test_cache(tmp_path, name):
+    check(tmp_path, "stat-keyed-cache", app=CACHES[name])
+
+
+@pytest.mark.parametrize("name", INNOCENT)
+def test_left_alone(tmp_path, name):
+    assert scan(tmp_path, app=INNOCENT[name]) == ([], [])
+
+
+@pytest.mark.parametrize(
+    ("how", "call"),
+    [
+        ("from .util import version", "version"),
+        ("from app.util import version as v", "v"),
+        ("from . import util", "util.version"),
+        ("import app.util", "app.util.version"),
+    ],
+)
+def test_across_modules(tmp_path, how, call):
+    helper = "def version(p):\n    return os.stat(p).st_mtime  {}"
+    user = f"{how}\ndef get(self):\n    return {call}(self.path) == self.at"
+    modules = {"app__util": helper.format("#!"), "app__other": helper.format(""), "app__user": user}
+    check(tmp_path, "stat-keyed-cache", **modules)
+
+
+def test_the_marker_counts_only_as_a_comment(tmp_path):
+    text = 'def get(self): return os.path.getmtime("# filecache: ignore") == self.at  #!'
+    check(tmp_path, "stat-keyed-cache", app=text)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("helper and property", "trusts mtime + size, compared at line 10; put @cached_by_file"),
+        ("key of a dictionary", "trusts mtime, used as a key at line 4; put @cached_by_file"),
+        ("polling", "ask a Watcher"),
+        ("serialised", "save a Stamp"),
+    ],
+)
+def test_message(tmp_path, name, message):
+    assert message in scan(tmp_path, app=CACHES[name])[0][0].message
+
+
+def test_never_invalidated(tmp_path):
+    app = """
+        import importlib.resources, pandas as pd
+        from functools import cache, lru_cache as memo
+        from .paths import DATA
+
+        def read(path):
+            with open(path) as file:
+                return file.read()
+
+        @cache  #!
+        def direct(): return Path("a").read_text()
+        @memo(maxsize=1)  #!
+        def through_a_helper(path): return json.loads(read(path))
+        class Tables:
+            @functools.cache  #!
+            def table(self): return pd.read_csv(self.path)
+        wrapped = memo(8)(read)  #!
+
+        @cache
+        def own(name): return read(DATA / name)
+        @cache
+        def resource(): return importlib.resources.files("app").joinpath("a").read_text()
+        @cache
+        def writes(): return open("a", "w")
+        @cache
+        def kernel(): return open("/proc/version").read()
+        @cache
+        def pure(n): return n * 2
+        @cache  # filecache: ignore
+        def silenced(): return read("a")
+    """
+    check(tmp_path, "never-invalidated", app__a=app, app__paths="DATA = Path(__file__).parent")
+
+
+def test_helpers_that_fan_out_or_recurse_end(tmp_path):
+    helpers = [f"def f{n}(m): return " + " + ".join([f"f{n + 1}([m])"] * 20) for n in range(30)]
+    top = "def get(self): return f0(m := os.path.getmtime(P)), get(self), m == self.at  #!"
+    check(tmp_path, "stat-keyed-cache", app="\n".join([*helpers, top]))

@@ -1,0 +1,113 @@
+import json
+import os
+
+import pytest
+import yaml
+from support import ROOT, on_terminal, python, write
+
+CACHE = "import os\ndef get(self):\n    return 'é' and os.path.getmtime(self.path) == self.at\n"
+
+
+@pytest.fixture
+def scan(tmp_path):
+    return lambda *args: python("-m", "filecache", "scan", *args, cwd=tmp_path)
+
+
+def files_in(result):
+    return [line.partition(":")[0].replace(os.sep, "/") for line in result.stdout.splitlines()]
+
+
+def test_output_and_status(scan, tmp_path):
+    write(tmp_path / "a.py", CACHE + "open('ran', 'w')")
+    result = scan(".", "a.py")
+    assert (result.returncode, result.stderr) == (1, "")
+    assert result.stdout.startswith("a.py:3:20: stat-keyed-cache get trusts mtime, compared at ")
+    (found,) = json.loads(scan("--json", ".").stdout)
+    assert found.items() >= {"file": "a.py", "line": 3, "function": "get"}.items()
+    assert os.listdir(tmp_path) == ["a.py"]
+
+
+def test_nothing_found_and_a_bad_call(scan):
+    results = [scan("."), scan("absent")]
+    assert [(result.returncode, result.stdout) for result in results] == [(0, ""), (2, "")]
+    assert results[1].stderr == "filecache: no file or folder named 'absent'\n"
+
+
+def test_what_is_skipped_unless_named(scan, tmp_path):
+    skipped = [".hidden/a.py", "app/test_a.py", "env/a.py", "script", "tests/a.py"]
+    for name in ("app/a.py", "app/old/a.py", "app/a_pb2.py", "lib/vendor/a.py", *skipped):
+        write(tmp_path / name, CACHE)
+    write(tmp_path / "env/pyvenv.cfg", "")
+    exclude = ["--exclude=app/old/", "--exclude=*_pb2.py", "--exclude=vendor"]
+    assert files_in(scan(".", "lib/vendor/a.py", *exclude)) == ["app/a.py"]
+    assert files_in(scan(".hidden", "app/test_a.py", "env", "script", "tests")) == skipped
+
+
+def test_source_as_people_save_it(scan, tmp_path):
+    saved = {
+        "bom.py": CACHE.encode("utf-8-sig"),
+        "crlf.py": CACHE.replace("\n", "\r\n").encode(),
+        "escape.py": CACHE.replace("é", "\\d").replace(" and", "and").encode(),
+        "form feed.py": CACHE.replace("os\n", "os # \f \u2028\n", 1).encode(),
+        "latin.py": CACHE.replace("import os", "# coding: latin-1").encode("latin-1"),
+    }
+    for name, content in saved.items():
+        (tmp_path / name).write_bytes(content)
+    result = scan(".")
+    assert [line.split(": ")[0] for line in result.stdout.splitlines()] == [
+        f"{name}:3:20" for name in saved
+    ]
+    assert result.stderr == ""
+
+
+def test_each_bad_file_gets_one_line_and_the_scan_goes_on(scan, tmp_path):
+    bad = {
+        "brackets.py": b"x = " + b"(" * 5000 + b")" * 5000,
+        "chain.py": CACHE.encode() + b"x = os.path.getmtime(p)" + b" + 1" * 900,
+        "encoding.py": b"x = '\xff'",
+        "large.py": b"\n" * 5_000_001,
+        "nul.py": b"\0",
+        "sum.py": b"x = 1" + b" + 1" * 100_000,
+        "syntax.py": b"key = 'hunter2",
+        "unknown.py": b"# coding: hunter2",
+    }
+    for name, content in bad.items():
+        (tmp_path / name).write_bytes(content)
+    write(tmp_path / "z.py", CACHE)
+    result = scan(".")
+    assert sorted(line.split()[2] for line in result.stderr.splitlines()) == [f"{n}:" for n in bad]
+    assert "hunter2" not in result.stderr
+    assert "z.py" in files_in(result)
+
+
+@pytest.mark.posix
+def test_odd_names_and_things_that_are_not_files(scan, tmp_path):
+    write(tmp_path / "\x1b[2J\n\udcff.py", CACHE)
+    os.mkfifo(tmp_path / "pipe.py")
+    (tmp_path / "loop").symlink_to(".")
+    result = scan(".")
+    assert files_in(result) == [r"\x1b[2J\n\udcff.py"]
+    assert result.stderr == "filecache: skipped pipe.py: it is not a regular file\n"
+
+
+@pytest.mark.posix
+def test_progress_shows_on_a_terminal_and_is_wiped(tmp_path):
+    write(tmp_path / "a.py", "")
+    slow = "import itertools, runpy, time; time.monotonic = itertools.count(0, 5).__next__; "
+    script = slow + "runpy.run_module('filecache', run_name='__main__')"
+    line = "filecache: reading file 1 of 1"
+    assert on_terminal("-c", script, "scan", ".", cwd=tmp_path).endswith(
+        f"{line}\r{' ' * len(line)}\r"
+    )
+    assert python("-c", script, "scan", ".", cwd=tmp_path).stderr == ""
+
+
+def test_the_hook_runs_the_command(tmp_path):
+    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    write(tmp_path / "a.py", CACHE)
+    assert files_in(python("-m", *hook["entry"].split(), cwd=tmp_path)) == ["a.py"]
+
+
+def test_the_scanner_is_loaded_only_when_used():
+    script = "import sys, filecache._cli; print([m for m in sys.modules if '_audit.scan' in m])"
+    assert python("-c", script).stdout == "[]\n"
