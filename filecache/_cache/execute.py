@@ -257,6 +257,8 @@ class Load:
         table, key = site.table, self._slot.key
         if reason and reason.kind == "hidden edit":
             next(table.digest_catches)
+        if old is None and entry and table.evictions.is_thrashing(hash(key), table.hits):
+            site.flaws.note_thrashing()
         if failure or basis.doubt:
             keep_alive = (
                 old.value_basis if old else table.setback.keep_alive if table.setback else None

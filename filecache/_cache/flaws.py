@@ -13,12 +13,13 @@ from .options import Options
 
 log = logging.getLogger("filecache")
 
-Code = Literal["watches-nothing", "returns-iterator", "never-hits"]
+Code = Literal["watches-nothing", "returns-iterator", "never-hits", "thrashing"]
 
 REMEDIES: dict[Code, str] = {
     "watches-nothing": "name a local file or a Glob as a source, or read with read_text()",
     "returns-iterator": "return a list, or the file's content",
     "never-hits": "depend on nothing that it writes, that keeps changing, or that has no ==",
+    "thrashing": "raise maxsize to the number of keys in use",
 }
 WASTED_LOADS = 10  # In a row and for one key, before we say so.
 
@@ -61,6 +62,10 @@ class Flaws:
                 self._check_missing(edge.path)
         if not self._options.sources and basis.doubt is None and not basis.has_leaves():
             self._report("watches-nothing", "it has no source, and a load recorded none")
+
+    def note_thrashing(self) -> None:
+        cause = f"it keeps evicting keys and loading them again (maxsize={self._options.maxsize})"
+        self._report("thrashing", cause)
 
     def is_wasting(self, key: Key) -> bool:
         return bool(self._streaks) and hash(key) in self._streaks

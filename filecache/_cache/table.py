@@ -14,6 +14,7 @@ from .._files.descriptors import let_go
 from .._files.interrupts import raise_if_interruption
 from .._files.weak import can_be_weak, on_death
 from .._graph.basis import Basis, era
+from .evictions import Evictions
 from .flight import Flight, Inbox
 from .keys import Key
 from .on_change import Reported
@@ -105,13 +106,15 @@ class Table:
         self.ticks, self._stores = itertools.count(), itertools.count()
         self.loads, self.digest_catches = itertools.count(), itertools.count()
         self._by_age: list[tuple[int, weakref.ref[Slot]]] = []
+        self.evictions = Evictions()
         self.setback: Setback | None = None  # The latest, until its key does better.
 
     def info(self) -> CacheInfo:
+        return CacheInfo(self.hits(), total(self.loads), self._maxsize, len(self.recent))
+
+    def hits(self) -> int:
         stores = total(self._stores)
-        return CacheInfo(
-            total(self.ticks) - stores, total(self.loads), self._maxsize, len(self.recent)
-        )
+        return total(self.ticks) - stores
 
     def find(self, key: Key) -> Slot | None:
         slot = self.recent.get(key)
@@ -200,6 +203,8 @@ class Table:
         slot = reference()
         if slot is not None and slot.used == used and self.recent.get(slot.key) is slot:
             self.recent.pop(slot.key, None)
+            if self._maxsize:
+                self.evictions.note(hash(slot.key), slot.lifetime_refs)
 
 
 def total(counter: "itertools.count[int]") -> int:

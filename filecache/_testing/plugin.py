@@ -8,9 +8,14 @@ from typing import Any
 
 import pytest
 
+from .._audit.findings import Finding, audit_sites
+from .._audit.subjects import subject_of
 from .._cache.registry import clear_all
+from .._cli.report import finding_lines
 from .check import Check
 from .coarse import coarse_clock
+
+_MARKER = "no_filecache_check"
 
 
 @pytest.fixture(name="coarse_clock")
@@ -33,16 +38,17 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         "--filecache-check",
         action="store_true",
         help="fail a test if a cached loader opens a file that it does not depend on, "
-        "or if a hit differs from a fresh run of the loader",
+        "or if a hit differs from a fresh run of the loader; end with an audit of the sites used",
     )
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", f"{_MARKER}: leave this test out of --filecache-check")
     if config.getoption("--filecache-check"):
         check = Check()
-        check.install()
+        check.switch(True)
         clear_all()  # What conftest.py loaded has not been checked.
-        config.add_cleanup(check.uninstall)
+        config.add_cleanup(lambda: check.switch(False))
         config.pluginmanager.register(_Reporter(check))
 
 
@@ -51,13 +57,37 @@ class _Reporter:
 
     def __init__(self, check: Check) -> None:
         self._check = check
+        self._findings: dict[tuple[str, str], Finding] = {}
 
     @pytest.hookimpl(hookwrapper=True)  # Before pluggy 1.1, no other kind of wrapper exists.
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
+        self._check.switch(item.get_closest_marker(_MARKER) is None)
+        yield
+
+    @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, None]:
         report = (yield).get_result()
-        if report.when == "setup" or not (problems := "\n".join(self._check.take_problems())):
+        if report.when == "setup":
+            return
+        if report.when == "call" and (sites := self._check.take_used_sites()):
+            # Now, while the test's files exist. On the report, which pytest-xdist carries home.
+            findings = audit_sites(map(subject_of, sites), in_service=True)
+            report.filecache_findings = [vars(each) for each in findings if each.severity != "note"]
+        if not (problems := "\n".join(self._check.take_problems())):
             return
         if report.failed:  # The test's own failure comes first.
             report.sections.append(("filecache", problems))
         elif not report.skipped:
             report.outcome, report.longrepr = "failed", problems
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        for fields in getattr(report, "filecache_findings", ()):
+            self._findings.setdefault((fields["site"], fields["code"]), Finding(**fields))
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        findings = sorted(self._findings.values(), key=lambda each: each.severity)
+        terminalreporter.section("filecache audit")
+        terminalreporter.write_line(
+            "\n".join(finding_lines(findings)).strip()
+            or "No findings at the sites that tests used."
+        )

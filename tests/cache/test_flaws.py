@@ -93,3 +93,43 @@ def test_a_busy_spell_is_forgotten_by_the_audit():
     while loads:
         load()
     assert flaws(load) == []
+
+
+@pytest.mark.parametrize(("maxsize", "keys"), [(2, 3), (128, 5000)])
+def test_thrashing(rows, caplog, maxsize, keys):
+    load = cached_by_file(maxsize=maxsize)(lambda key: depends_on(rows))
+    for key in itertools.islice(itertools.cycle(range(keys)), keys + 100):
+        load(f"hunter{key}")
+    (finding,) = [found for found in audit() if found.code == "thrashing"]
+    assert (finding.severity, "maxsize" in finding.remedy) == ("warning", True)
+    assert caplog.text.count("[thrashing]") == 1
+    assert "hunter" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("maxsize", "keys"),
+    [
+        (2, range(200)),
+        (0, [1] * 200),
+        (2, [key for n in range(100) for key in [n % 3] * 20]),
+    ],
+    ids=["always new", "off", "mostly hits"],
+)
+def test_evictions_that_are_not_thrashing(rows, caplog, maxsize, keys):
+    load = cached_by_file(rows, maxsize=maxsize)(lambda key: None)
+    for key in keys:
+        load(key)
+    assert caplog.text == ""
+
+
+def test_a_new_instance_at_an_old_address_is_not_a_reload(rows, caplog):
+    class Client:
+        @cached_by_file(rows, maxsize=2)
+        def load(self): ...
+
+    for _ in range(10):
+        clients = [Client() for _ in range(20)]
+        for client in clients:
+            client.load()
+        del clients, client
+    assert caplog.text == ""

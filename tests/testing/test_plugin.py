@@ -216,3 +216,101 @@ def test_values_without_a_meaningful_equality_do_not_differ(make):
 )
 def test_values_that_differ(cached, fresh):
     assert differs(cached, fresh, fresh)
+
+
+LISTINGS = """
+import contextlib, glob, sqlite3
+os.makedirs("tree/sub", exist_ok=True)
+pathlib.Path("tree/sub/a").touch()
+
+def query(name, **options):
+    with contextlib.closing(sqlite3.connect(name, **options)) as db:
+        db.execute("create table if not exists t (x)")
+
+query("app.db")
+USES = [
+    (lambda: os.listdir("tree"), lambda: list_dir("tree")),
+    (lambda: [e.name for e in list(os.scandir())], lambda: list_dir(".")),
+    (lambda: glob.glob("tree/*/a"), lambda: depends_on(Glob("tree", "*/a"))),
+    (lambda: list(pathlib.Path("tree").rglob("*")), lambda: Glob("tree", "**").paths()),
+    (lambda: query("app.db"), lambda: depends_on("app.db")),
+    (lambda: query("file:app.db?mode=rw", uri=True), lambda: depends_on("app.db")),
+]
+
+@pytest.mark.parametrize("use, declare", USES)
+def test_undeclared(use, declare):
+    cached_by_file(DATA)(use)()
+
+@pytest.mark.parametrize("use, declare", USES)
+def test_declared(use, declare):
+    cached_by_file()(lambda: (declare(), use()))()
+
+def test_scratch_work():
+    @cached_by_file(DATA)
+    def load():
+        query(":memory:")
+        with tempfile.TemporaryDirectory() as folder:
+            os.listdir(folder)
+    load()
+"""
+
+
+def test_check_sees_listings_and_databases(run):
+    result = run(LISTINGS, "--filecache-check")
+    result.assert_outcomes(failed=6, passed=7)
+    result.stdout.no_fnmatch_line("FAILED*::test_declared*")
+    result.stdout.fnmatch_lines(["* listed '*tree' *list_dir()*", "* connected to '*app.db' *"])
+
+
+@pytest.mark.posix
+def test_check_follows_dir_fd(run):
+    tests = """
+@pytest.mark.parametrize("declared", ["a/key", "b/key"])
+def test_it(declared):
+    for name in "ab":
+        os.makedirs(name, exist_ok=True)
+        pathlib.Path(name, "key").touch()
+    @cached_by_file(declared)
+    def load():
+        folder = os.open("a", os.O_RDONLY)
+        open("key", opener=lambda name, flags: os.open(name, flags, dir_fd=folder)).close()
+        os.close(folder)
+    load()
+"""
+    result = run(tests, "--filecache-check")
+    result.assert_outcomes(passed=1, failed=1)
+    result.stdout.fnmatch_lines(["FAILED*b/key*"])
+
+
+def test_check_ends_with_findings_and_heeds_the_marker(run):
+    tests = """
+@cached_by_file("absent.json")
+def unused(): ...
+
+@cached_by_file(lambda path: path, tags="allowlist", keep_last_on=ValueError)
+def per_call(path): ...
+
+def test_used(tmp_path, filecache_clear):
+    per_call(tmp_path / "one")
+    per_call(tmp_path / "two")
+
+@pytest.mark.no_filecache_check
+def test_left_out():
+    runs = []
+    load = cached_by_file()(lambda: runs.append(DATA.read_text()))
+    load(), load()
+    assert len(runs) == 1
+
+def test_checked_again():
+    cached_by_file("absent.json")(DATA.read_text)()
+"""
+    result = run(tests, "--filecache-check", "--strict-markers")
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(
+        [
+            "*= filecache audit =*",
+            "error: *per_call ?fails-open?",
+            "warning: *per_call ?missing-file?",
+        ]
+    )
+    result.stdout.no_fnmatch_line("*unused*")
