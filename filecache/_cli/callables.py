@@ -53,8 +53,7 @@ def _spelled(source: str | Tree | Picker) -> str | Tree | Picker:
     if not found:
         return source
     innermost = max(found, key=lambda node: node.col_offset)
-    names = ", ".join(parameter.name for parameter in source.parameters)
-    return _labelled(source, f"{f'lambda {names}'.strip()}: {ast.unparse(innermost.body)}")
+    return _labelled(source, ast.unparse(innermost))
 
 
 @functools.cache

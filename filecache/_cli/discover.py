@@ -90,10 +90,10 @@ class Discovery:
 
 
 def _matches(module: str, pattern: str) -> bool:
-    """A pattern is the end of a dotted name. It may be written as a path, as for ``scan``."""
+    """A pattern is the end of its name or of a package's above it. It may be written as a path."""
     dotted = ".".join(PurePath(pattern.removesuffix(".py")).parts) if "/" in pattern else pattern
     endings = {dotted, dotted.removesuffix(".py")}
-    return any(fnmatchcase(f".{module}", f"*.{ending}") for ending in endings)
+    return any(fnmatchcase(f".{module}.", f"*.{ending}.*") for ending in endings)
 
 
 def _is_within(module: str, package: str) -> bool:

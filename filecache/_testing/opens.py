@@ -1,6 +1,7 @@
 """What a loader opened or listed for itself, as Python's audit events tell it."""
 
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -9,7 +10,6 @@ from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from .._files.paths import real_path, working_directory
-from .._files.version import try_stat
 from .._files.walk import Tree
 from .._graph.basis import Basis
 from .._graph.edges import TreeEdge
@@ -39,9 +39,8 @@ Verb = Literal["opened", "connected to", "listed", "made"]
 
 class Access(NamedTuple):
     verb: Verb
-    # An event does not tell of ``dir_fd=``. So: a relative name, and the folders open at the time.
-    name: str = ""
-    folders: frozenset[tuple[int, int]] = frozenset()
+    # An event does not tell of ``dir_fd=``. So: what the name means in each folder that was open.
+    alternatives: frozenset[str] = frozenset()
 
 
 class Opens:
@@ -51,17 +50,19 @@ class Opens:
         self._first: dict[str, Access] = {}
 
     def note(self, event: str, args: tuple[Any, ...]) -> None:
-        if isinstance(args[0], int):
+        if not isinstance(args[0], int):
+            name = os.fsdecode(os.curdir if args[0] is None else args[0])
+        elif event == "open" or not os.path.isdir(name := real_path(f"/dev/fd/{args[0]}")):
             return
-        name = os.fsdecode(os.curdir if args[0] is None else args[0])
         name = _database_file(name) if event == "sqlite3.connect" else name
         path = os.path.join(working_directory(), name)
         verb = _verb(event, args, path) if name else None
         if verb is None or (verb != "made" and _is_machinery(sys._getframe(1))):
             return
         may_have_dir_fd = verb == "opened" and not os.path.isabs(name)
-        access = Access(verb, name, _open_folders()) if may_have_dir_fd else Access(verb)
-        self._first.setdefault(path, access)
+        others = _in_open_folders(name) if may_have_dir_fd else frozenset()
+        if os.path.exists(path) or not any(map(os.path.isdir, others)):
+            self._first.setdefault(path, Access(verb, others))
 
     def undeclared(self, basis: Basis) -> Iterator[str]:
         # A watched link covers its target, but a watched target does not cover a link to it.
@@ -77,7 +78,7 @@ class Opens:
                 is_watched = real in folders or _below(real).startswith(trees)
             else:
                 is_watched = os.path.normpath(path) in watched and real in watched
-            if not (is_watched or (access.folders and _is_in_an_open_folder(access, watched))):
+            if not is_watched and watched.isdisjoint(access.alternatives):
                 yield (
                     f"{access.verb} {path!r} without depending on it, so an edit would be missed. "
                     f"{_ADVICE[access.verb]}"
@@ -93,7 +94,7 @@ def _verb(event: str, args: tuple[Any, ...], path: str) -> Verb | None:
     if exists and not os.path.isfile(path):
         return None
     if event == "sqlite3.connect":
-        return "connected to" if exists else "made"
+        return "connected to" if exists or re.search(r"[?&]mode=r[ow]\b", str(args[0])) else "made"
     if args[2] & getattr(os, "O_DIRECTORY", 0):
         return None
     return "made" if args[2] & _WRITES else "opened"
@@ -121,20 +122,10 @@ def _listed_folders(basis: Basis) -> tuple[set[str], tuple[str, ...]]:
     return folders, tuple(trees)
 
 
-def _open_folders() -> frozenset[tuple[int, int]]:
+def _in_open_folders(name: str) -> frozenset[str]:
     numbers = os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else []
-    paths = filter(os.path.isdir, (f"/dev/fd/{number}" for number in numbers))
-    return frozenset(filter(None, map(_identity, paths)))
-
-
-def _is_in_an_open_folder(access: Access, watched: set[str]) -> bool:
-    tail = os.sep + os.path.normpath(access.name)
-    parents = (path.removesuffix(tail) or os.sep for path in watched if path.endswith(tail))
-    return any(_identity(parent) in access.folders for parent in parents)
-
-
-def _identity(path: str) -> tuple[int, int] | None:
-    return None if isinstance(st := try_stat(path), str) else (st.st_dev, st.st_ino)
+    folders = filter(os.path.isdir, (f"/dev/fd/{number}" for number in numbers))
+    return frozenset(real_path(os.path.join(folder, name)) for folder in folders)
 
 
 def _is_machinery(frame: FrameType | None) -> bool:

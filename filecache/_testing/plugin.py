@@ -61,8 +61,11 @@ class _Reporter:
 
     @pytest.hookimpl(hookwrapper=True)  # Before pluggy 1.1, no other kind of wrapper exists.
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
-        self._check.switch(item.get_closest_marker(_MARKER) is None)
+        is_left_out = item.get_closest_marker(_MARKER) is not None
+        self._check.switch(not is_left_out)
         yield
+        if is_left_out:
+            clear_all()  # What it loaded has not been checked, and it may have changed any value.
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, None]:

@@ -1,5 +1,6 @@
 """What `filecache scan` reports. A line that ends in ``#!`` is one where it must point."""
 
+import cProfile
 import textwrap
 
 import pytest
@@ -46,6 +47,24 @@ CACHES = {
             def get(self):
                 if os.stat(self.path)[8] > self.loaded_at:  #!
                     self.loaded_at = time.time()
+    """,
+    "misleading names": """
+        def load(path):
+            now = os.path.getmtime(path)  #!
+            if _header_cache.get(path) != now or _metagraph.get(path) != now:
+                _header_cache[path] = now
+    """,
+    "size, through a helper": """
+        def signature(path):
+            return os.stat(path).st_size  #!
+        def get(self):
+            if signature(self.path) != self.size:
+                self.size = signature(self.path)
+    """,
+    "argument of a memoized reader": """
+        @functools.lru_cache
+        def _load(path, v): return open(path).read()
+        def load(path): return _load(path, os.path.getmtime(path))  #!
     """,
     "closure": """
         def source(path):
@@ -208,6 +227,16 @@ INNOCENT = {
         def get(self):
             return (os.path.getmtime(self.path), file_cache_version(self.path)) == self.version
     """,
+    "silenced, then formatted": """
+        def get(self):
+            return self.at == os.path.getmtime(
+                self.path
+            )  # filecache: ignore
+    """,
+    "silenced, in a file that only the parser takes": (
+        "def get(self): return os.path.getmtime(P) == self.at  # filecache: ignore\n"
+        "if 1:\n    x = 1\n  \\\n\n"
+    ),
     "silenced": "def get(self): return os.path.getmtime(self.path) == self.at  # filecache: ignore",
 }
 
@@ -258,7 +287,7 @@ def test_message(tmp_path, name, message):
 
 def test_never_invalidated(tmp_path):
     app = """
-        import importlib.resources, pandas as pd
+        import importlib.resources, pandas as pd, functools as ft
         from functools import cache, lru_cache as memo
         from .paths import DATA
 
@@ -274,6 +303,8 @@ def test_never_invalidated(tmp_path):
             @functools.cache  #!
             def table(self): return pd.read_csv(self.path)
         wrapped = memo(8)(read)  #!
+        @ft.cache  #!
+        def flagged(path, hashed=False): return read(path)
 
         @cache
         def own(name): return read(DATA / name)
@@ -289,6 +320,17 @@ def test_never_invalidated(tmp_path):
         def silenced(): return read("a")
     """
     check(tmp_path, "never-invalidated", app__a=app, app__paths="DATA = Path(__file__).parent")
+
+
+def test_work_is_in_proportion_to_the_caches_that_share_a_name(tmp_path):
+    def steps(count):
+        cache = "class C{}:\n def f(self):\n  if self.at != (m := P.stat()[8]): self.at = m\n"
+        modules = {f"m{n}": cache.format(n) for n in range(count)}
+        with cProfile.Profile() as profile:
+            scan(tmp_path / str(count), **modules, whole="".join(modules.values()))
+        return sum(entry.callcount for entry in profile.getstats())
+
+    assert steps(240) < 4.4 * steps(60)
 
 
 def test_helpers_that_fan_out_or_recurse_end(tmp_path):

@@ -194,6 +194,8 @@ def test_ways_to_exclude(app, tmp_path):
     assert [site["name"] for site in json.loads(result.stdout)] == ["app.a.load", "app.needed.load"]
     assert "excluded, but imported by another module: app.needed\n" in result.stderr
     assert "--exclude typo matches no module\n" in result.stderr
+    below = app("list", "app.deep.migrations.one", "--exclude=migrations")
+    assert below.stderr == "filecache: skipped app.deep.migrations.one\n"
 
 
 CALLABLES = """

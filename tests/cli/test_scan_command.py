@@ -38,8 +38,9 @@ def test_what_is_skipped_unless_named(scan, tmp_path):
     for name in ("app/a.py", "app/old/a.py", "app/a_pb2.py", "lib/vendor/a.py", *skipped):
         write(tmp_path / name, CACHE)
     write(tmp_path / "env/pyvenv.cfg", "")
-    exclude = ["--exclude=app/old/", "--exclude=*_pb2.py", "--exclude=vendor"]
+    exclude = ["--exclude=app/old/", "--exclude=*_pb2.py", f"--exclude={tmp_path}/lib/vendor"]
     assert files_in(scan(".", "lib/vendor/a.py", *exclude)) == ["app/a.py"]
+    assert files_in(scan("lib", "lib/vendor/a.py", "--exclude=vendor")) == []
     assert files_in(scan(".hidden", "app/test_a.py", "env", "script", "tests")) == skipped
 
 
@@ -66,6 +67,7 @@ def test_each_bad_file_gets_one_line_and_the_scan_goes_on(scan, tmp_path):
         "chain.py": CACHE.encode() + b"x = os.path.getmtime(p)" + b" + 1" * 900,
         "encoding.py": b"x = '\xff'",
         "large.py": b"\n" * 5_000_001,
+        "late.py": b"from z import get, version\nx = 1" + b" + 1" * 2950,
         "nul.py": b"\0",
         "sum.py": b"x = 1" + b" + 1" * 100_000,
         "syntax.py": b"key = 'hunter2",
@@ -73,9 +75,10 @@ def test_each_bad_file_gets_one_line_and_the_scan_goes_on(scan, tmp_path):
     }
     for name, content in bad.items():
         (tmp_path / name).write_bytes(content)
-    write(tmp_path / "z.py", CACHE)
+    write(tmp_path / "z.py", CACHE + "def version(p): return os.path.getmtime(p)")
     result = scan(".")
-    assert sorted(line.split()[2] for line in result.stderr.splitlines()) == [f"{n}:" for n in bad]
+    skipped = sorted(line.split()[2].rstrip(":") for line in result.stderr.splitlines())
+    assert skipped == [name for name in bad if name != "late.py" or name in skipped]  # By version.
     assert "hunter2" not in result.stderr
     assert "z.py" in files_in(result)
 

@@ -233,6 +233,8 @@ USES = [
     (lambda: [e.name for e in list(os.scandir())], lambda: list_dir(".")),
     (lambda: glob.glob("tree/*/a"), lambda: depends_on(Glob("tree", "*/a"))),
     (lambda: list(pathlib.Path("tree").rglob("*")), lambda: Glob("tree", "**").paths()),
+    (lambda: pytest.raises(sqlite3.Error, query, "file:no.db?mode=ro", uri=True) and 1,
+     lambda: depends_on("no.db")),
     (lambda: query("app.db"), lambda: depends_on("app.db")),
     (lambda: query("file:app.db?mode=rw", uri=True), lambda: depends_on("app.db")),
 ]
@@ -257,7 +259,7 @@ def test_scratch_work():
 
 def test_check_sees_listings_and_databases(run):
     result = run(LISTINGS, "--filecache-check")
-    result.assert_outcomes(failed=6, passed=7)
+    result.assert_outcomes(failed=7, passed=8)
     result.stdout.no_fnmatch_line("FAILED*::test_declared*")
     result.stdout.fnmatch_lines(["* listed '*tree' *list_dir()*", "* connected to '*app.db' *"])
 
@@ -268,13 +270,15 @@ def test_check_follows_dir_fd(run):
 @pytest.mark.parametrize("declared", ["a/key", "b/key"])
 def test_it(declared):
     for name in "ab":
-        os.makedirs(name, exist_ok=True)
+        os.makedirs(f"{name}/sub", exist_ok=True)
         pathlib.Path(name, "key").touch()
     @cached_by_file(declared)
     def load():
         folder = os.open("a", os.O_RDONLY)
+        below = os.open("sub", os.O_RDONLY, dir_fd=folder)
         open("key", opener=lambda name, flags: os.open(name, flags, dir_fd=folder)).close()
-        os.close(folder)
+        for descriptor in (os.open("../key", os.O_RDONLY, dir_fd=below), below, folder):
+            os.close(descriptor)
     load()
 """
     result = run(tests, "--filecache-check")
@@ -300,9 +304,12 @@ def test_left_out():
     load = cached_by_file()(lambda: runs.append(DATA.read_text()))
     load(), load()
     assert len(runs) == 1
+    careless()
+
+careless = cached_by_file("absent.json")(DATA.read_text)
 
 def test_checked_again():
-    cached_by_file("absent.json")(DATA.read_text)()
+    careless()
 """
     result = run(tests, "--filecache-check", "--strict-markers")
     result.assert_outcomes(passed=2, failed=1)

@@ -93,6 +93,7 @@ class Calls:
         if (is_telling or reads_in(given)) and (found := self.index.resolve(function, frame.scope)):
             if any(names.MEMOIZER.search(d) for each in found for d in each.decorators):
                 frame.note_key(node, given, is_looked_up=True)
+                self.facts.keyed_by_stat.update(found if reads_in(given) else ())
             return merge([self._run(frame, each, args, keywords) for each in found])
         result = self._known_method(frame, node, name, receiver, args)
         return (

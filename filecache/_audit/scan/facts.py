@@ -43,4 +43,5 @@ class Facts:
     stores: set[Store] = dataclasses.field(default_factory=set)
     keys: set[Key] = dataclasses.field(default_factory=set)
     called: set[Definition] = dataclasses.field(default_factory=set)
+    keyed_by_stat: set[Definition] = dataclasses.field(default_factory=set)  # Memoized ones.
     content_checks: set[Definition] = dataclasses.field(default_factory=set)

@@ -1,6 +1,7 @@
 """Which files a scan reads, and their text."""
 
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatch
 from importlib.util import decode_source
@@ -10,7 +11,7 @@ from stat import S_ISREG
 MAX_SIZE = 5_000_000
 
 _TEST_FOLDERS = ("test", "tests")
-_TEST_FILES = ("test_*.py", "*_test.py", "tests.py", "conftest.py")
+_TEST_FILE = re.compile(r"(test_.*|.*_test|tests|conftest)\.py")
 _FOREIGN_FOLDERS = ("site-packages", "dist-packages", "node_modules")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
@@ -68,7 +69,7 @@ def _walk(root: str, exclude: Sequence[str], skip: Callable[[str, str], None]) -
             if entry.is_dir(follow_symlinks=False):
                 if name not in _TEST_FOLDERS + _FOREIGN_FOLDERS:
                     pending.append(path)
-            elif name.endswith((".py", ".pyw")) and not _is_excluded(name, _TEST_FILES):
+            elif name.endswith((".py", ".pyw")) and not _TEST_FILE.fullmatch(name):
                 yield path
 
 
@@ -79,10 +80,8 @@ def _from_here(path: str) -> str:
 
 def _is_excluded(path: str, patterns: Sequence[str]) -> bool:
     """A pattern is matched against as many of the path's last parts as it has itself."""
-    if not patterns:
-        return False
-    parts = PurePath(path).parts
     for pattern in map(PurePath, patterns):
+        parts = PurePath(os.path.abspath(path) if pattern.is_absolute() else path).parts
         counts = range(1, len(parts) + 1) if "**" in pattern.parts else [len(pattern.parts)]
         texts = {pattern.as_posix(), pattern.as_posix().replace("**/", "")}
         if any(fnmatch(PurePath(*parts[-n:]).as_posix(), text) for n in counts for text in texts):

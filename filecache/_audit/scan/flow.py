@@ -199,8 +199,8 @@ class Frame:
         return names.WAIT.search("".join(lines)) is not None
 
     def _look_up(self, name: str) -> Value:
-        if name == "now":  # Often an argument, so that tests can set it.
-            return value_of(Other.CLOCK)
+        if name == "now" and not reads_in(self.variables.get(name, NOTHING)):
+            return value_of(Other.CLOCK)  # Often an argument, so that tests can set it.
         if name in self.variables:
             return self.variables[name]
         if self.outer is None or name in self._shared:

@@ -140,6 +140,7 @@ class Module:
     def __init__(self, path: str, text: str) -> None:
         self.path = path
         self.text = text
+        self.is_too_deep = False
         parts = PurePath(os.path.abspath(path)).with_suffix("").parts
         self.folder = parts[:-1]
         self.dotted = "." + ".".join(self.folder if parts[-1] == "__init__" else parts)
@@ -152,11 +153,15 @@ class Module:
             place = f" at line {line}" if line else ""
             raise Unreadable(f"it does not parse{place} on this version of Python") from None
         except (RecursionError, MemoryError):
-            raise Unreadable("it is nested more deeply than Python allows") from None
+            self.is_too_deep = True
 
     @cached_property
     def top(self) -> Definition:
-        return Definition(self, ast.parse(self.text))
+        try:
+            return Definition(self, ast.parse(self.text))
+        except RecursionError:  # Its limit is not quite that of `symtable`.
+            self.is_too_deep = True
+            return Definition(self, ast.Module([], []))
 
     @cached_property
     def lines(self) -> list[str]:
@@ -199,12 +204,6 @@ class Module:
         """Tell whether ``import origin`` could mean this module, or a package that exports it."""
         return f".{origin}." in f"{self.dotted}."
 
-    def uses(self, other: "Module") -> bool:
-        return other is self or any(
-            other.dotted.endswith((f".{origin}", f".{origin.rpartition('.')[0]}"))
-            for origin in self.imports.values()
-        )
-
     def text_of(self, node: ast.expr) -> str:
         """The first line of it."""
         end = node.end_col_offset if node.end_lineno == node.lineno else None
@@ -221,6 +220,8 @@ class Index:
         words = words_in(module.text)
         module.check(will_be_needed=not clues.isdisjoint(words))
         self.modules.append(module)
+        if module.is_too_deep:
+            return
         for word in words:
             self._mentions[word].append(module)
         for name in set(_DEFINED.findall(module.text)):
@@ -296,6 +297,22 @@ class Index:
 
     def _is_distinctive(self, name: str) -> bool:
         return name not in _COMMON_METHODS and len(self._definers[name]) <= _MAX_CANDIDATES
+
+
+def links_between(modules: set[Module]) -> dict[Module, set[Module]]:
+    """Return, for each, those that it imports or is imported by."""
+    by_name: dict[str, list[Module]] = defaultdict(list)
+    for module in sorted(modules, key=lambda module: module.path):
+        parts = module.dotted.split(".")
+        for start in range(1, len(parts)):
+            by_name[".".join(parts[start:])].append(module)
+    links: dict[Module, set[Module]] = defaultdict(set)
+    for module in modules:
+        for origin in module.imports.values():
+            for other in (by_name[origin] or by_name[origin.rpartition(".")[0]])[:_MAX_CANDIDATES]:
+                links[module].add(other)
+                links[other].add(module)
+    return links
 
 
 def _mentioning(wanted: dict[Module, set[bytes]]) -> list[Definition]:

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from . import names
 from .index import Definition, Function, Index, last_name
 
-CLUE = re.compile(r"lru_cache|functools\.cache\b|functools import[^@]{,200}\bcache\b")
+CLUE = re.compile(r"lru_cache|functools(\.cache\b| as )|functools import[^@]{,200}\bcache\b")
 
-_MEMOIZERS = {f"functools.{name}" for name in names.MEMOIZERS}
+_MEMOIZERS = {f"functools.{name}" for name in names.MEMOIZERS} | {"lru_cache"}
 _PATH_METHODS = {"open", "read_text", "read_bytes"}
 _READERS = re.compile(
     r"((io|codecs|gzip|bz2|lzma|tarfile|tokenize|PIL\.Image)\.)?open|zipfile\.ZipFile"
@@ -21,7 +21,7 @@ _OWN_DATA = re.compile(
     r"__file__|__path__|__spec__|importlib.resources|pkg_resources|pkgutil|\.getfile$"
 )
 _NOT_FILES = ("/proc/", "/sys/", "/dev/")
-_VERSION_PARAMETER = re.compile(r"mtime|modified|stamp|signature|fingerprint|digest|hash")
+_VERSION_PARAMETER = re.compile(r"mtime|modified|stamp|signature|fingerprint|digest|hash(?![a-z])")
 _MAX_DEPTH = 2  # Past this, the file is hardly what the function is about.
 
 

@@ -43,4 +43,6 @@ CACHE = _any_of(r"cach|memo")
 WAIT = _any_of(r"(sleep|[._]wait)\w*\(")
 REMEMBERED = _any_of(r"mtime|modif|cache|last|prev|old(?!e)|load|stored|saved|known|seen|stamp")
 LIMIT = _any_of(r"cutoff|since|expir|thresh|deadline|oldest|(?<![a-z])(age|ttl|now)(?![a-z])")
-HTTP = _any_of(r"etag(?!s)|header|(?<![a-z])if.(none|match|range|(un)?modified.since)")
+HTTP = _any_of(
+    r"(?-i:E[Tt]ag)|header(?!\w*cache)|(?<![a-z])(etag(?!s)|if.(none|match|range|(un)?modified.since))"
+)

@@ -1,5 +1,6 @@
 """One scan, from paths to findings."""
 
+import contextlib
 import dataclasses
 import io
 import os
@@ -12,6 +13,7 @@ from functools import partial
 from typing import TypeVar
 
 from . import memoized, stat_caches
+from .facts import Facts
 from .files import Unreadable, find_files, read_source
 from .index import Definition, Index, Module
 from .traces import Read
@@ -58,7 +60,11 @@ class Scanner:
                     )
                 except Unreadable as why:
                     self._skip(path, str(why))
-            found = [*self._stat_keyed(), *self._never_invalidated()]
+            facts = stat_caches.follow_reads(self._index, self._attempt)
+            found = [*_stat_keyed(facts), *self._never_invalidated(facts)]
+        for module in self._index.modules:
+            if module.is_too_deep:
+                self._skip(module.path, "it is nested more deeply than Python allows")
         ignored = {module: _ignored_lines(module) for module in {module for module, _ in found}}
         return sorted({each for module, each in found if each.line not in ignored[module]})
 
@@ -70,29 +76,21 @@ class Scanner:
         except RecursionError:
             if module not in self._too_deep:
                 self._too_deep.add(module)
-                self._skip(module.path, f"{scope.qualname} is nested too deeply to follow")
+                self._skip(module.path, f"only {scope.qualname}, which is nested too deeply")
             return None
 
-    def _stat_keyed(self) -> Iterator[tuple[Module, ScanFinding]]:
-        uses: dict[Definition, list[stat_caches.Use]] = defaultdict(list)
-        for use in stat_caches.uses_as_cache(stat_caches.follow_reads(self._index, self._attempt)):
-            reads = [read for read in use.reads if read.is_time] or use.reads
-            for scope in {read.scope for read in reads}:
-                uses[scope].append(use)
-        for scope, its_uses in uses.items():
-            if not _uses_filecache(scope):
-                yield scope.module, _describe(scope, its_uses)
-
-    def _never_invalidated(self) -> Iterator[tuple[Module, ScanFinding]]:
+    def _never_invalidated(self, facts: Facts) -> Iterator[tuple[Module, ScanFinding]]:
         search = partial(memoized.memoized_readers, self._index)
         scopes = (
             scope
             for module in self._index.modules
-            if memoized.CLUE.search(module.text)
+            if not module.is_too_deep and memoized.CLUE.search(module.text)
             for scope in module.top.outermost()
         )
         found = [each for scope in scopes for each in self._attempt(scope, search) or ()]
         for function, memoizer, reader, line in found:
+            if function in facts.keyed_by_stat:
+                continue
             where = _where(reader.module, line, function.module)
             message = (
                 f"{function.qualname} is memoized and reads a file at {where}, so an edit is never "
@@ -104,6 +102,17 @@ class Scanner:
                     function, memoizer.lineno, memoizer.col_offset, "never-invalidated", message
                 ),
             )
+
+
+def _stat_keyed(facts: Facts) -> Iterator[tuple[Module, ScanFinding]]:
+    uses: dict[Definition, list[stat_caches.Use]] = defaultdict(list)
+    for use in stat_caches.uses_as_cache(facts):
+        reads = [read for read in use.reads if read.is_time] or use.reads
+        for scope in {read.scope for read in reads}:
+            uses[scope].append(use)
+    for scope, its_uses in uses.items():
+        if not _uses_filecache(scope):
+            yield scope.module, _describe(scope, its_uses)
 
 
 def _describe(scope: Definition, uses: list[stat_caches.Use]) -> ScanFinding:
@@ -154,7 +163,15 @@ def _uses_filecache(scope: Definition) -> bool:
 
 
 def _ignored_lines(module: Module) -> set[int]:
+    """A marker covers its statement up to there, since formatters move it to the last line."""
+    ignored: set[int] = set()
     if not _IGNORE.search(module.text):
-        return set()
-    tokens = tokenize.generate_tokens(io.StringIO(module.text).readline)
-    return {t.start[0] for t in tokens if t.type == tokenize.COMMENT and _IGNORE.search(t.string)}
+        return ignored
+    first = 1
+    with contextlib.suppress(SyntaxError, tokenize.TokenError):  # It is stricter than the parser.
+        for token in tokenize.generate_tokens(io.StringIO(module.text).readline):
+            if token.type == tokenize.NEWLINE:
+                first = token.start[0] + 1
+            elif token.type == tokenize.COMMENT and _IGNORE.search(token.string):
+                ignored.update(range(first, token.start[0] + 1))
+    return ignored

@@ -2,18 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from . import names
 from .calls import Calls
 from .facts import Comparison, Facts, Place, Store
 from .flow import is_clock
-from .index import Definition, Index, Module
+from .index import Definition, Index, Module, links_between
 from .traces import NOTHING, ON_DISK, Other, Read, Value, has, names_in, reads_in
 
 CLUES = {word.encode() for word in (*names.FIELDS, *names.STAT_CALLS)}
 
-_MAX_ROUNDS = 6  # How many helpers a read is followed out through.
+_MAX_ROUNDS = 6  # A read is followed out through five helpers.
+_SMALL = 6  # Statements.
+_MAX_STORES = 50  # Of one name, for one comparison.
 
 Kind = Literal["compared", "polled", "saved", "key"]
 # Applies a function to a definition, or gives None if that is nested too deeply.
@@ -33,13 +36,7 @@ def follow_reads(index: Index, attempt: Attempt) -> Facts:
     calls = Calls(index)
     pending = index.mentioning(CLUES)
     for _ in range(_MAX_ROUNDS):
-        readers = [
-            scope
-            for scope in pending
-            if any(
-                read.field != "size" for read in reads_in(attempt(scope, calls.start) or NOTHING)
-            )
-        ]
+        readers = [scope for scope in pending if _hands_on(scope, attempt(scope, calls.start))]
         for found in calls.facts.comparisons:
             both = found.left | found.right
             if has(both, Other.ARGUMENT) and any(read.is_time for read in reads_in(both)):
@@ -50,11 +47,37 @@ def follow_reads(index: Index, attempt: Attempt) -> Facts:
     return calls.facts
 
 
+def _hands_on(scope: Definition, result: Value | None) -> bool:
+    """Sizes are returned for all sorts of reasons, so one counts only from a small helper."""
+    reads = reads_in(result or NOTHING)
+    is_small = len(scope.statements) <= _SMALL
+    return any(read.field != "size" or (is_small and read.scope is scope) for read in reads)
+
+
+class _Stores:
+    """Where reads were put, arranged so that a common name such as ``mtime`` stays cheap."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._by_home: dict[tuple[str, Module | Definition | None], list[Store]] = defaultdict(list)
+        for store in facts.stores:
+            if not names.HTTP.search(store.name):
+                self._by_home[store.name, store.scope.module].append(store)
+                self._by_home[store.name, store.scope.owner()].append(store)
+        self._linked = links_between(
+            {store.scope.module for store in facts.stores}
+            | {comparison.place.scope.module for comparison in facts.comparisons}
+        )
+
+    def seen_from(self, scope: Definition, name: str) -> Iterator[Store]:
+        if owner := scope.owner():
+            yield from self._by_home.get((name, owner), ())
+        yield from self._by_home.get((name, scope.module), ())
+        for module in self._linked[scope.module] if name != ON_DISK.name else ():
+            yield from (s for s in self._by_home.get((name, module), ()) if s.read.is_time)
+
+
 def uses_as_cache(facts: Facts) -> Iterator[Use]:
-    stores: dict[str, dict[Module, list[Store]]] = defaultdict(lambda: defaultdict(list))
-    for store in facts.stores:
-        if not names.HTTP.search(store.name):
-            stores[store.name][store.scope.module].append(store)
+    stores = _Stores(facts)
     for key in facts.keys:
         reads = reads_in(key.value)
         if any(read.is_time for read in reads) and not has(key.value, Other.CONTENT):
@@ -68,11 +91,7 @@ def uses_as_cache(facts: Facts) -> Iterator[Use]:
             stored = [
                 store
                 for name in names_in(then)
-                for home, found in stores[name].items()
-                if home is scope.module
-                or (name != ON_DISK.name and _are_linked(home, scope.module))
-                for store in found
-                if home is scope.module or store.read.is_time
+                for store in islice(stores.seen_from(scope, name), _MAX_STORES)
             ]
             # Whether an argument is a limit or an earlier read, the callers have shown.
             is_guess = comparison.is_assumed and scope in facts.called and has(then, Other.ARGUMENT)
@@ -85,10 +104,6 @@ def uses_as_cache(facts: Facts) -> Iterator[Use]:
                 yield Use(
                     comparison.place, "polled" if comparison.is_polled else kind, frozenset(reads)
                 )
-
-
-def _are_linked(one: Module, other: Module) -> bool:
-    return one.uses(other) or other.uses(one)
 
 
 def _is_cache(
