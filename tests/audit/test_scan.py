@@ -48,6 +48,16 @@ CACHES = {
                 if os.stat(self.path)[8] > self.loaded_at:  #!
                     self.loaded_at = time.time()
     """,
+    "Qt": """
+        from qtpy.QtCore import QFileInfo
+        def check(self):
+            return QFileInfo(self.name).lastModified().toString() != self.seen.toString()  #!
+    """,
+    "name of a file": """
+        def thumbnail(path):
+            name = hashlib.sha1(f"{path}{os.path.getmtime(path)}".encode()).hexdigest()  #!
+            return (THUMBNAILS / name).exists() or draw(path, name)
+    """,
     "misleading names": """
         def load(path):
             now = os.path.getmtime(path)  #!
@@ -195,6 +205,20 @@ INNOCENT = {
         def rows(self):
             rows = [{"name": p.name, "mtime": p.stat().st_mtime} for p in self.paths]
             return [row for row in rows if row["name"] == self.selected]
+    """,
+    "a limit for an argument": "def expired(p, mtime): return os.path.getmtime(p) < mtime",
+    "another field of a record": """
+        def register(self, record):
+            return self.owners[OWNER] == record.owner or record.owner in self.owners
+        def add(self, p):
+            register(self, Record(p, os.path.getmtime(p)))
+    """,
+    "retries": """
+        def set_time(p, ts):
+            while True:
+                before, ts = ts, round(ts)
+                if ts != before: break
+        def copy(a, b): set_time(b, os.path.getmtime(a))
     """,
     "month": "def month(p): return MONTHS[time.gmtime(os.path.getmtime(p))[1]]",
     "HTTP": """

@@ -84,6 +84,12 @@ class Calls:
             return self._call_in_thread(frame, node)
         if field := names.FIELDS.get(name, "stat" if name in names.STAT_CALLS else None):
             return frame.field_of(NOTHING, node, field)
+        if name == names.QT_TIME and "QFileInfo" in frame.scope.module.imports:
+            return frame.field_of(NOTHING, node, "mtime")
+        if name in names.EXISTENCE_TESTS and reads_in(named := receiver | given):
+            if names.HASH.search(text := frame.scope.text) or names.CACHE.search(text):
+                frame.note_key(node, named, is_looked_up=True)  # The time is in a file's name.
+            return NOTHING
         if isinstance(function, ast.Name) and function.id in frame.variables:
             return frame.variables[function.id]
         if names.KEY.search(name):

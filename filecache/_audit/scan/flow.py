@@ -55,6 +55,7 @@ class Frame:
         self.outer = outer  # Of the enclosing function, for a closure.
         self.is_assumed = is_assumed
         self.result = NOTHING
+        self._given = reads_in(merge(variables.values()))
         self._shared: set[str] = set()  # Declared global or nonlocal.
         self._polling_lines: range = range(0)
         self._outlives_outer = is_assumed
@@ -268,7 +269,10 @@ class Frame:
                 facts.content_checks.add(self.scope)
             return
         place, texts = Place(self.scope, first.lineno), (text_of(first), text_of(second))
-        is_polled = first.lineno in self._polling_lines
+        # What the caller passed in is not read again on each turn.
+        is_polled = (
+            first.lineno in self._polling_lines and not reads_in(left | right) <= self._given
+        )
         facts.comparisons.add(
             Comparison(place, left, right, texts, is_equality, is_polled, self.is_assumed)
         )
@@ -281,6 +285,8 @@ def is_clock(value: Value) -> bool:
 def step_of(node: ast.expr) -> Step:
     if isinstance(node, ast.UnaryOp) and isinstance(position := step_of(node.operand), int):
         return -position
+    if isinstance(node, ast.Name) and node.id.isupper():
+        return node.id
     is_plain = isinstance(node, ast.Constant) and isinstance(node.value, str | int)
     return node.value if is_plain else None  # type: ignore[attr-defined]
 

@@ -9,6 +9,7 @@ FIELDS = {
     **dict.fromkeys(("st_ino", "ST_INO"), "inode"),
 }
 FIELDS_BY_INDEX = {1: "inode", 6: "size", 8: "mtime", 9: "ctime", -2: "mtime", -1: "ctime"}
+QT_TIME = "lastModified"  # A method of QFileInfo.
 STAT_CALLS = {"stat", "lstat", "fstat"}
 CLOCK_CALLS = {"time", "time_ns", "monotonic", "now", "utcnow", "today"}
 CONTENT_CALLS = {"read", "read_bytes", "read_text", "readline", "file_digest"}
@@ -18,15 +19,16 @@ MEMOIZERS = {"lru_cache", "cache"}
 # Calls whose result has its arguments' layout, and calls that make one thing of them.
 COPIES = {
     *("cast", "copy", "deepcopy", "dict", "frozenset", "gather", "iter", "list", "OrderedDict"),
-    *("reversed", "set", "sorted", "tuple", "values"),
+    *("defaultdict", "deque", "reversed", "set", "sorted", "tuple", "values"),
 }
 CONVERSIONS = {
     *("abs", "astimezone", "bytes", "ceil", "decode", "digest", "dumps", "encode"),
     *("float", "floor", "format", "fromtimestamp", "hex", "hexdigest", "int"),
     *("isoformat", "join", "mktime", "pack", "replace", "repr", "round", "rstrip"),
-    *("split", "str", "strip", "sum", "timestamp", "to_bytes", "utcfromtimestamp"),
+    *("split", "str", "strip", "sum", "timestamp", "to_bytes", "toString", "utcfromtimestamp"),
 }
 ADDERS = {"add", "append", "appendleft", "insert"}
+EXISTENCE_TESTS = {"exists", "is_file", "isfile"}
 LOOKUPS = {"get", "pop", "setdefault"}
 THREAD_CALLS = {"to_thread", "run_in_executor", "run_sync", "async_add_executor_job"}
 
@@ -42,6 +44,11 @@ KEY = _any_of(r"cache_?(key|hash|id|token|sig)|fingerprint")
 CACHE = _any_of(r"cach|memo")
 WAIT = _any_of(r"(sleep|[._]wait)\w*\(")
 REMEMBERED = _any_of(r"mtime|modif|cache|last|prev|old(?!e)|load|stored|saved|known|seen|stamp")
+VERSION = _any_of(
+    r"time|modif|stamp|sig|stat|finger|version|rev|key|token|snap|mark|ident|hash|digest|tag|size"
+    r"|cach|last|prev|old|new|cur|stored|saved|known|seen|meta|info|(?<![a-z])(mt|ts|fp|at)(?![a-z])"
+)
+CHANGE = _any_of(r"modified|chang|stale|fresh|load|up.?to.?date|outdated|valid|current|cach|dirty")
 LIMIT = _any_of(r"cutoff|since|expir|thresh|deadline|oldest|(?<![a-z])(age|ttl|now)(?![a-z])")
 HTTP = _any_of(
     r"(?-i:E[Tt]ag)|header(?!\w*cache)|(?<![a-z])(etag(?!s)|if.(none|match|range|(un)?modified.since))"

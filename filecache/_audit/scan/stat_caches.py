@@ -12,7 +12,7 @@ from .flow import is_clock
 from .index import Definition, Index, Module, links_between
 from .traces import NOTHING, ON_DISK, Other, Read, Value, has, names_in, reads_in
 
-CLUES = {word.encode() for word in (*names.FIELDS, *names.STAT_CALLS)}
+CLUES = {word.encode() for word in (*names.FIELDS, *names.STAT_CALLS, names.QT_TIME)}
 
 _MAX_ROUNDS = 6  # A read is followed out through five helpers.
 _SMALL = 6  # Statements.
@@ -80,11 +80,16 @@ def uses_as_cache(facts: Facts) -> Iterator[Use]:
     stores = _Stores(facts)
     for key in facts.keys:
         reads = reads_in(key.value)
-        if any(read.is_time for read in reads) and not has(key.value, Other.CONTENT):
+        line = key.place.scope.module.lines[key.place.line - 1]
+        is_timed = any(read.is_time for read in reads) and not has(key.value, Other.CONTENT)
+        if is_timed and _is_plausible(key.place, reads, line):
             yield Use(key.place, "key", frozenset(reads))
     for comparison in facts.comparisons:
         scope = comparison.place.scope
         if scope in facts.content_checks or any(map(names.HTTP.search, comparison.texts)):
+            continue
+        both = reads_in(comparison.left | comparison.right)
+        if not _is_plausible(comparison.place, both, " ".join(comparison.texts)):
             continue
         sides = comparison.left, comparison.right
         for (now, then), text in zip((sides, sides[::-1]), comparison.texts[::-1], strict=True):
@@ -99,11 +104,25 @@ def uses_as_cache(facts: Facts) -> Iterator[Use]:
                 comparison, now, then, text, stored
             ):
                 fields = {read.field for read in reads_in(now)}
-                reads = reads_in(now | then) | {s.read for s in stored if s.read.field in fields}
+                reads = reads_in(now | then) | {
+                    store.read
+                    for store in stored
+                    if store.read.field in fields
+                    and (store.is_certain or (store.read.is_time and comparison.is_equality))
+                }
                 kind: Kind = "saved" if has(then, ON_DISK) else "compared"
                 yield Use(
                     comparison.place, "polled" if comparison.is_polled else kind, frozenset(reads)
                 )
+
+
+def _is_plausible(place: Place, reads: set[Read], text: str) -> bool:
+    """Far from the read, a trace may have strayed into another field. So a name must agree."""
+    return (
+        any(read.scope is place.scope or read.scope.name in text for read in reads)
+        or names.VERSION.search(text) is not None
+        or names.CHANGE.search(place.scope.name) is not None
+    )
 
 
 def _is_cache(
@@ -123,6 +142,10 @@ def _is_cache(
         return is_timed or is_equality
     if not is_timed or names.LIMIT.search(text):
         return False
-    return is_equality or (
-        any(read.is_fresh for read in reads) and bool(names.REMEMBERED.search(text))
-    )
+    if is_equality:
+        return True
+    if has(then, Other.ARGUMENT) and not names.CHANGE.search(
+        f"{comparison.place.scope.name} {text}"
+    ):
+        return False
+    return any(read.is_fresh for read in reads) and bool(names.REMEMBERED.search(text))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .index import Definition
+from .names import VERSION
 
 _MAX_DEPTH = 4
 _MAX_TRACES = 200
@@ -72,19 +73,24 @@ def part_of(value: Value, step: Step) -> Value:
     parts = {Trace(Kept(step))} if isinstance(step, str) and not value else set()
     for origin, path in value:
         if not path:
-            is_whole = origin is Other.ARGUMENT or getattr(origin, "field", "") == "stat"
+            is_whole = origin is Other.ARGUMENT or isinstance(origin, Read)
             if not (is_whole and isinstance(step, str)):
                 parts.add(Trace(origin))
             if isinstance(step, str) and not isinstance(origin, Read) and origin is not Other.CLOCK:
                 parts.add(Trace(Kept(step)))
-        elif step is None or path[0] in (step, None):
+        elif step is None or path[0] == step or (path[0] is None and _could_be(step, origin)):
             parts.add(Trace(origin, path[1:]))
     return frozenset(parts)
 
 
+def _could_be(step: str | int, origin: Origin) -> bool:
+    """We lost track of which field has it, so go by the field's name."""
+    return not (isinstance(step, str) and isinstance(origin, Read)) or bool(VERSION.search(step))
+
+
 def flat(value: Value) -> Value:
     """Text, a number or a hash that was made from all of *value*."""
-    return value_of(*(trace.origin for trace in value))
+    return value_of(*(origin for origin, _ in value if getattr(origin, "field", "") != "stat"))
 
 
 def reads_in(value: Value) -> set[Read]:
