@@ -28,7 +28,7 @@ def read_labels(path: Path) -> dict[str, dict[Function, str]]:
 
 def unpack(release: str, folder: Path) -> None:
     """Wheels only, so that none of the package's code runs."""
-    options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--python-version=3.13"]
+    options = ["--no-deps", "--no-compile", "--only-binary=:all:", "--ignore-requires-python"]
     command = [sys.executable, "-m", "pip", "install", *options, "--target", str(folder), release]
     subprocess.run(command, check=True, capture_output=True)
 
