@@ -88,12 +88,12 @@ def walk(tree: Tree) -> tuple[tuple[str, ...], Landmarks]:
             below = _below(wanted, name), _below(unwanted, name)
             if entry.is_symlink() and (matched or below[0]):
                 target = stat_if_present(path)
+                if matched:  # What it points to can change while this folder stands still.
+                    landmarks.append((path, target))
                 if matched and target is not None and S_ISREG(target.st_mode):
                     matches.setdefault((identity, name), path)
-                else:  # What it points to can change while this folder stands still.
+                else:
                     linked.append((path, *below))
-                    if matched:
-                        landmarks.append((path, target))
             elif below[0] and entry.is_dir():
                 folders.append((path, *below))
     return tuple(sorted(matches.values())), landmarks

@@ -93,6 +93,18 @@ def test_links_whose_targets_change_outside_the_tree(clock, tmp_path):
     assert load() == {"file.md": "1", "folder/b.md": "3"}
 
 
+@pytest.mark.parametrize("successor", [None, "folder"])
+def test_a_link_whose_outside_target_is_no_longer_a_file(clock, tmp_path, successor):
+    root, target = write(tmp_path / "root/a.md", "1").parent, write(tmp_path / "outside", "2")
+    (root / "link.md").symlink_to(target)
+    load = manifest(root)
+    clock.settle(load, load)
+    target.unlink()
+    if successor:
+        target.mkdir()
+    assert load() == {"a.md": "1"}
+
+
 def test_cycles_and_aliases_list_each_file_once_by_its_real_name(tmp_path):
     write(tmp_path / "real/deep/x.md", "")
     (tmp_path / "alias").symlink_to("real/deep")
