@@ -45,13 +45,20 @@ def by_mtime(root: Path, parse: Callable[[str], object]) -> Call:
     return lambda: [one(path, os.path.getmtime(path)) for path in sorted(root.glob("**/*.json"))]
 
 
-def ours(root: Path, parse: Callable[[str], object]) -> Call:
+def ours(root: Path, parse: Callable[[str], object], kernel_events: bool = False) -> Call:
     tree = Glob(root, "**/*.json")
     one = cached_by_file()(lambda path: parse(read_text(path)))
-    return cached_by_file(tree)(lambda: [one(path) for path in tree.paths()])
+    return cached_by_file(tree, kernel_events=kernel_events)(
+        lambda: [one(path) for path in tree.paths()]
+    )
 
 
-CONTENDERS = {"no cache": uncached, "lru_cache on getmtime": by_mtime, "filecache": ours}
+CONTENDERS = {
+    "no cache": uncached,
+    "lru_cache on getmtime": by_mtime,
+    "filecache": ours,
+    "filecache, kernel_events": functools.partial(ours, kernel_events=True),
+}
 
 
 def measure(folder: Path, sizes: Iterable[int]) -> Iterator[TreeRow]:

@@ -3,19 +3,21 @@
 import dataclasses
 import os
 import stat
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from .._cache.flaws import REMEDIES, mistaken_for
 from .._files.content import MISSING
+from .._files.mounts import Mounts, not_local
 from .._files.paths import real_path, working_directory
 from .._files.version import try_stat
 from .._files.walk import Folder, Tree, walk
 from .._graph.basis import InnerEdge
 from .._graph.edges import TreeEdge
+from .._graph.recording import find_lookout
 from .._graph.sources import Picker, source_below
 from .listing import Record
-from .mounts import Mounts
 from .subjects import Subject, live_subjects
 
 Severity = Literal["error", "warning", "note"]
@@ -30,6 +32,7 @@ _RULES: dict[str, tuple[Severity, str]] = {
     "readable-secret": ("warning", "chmod 600 the file"),
     "unlisted-glob": ("warning", "make its folders readable, narrow it, or use exclude="),
     **{code: ("warning", remedy) for code, remedy in REMEDIES.items()},
+    "events-fallback": ("note", "none is needed for freshness; hits there cost a stat or more"),
     "not-judged": ("note", "call audit() in the running process, once the site is in use"),
     "mounts-not-checked": ("note", "pass always_digest=True for files on network or FUSE mounts"),
 }
@@ -67,6 +70,7 @@ def audit_sites(sites: Iterable[Subject], *, in_service: bool) -> list[Finding]:
         findings += _judge_policy(site)
         findings += _flaws_of(site)
         findings += _judge_files(site, mounts)
+        findings += _note_fallbacks(site, mounts)
         if not (in_service and site.loads):
             findings += _note_unjudged(site)
     return sorted(dict.fromkeys(findings), key=lambda finding: _SEVERITIES.index(finding.severity))
@@ -112,6 +116,29 @@ def _note_unjudged(site: Subject) -> Iterator[Finding]:
         yield _finding("not-judged", site, f"chosen per call: {', '.join(per_call)}")
     elif not site.sources:
         yield _finding("not-judged", site, "its files are found per call, while loading")
+
+
+def _note_fallbacks(site: Subject, mounts: Mounts | None) -> Iterator[Finding]:
+    if not site.policy.kernel_events:
+        return
+    if site.policy.always_digest or find_lookout(True) is None:
+        why = "always_digest is set" if site.policy.always_digest else "it needs Linux, and ctypes"
+        yield _finding("events-fallback", site, f"kernel_events is not used: {why}")
+        return
+    refusals: dict[str, str] = {}
+    if mounts and not site.loads:  # As on the command line.
+        for source in _declared(site):
+            mount = mounts.find(real_path(source.root if isinstance(source, Tree) else source))
+            if mount is None or not mount.is_local:
+                refusals[str(source)] = not_local(mount)
+    for basis in (load.basis for load in site.loads):
+        for name, why in basis.cover.refusals.items() if basis.cover else ():
+            refusals[os.path.join(basis.cwd or working_directory(), name)] = why
+    for why, count in Counter(refusals.values()).items():
+        path = min(path for path in refusals if refusals[path] == why)
+        others = f" and {count - 1:,} more" if count > 1 else ""
+        cause = f"kernel_events is not used for {path}{others}: {why}"
+        yield _finding("events-fallback", site, cause, path)
 
 
 def _judge_files(site: Subject, mounts: Mounts | None) -> Iterator[Finding]:

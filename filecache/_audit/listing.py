@@ -3,10 +3,12 @@
 import dataclasses
 import json
 import os
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, Literal
 
 from .._files.freshness import State
 from .._files.walk import Folder
+from .._graph.basis import Basis
 from .._graph.edges import FileEdge, TreeEdge, ValueEdge
 from .subjects import Policy, Subject, live_subjects
 
@@ -25,6 +27,7 @@ class PathInfo:
 
     path: str
     state: State
+    checked_by: Literal["stat", "events"] = "stat"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,16 +57,8 @@ def list_sites() -> list[SiteInfo]:
 
 
 def describe(site: Subject) -> SiteInfo:
-    states: dict[str, State] = {}
-    functions = set()
-    for basis, edge in site.edges():
-        if isinstance(edge, FileEdge):
-            state = "unreadable" if edge.is_unreadable() else edge.record.state
-            states[os.path.join(basis.cwd, edge.path)] = state
-        elif isinstance(edge, TreeEdge) and isinstance(edge.tree, Folder):
-            states[os.path.join(basis.cwd, edge.tree.root)] = edge.record.state
-        elif isinstance(edge, ValueEdge) and edge.name:
-            functions.add(edge.name)
+    paths = {info.path: info for load in site.loads for info in _paths_of(load.basis)}
+    functions = {edge.name for _, edge in site.edges() if isinstance(edge, ValueEdge) and edge.name}
     hits, loads, digest_catches = site.counts
     return SiteInfo(
         name=site.name,
@@ -73,7 +68,7 @@ def describe(site: Subject) -> SiteInfo:
         tags=site.tags,
         sources=tuple(map(str, site.sources)),
         policy=site.policy,
-        paths=tuple(PathInfo(*item) for item in sorted(states.items())),
+        paths=tuple(paths[path] for path in sorted(paths)),
         hits=hits,
         loads=loads,
         digest_catches=digest_catches,
@@ -81,3 +76,16 @@ def describe(site: Subject) -> SiteInfo:
         serving_last_good=any(load.masked_error for load in site.loads),
         value_functions=tuple(sorted(functions)),
     )
+
+
+def _paths_of(top: Basis) -> Iterator[PathInfo]:
+    cover = top.cover if top.cover is not None and top.cover.guard is not None else None
+    for basis, edge in top.walk():
+        if isinstance(edge, FileEdge):
+            name, state = edge.path, "unreadable" if edge.is_unreadable() else edge.record.state
+        elif isinstance(edge, TreeEdge) and isinstance(edge.tree, Folder):
+            name, state = edge.tree.root, edge.record.state
+        else:
+            continue
+        is_covered = cover is not None and name not in cover.refusals
+        yield PathInfo(os.path.join(basis.cwd, name), state, "events" if is_covered else "stat")

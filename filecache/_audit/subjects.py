@@ -27,6 +27,7 @@ class Policy:
     copy: bool
     keep_last_on: tuple[str, ...]
     on_change: bool
+    kernel_events: bool = False
 
 
 class LatestLoad(NamedTuple):
@@ -58,9 +59,9 @@ class Subject:
 
 def live_subjects() -> list[Subject]:
     # A program may make a watcher for each of its files, so those of one line count as one.
-    places: dict[tuple[str, CodeType, int, bool], list[Watcher]] = defaultdict(list)
+    places: dict[tuple[str, CodeType, int, bool, bool], list[Watcher]] = defaultdict(list)
     for watcher in live_watchers():
-        places[*watcher._birthplace, watcher._always_digest].append(watcher)
+        places[*watcher._birthplace, watcher._always_digest, watcher._kernel_events].append(watcher)
     subjects = [*map(subject_of, live_sites()), *map(_of_watchers, places.values())]
     return sorted(subjects, key=lambda subject: subject.name)
 
@@ -90,6 +91,7 @@ def subject_of(site: Site) -> Subject:
             copy=options.copy is not None,
             keep_last_on=tuple(error.__name__ for error in options.keep_last_on),
             on_change=options.on_change is not None,
+            kernel_events=options.kernel_events,
         ),
         loads=loads,
         tags=options.tags,
@@ -112,6 +114,8 @@ def _of_watchers(watchers: list[Watcher]) -> Subject:
         line=line,
         doc="",
         sources=tuple(sources.values()),
-        policy=Policy(watchers[0]._always_digest, None, False, False, (), False),
+        policy=Policy(
+            watchers[0]._always_digest, None, False, False, (), False, watchers[0]._kernel_events
+        ),
         loads=[LatestLoad(view.basis, view.sources, None) for view in views],
     )

@@ -27,6 +27,7 @@ def cached_by_file(
     keep_last_on: type[Exception] | Iterable[type[Exception]] = (),
     on_change: Callable[[Any, Any], object] | None = None,
     tags: str | Iterable[str] = (),
+    kernel_events: bool = False,
 ) -> Callable[[Callable[P, R]], "CachedLoader[P, R]"]:
     """Reuse a loader's result until one of its files changes.
 
@@ -43,8 +44,12 @@ def cached_by_file(
         keep_last_on: Errors on which to serve the last good value instead of raising.
         on_change: Called with the old and the new value, once for each change of content.
         tags: Labels for the listing. The audit knows ``secret`` and ``allowlist``.
+        kernel_events: On Linux, make a hit one look at inotify, for any number of files. It
+            misses a write by ``mmap`` or native AIO until the writer lets go of the file.
     """
-    options = Options(sources, always_digest, key, maxsize, copy, keep_last_on, on_change, tags)
+    options = Options(
+        sources, always_digest, key, maxsize, copy, keep_last_on, on_change, tags, kernel_events
+    )
 
     def decorate(*args: Any, **kwargs: Any) -> Any:
         # Without parentheses the loader became a source, and this is its first call.

@@ -102,6 +102,7 @@ class Load:
                 },
                 lambda: _learn_digests(unhashed),
             )
+            await offload.cover_ahead(basis)
             await offload.compare_ahead(unsure, ended)
             outcome = self._conclude(basis, unsure, ended)
             self._end()
@@ -164,7 +165,9 @@ class Load:
             self._old_entry is not None and slot.used == slot.stored and not slot.is_inner
         )
         if was_never_hit or site.flaws.is_wasting(slot.key):
-            unsure = [edge for _, edge in basis.walk() if isinstance(edge, Leaf)]
+            leaves = [edge for _, edge in basis.walk() if isinstance(edge, Leaf)]
+            lookout = self._recording.lookout
+            unsure = leaves if lookout is None else [*unsure, *lookout.unwatched(leaves)]
         return basis, unsure
 
     def _unhashed(self, basis: Basis) -> list[FileEdge]:
@@ -182,6 +185,7 @@ class Load:
             basis.doubt = Doubt.SWITCHED
         elif unsure and basis.doubt is None and any(edge.change(ended) for edge in unsure):
             basis.doubt = Doubt.CHANGED
+        self._recording.settle_by_events(basis)
         for inspector in inspectors:
             inspector.loaded(site, self._recording, basis)
 

@@ -8,6 +8,7 @@ from .._files.clock import moment
 from .._files.freshness import mark_of
 from .._files.frozen import current_block
 from .._files.interrupts import raise_unless_io_error
+from .._files.paths import working_directory
 from .._graph.basis import era
 from .._graph.edges import Reason
 from .._graph.recording import current_recording, interrupt_recording
@@ -41,7 +42,10 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
             if slot is None or (entry := slot.entry) is None:
                 return Miss(Call(site, key, args, kwargs)).resolve()
             began = reason = None
-            if (guard := entry.basis.guard).stat_only_era is era.current:
+            basis, outer = entry.basis, _outer_load()
+            if outer is not None and (lookout := outer.lookout) and lookout.vouches_for(basis):
+                pass
+            elif (guard := basis.guard).stat_only_era is era.current:
                 try:
                     for path, mark in guard.marks:
                         if mark_of(os.stat(path)) != mark:
@@ -50,15 +54,21 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
                 except OSError as error:
                     raise_unless_io_error(error)
                     reason = Reason("edit", path)
-            else:
-                reason = entry.basis.change(began := moment())
+            elif not (
+                (cover := basis.cover) is not None
+                and cover.quiet_era is era.current
+                and cover.count_ready() == 1
+                and cover.news[0] == cover.heard
+                and (not cover.cwd or cover.cwd == working_directory())
+            ):
+                reason = basis.change(began := moment())
             if reason is not None:
                 call = Call(site, key, args, kwargs, began)
                 call.slot, call.entry, call.reason = slot, entry, reason
                 return Miss(call).resolve()
             slot.used = next(table.ticks)
-            if (outer := _outer_load()) is not None and outer.is_open:
-                record_call(outer, site, slot, entry.basis, args, kwargs)
+            if outer is not None and outer.is_open:
+                record_call(outer, site, slot, basis, args, kwargs)
             return entry.value
         except BaseException as error:
             interrupt_recording(error)

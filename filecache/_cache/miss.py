@@ -28,7 +28,8 @@ class Miss:
         self._call = call
         self._outer = active_recording()
         self._instance = call.site.keys.instance(call.args, call.kwargs)
-        self._recording = Recording(call.site.options.always_digest, self._instance)
+        options = call.site.options
+        self._recording = Recording(options.always_digest, self._instance, options.lookout)
         self._own: Flight | None = None
         self._inbox = Inbox()
         self._last_judged: Outcome | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from .._files.freshness import LARGE_FILE_SIZE
-from .._graph.basis import Basis, Leaf
+from .._graph.basis import Basis, Leaf, era
 from .._graph.edges import FileEdge
 from .loops import current_loop
 
@@ -34,5 +34,13 @@ async def compare_ahead(edges: Iterable[Leaf], since: int) -> None:
         )
 
 
+async def cover_ahead(basis: Basis) -> None:
+    """The same, for the files that kernel events are about to be asked to speak for."""
+    if (cover := basis.cover) is not None and basis.guard.era is not era.current:
+        await hash_off_loop(lambda: cover.bytes_to_hash(basis), cover.hash_ahead)
+
+
 async def verify_ahead(basis: Basis, since: int) -> None:
+    if basis.cover is not None:
+        await cover_ahead(basis)
     await compare_ahead(basis.current_guard().others, since)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from copy import deepcopy
 from typing import Any
 
-from .._graph.recording import directory_error
+from .._graph.recording import directory_error, find_lookout
 from .._graph.sources import Picker, Source, parse
 
 
@@ -21,6 +21,7 @@ class Options:
         keep_last_on: type[Exception] | Iterable[type[Exception]],
         on_change: Callable[[Any, Any], object] | None,
         tags: str | Iterable[str],
+        kernel_events: bool,
     ) -> None:
         self.sources = tuple(parse(sources))
         self.always_digest = bool(always_digest)
@@ -30,6 +31,8 @@ class Options:
         self.keep_last_on: tuple[type[Exception], ...] = _several(keep_last_on)
         self.on_change = on_change
         self.tags: tuple[str, ...] = _several(tags)
+        self.kernel_events = bool(kernel_events)
+        self.lookout = find_lookout(self.kernel_events and not self.always_digest)
         self._check()
 
     def _check(self) -> None:

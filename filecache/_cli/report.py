@@ -13,6 +13,7 @@ from .probe import Probe
 
 _HEADER = [["SITE / WHERE"], ["CACHES"], ["SOURCES"], ["POLICY"]]
 _NO_SITES = "No such cache site is made on import. Sites made later show only in the live process."
+_FLAGS = ("always_digest", "kernel_events", "key", "copy", "on_change")
 _GAP = "  "
 _MIN_COLUMN = 12
 
@@ -78,7 +79,7 @@ def _cells(site: SiteInfo) -> list[list[str]]:
     policy, is_watcher = site.policy, site.name.endswith("<Watcher>")
     options = [
         *(f"#{tag}" for tag in site.tags),
-        *(name for name in ("always_digest", "key", "copy", "on_change") if getattr(policy, name)),
+        *(name for name in _FLAGS if getattr(policy, name)),
         *([f"keep_last_on {', '.join(policy.keep_last_on)}"] if policy.keep_last_on else []),
         *([f"maxsize={policy.maxsize}"] if policy.maxsize != 128 and not is_watcher else []),
     ]

@@ -9,14 +9,14 @@ the signature. What is learnt about a version goes in one record, which everyone
 import functools
 import os
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from operator import attrgetter
 from stat import S_ISREG
 from typing import Any, Literal, cast
 
 from . import clock, sqlite
 from .content import MISSING, Hashed, hash_bytes, hash_file, kind_of, read_head, read_whole
-from .descriptors import fits_a_database
+from .descriptors import SQLITE_HEADER, fits_a_database
 from .frozen import current_block, is_frozen
 from .interrupts import io_error_name
 from .version import RACY_MTIME_WINDOW_NS, is_old, last_change_ns, try_stat
@@ -37,13 +37,14 @@ mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev"
 # The latest record of each file and tree, for as long as some entry rests on it.
 _latest: dict[Hashable, weakref.ref[Any]] = {}
 _forget = _latest.pop
+after_forgetting: list[Callable[[], None]] = []
 
 
 class FileRecord:
     """What we know of one version of one file."""
 
     __slots__ = (
-        *("__weakref__", "compared", "digest", "is_superseded", "is_wal"),
+        *("__weakref__", "compared", "digest", "is_database", "is_superseded", "is_wal"),
         *("mark", "may_thaw", "problem", "seen_ns", "size", "state"),
     )
 
@@ -55,7 +56,8 @@ class FileRecord:
         self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
         self.is_superseded = False  # Other content has been found under the same mark.
         self.may_thaw = False  # It is settled only because it is frozen, and only in a block.
-        self.is_wal = False  # A SQLite database whose commits go to a log.
+        self.is_database = False  # One of SQLite's.
+        self.is_wal = False  # Its commits go to a log.
         self.seen_ns = clock.steady_ns()  # When this mark was first seen.
         self.compared = -1  # The moment at which the content was last found to be this.
 
@@ -63,12 +65,15 @@ class FileRecord:
         # Files in /proc have size 0, and change without a trace in stat.
         return self.state == "settled" and self.size > 0 and not self.may_thaw
 
+    def note_head(self, head: bytes) -> None:
+        if head.startswith(SQLITE_HEADER):
+            self.is_database, self.is_wal = True, sqlite.is_in_wal_mode(head)
+
     def note_comparison(self, began: tuple[int, int]) -> None:
         """The content was found to be the same, by a read that *began* at this moment and time."""
         self.compared = began[0]
-        if (
-            began[1] - self.seen_ns >= SETTLE_NS
-        ):  # Only one that begins after the window is the last.
+        # Only one that begins after the window is the last.
+        if began[1] - self.seen_ns >= SETTLE_NS:
             self.state = "settled"
 
     def will_do(self, always_digest: bool, since: int) -> bool:
@@ -97,7 +102,7 @@ def examine_file(
         if not always_digest and _can_go_unhashed(path, st, earlier):
             record = FileRecord(mark, "settled")
             if fits_a_database(st):
-                record.is_wal = sqlite.is_in_wal_mode(read_head(path, st, sqlite.HEAD_SIZE))
+                record.note_head(read_head(path, st, sqlite.HEAD_SIZE))
             remember((st.st_dev, st.st_ino), record)
             return record
         began = clock.moment(), clock.steady_ns()
@@ -152,13 +157,15 @@ def bytes_to_hash(path: str, always_digest: bool, since: int, mark: Mark | None 
     return 0 if not always_digest and _can_go_unhashed(path, st, earlier) else st.st_size
 
 
-def rerun_time(record: FileRecord, st: os.stat_result) -> int | None:
+def rerun_time(record: FileRecord) -> int | None:
     """When a loader that is about to open this racy file itself must run once more, if ever.
 
     Within one tick the file can go A, B, A, so that the loader parses bytes that nobody hashed.
     """
-    is_fine = st.st_mtime_ns % 10**9 and st.st_ctime_ns % 10**9
-    age = max(clock.system_ns() - last_change_ns(st), clock.steady_ns() - record.seen_ns)
+    assert record.mark is not None
+    mtime_ns, _, _, ctime_ns, _ = record.mark
+    is_fine = mtime_ns % 10**9 and ctime_ns % 10**9
+    age = max(clock.system_ns() - max(mtime_ns, ctime_ns), clock.steady_ns() - record.seen_ns)
     is_past_its_tick = age >= (FINE_WINDOW_NS if is_fine else RACY_MTIME_WINDOW_NS)
     return None if is_past_its_tick else record.seen_ns + SETTLE_NS
 
@@ -179,6 +186,8 @@ def remember(subject: Hashable, record: object) -> None:
 
 def forget_records() -> None:
     _latest.clear()
+    for callback in after_forgetting:
+        callback()
 
 
 def _record_of(
@@ -198,7 +207,8 @@ def _record_of(
         record.digest = digest
     else:
         record = FileRecord(mark, "racy")
-        record.digest, record.is_wal = digest, sqlite.is_in_wal_mode(head)
+        record.digest = digest
+        record.note_head(head)
         if not is_same_file:
             return record
         if earlier is not None and earlier.mark == mark:

@@ -8,7 +8,7 @@ from . import clock
 from .freshness import SETTLE_NS, Mark, State, latest, mark_of, remember
 from .interrupts import io_error_name
 from .paths import ABSENT
-from .walk import Folder, Landmarks, Tree, stat_if_present, walk
+from .walk import Folder, Landmarks, Tree, Visit, stat_if_present, walk
 
 
 class TreeRecord:
@@ -41,13 +41,23 @@ def examine_tree(
 ) -> TreeRecord:
     """Return the record of what matches now, walking only if that is needed. Errors are raised."""
     record: TreeRecord | None = latest(tree) or known
-    marks, seen_ns, is_settled = record.folders if record else ([], 0, False)
     if record is not None:
+        marks, _, is_settled = record.folders
         is_trusted = is_settled and not always_digest
         if record.compared > since or (is_trusted and all(map(_stands, marks))):
             return record
+    return walk_anew(tree, None, record)
+
+
+def walk_anew(
+    tree: Tree | Folder, visit: Visit | None, record: TreeRecord | None = None
+) -> TreeRecord:
+    record = record or latest(tree)
+    marks, seen_ns, _ = record.folders if record else ([], 0, False)
     moment, began_ns = clock.moment(), clock.steady_ns()
-    paths, landmarks, problem = (*walk(tree), "") if isinstance(tree, Tree) else _list(tree.root)
+    paths, landmarks, problem = (
+        (*walk(tree, visit), "") if isinstance(tree, Tree) else _list(tree.root, visit)
+    )
     if record is None or not record.matches(paths, problem):
         remember(tree, record := TreeRecord(paths, problem))
     found = [(path, st and mark_of(st)) for path, st in landmarks]
@@ -58,7 +68,9 @@ def examine_tree(
     return record
 
 
-def _list(folder: str) -> tuple[tuple[str, ...], Landmarks, str]:
+def _list(folder: str, visit: Visit | None) -> tuple[tuple[str, ...], Landmarks, str]:
+    if visit:
+        visit(folder, lambda name: (True, False))
     landmarks = [(folder, stat_if_present(folder))]
     try:
         return tuple(sorted(os.listdir(folder))), landmarks, ""

@@ -48,8 +48,13 @@ class Folder(NamedTuple):
 # While these stand still, the same files match.
 Landmarks = list[tuple[str, os.stat_result | None]]
 
+# For a name in one folder: whether a file so called matches, and whether a folder could have any.
+NameTests = Callable[[str], tuple[bool, bool]]
+# Is told of each folder and link before we look at it.
+Visit = Callable[[str, NameTests | None], None]
 
-def walk(tree: Tree) -> tuple[tuple[str, ...], Landmarks]:
+
+def walk(tree: Tree, visit: Visit | None = None) -> tuple[tuple[str, ...], Landmarks]:
     """List the regular files in *tree*. Any error but absence is raised, not skipped."""
     matches: dict[tuple[Hashable, str], str] = {}
     landmarks = []
@@ -60,6 +65,8 @@ def walk(tree: Tree) -> tuple[tuple[str, ...], Landmarks]:
     linked: deque[tuple[str, _Tails, _Tails]] = deque()
     while folders or linked:
         folder, wanted, unwanted = (folders or linked).popleft()
+        if visit:
+            visit(folder, functools.partial(_test_name, wanted, unwanted))
         st = stat_if_present(folder)
         landmarks.append((folder, st))
         if st is None or not S_ISDIR(st.st_mode):
@@ -87,6 +94,8 @@ def walk(tree: Tree) -> tuple[tuple[str, ...], Landmarks]:
                 continue
             below = _below(wanted, name), _below(unwanted, name)
             if entry.is_symlink() and (matched or below[0]):
+                if visit:
+                    visit(path, None)
                 target = stat_if_present(path)
                 if matched:  # What it points to can change while this folder stands still.
                     landmarks.append((path, target))
@@ -149,6 +158,12 @@ def _last_step(tails: _Tails) -> Callable[[str], object]:
     """Return a test of whether a name completes one of the patterns."""
     endings = [tail[0].pattern for tail in tails if len(tail) == 1 and tail[0]]
     return re.compile("|".join(endings) or "(?!)").match
+
+
+def _test_name(wanted: _Tails, unwanted: _Tails, name: str) -> tuple[bool, bool]:
+    if _last_step(unwanted)(name):
+        return False, False
+    return bool(_last_step(wanted)(name)), bool(_below(wanted, name))
 
 
 def _below(tails: _Tails, name: str) -> _Tails:

@@ -3,13 +3,16 @@
 import enum
 import os
 from collections.abc import Hashable, Iterable, Iterator
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from .._files import clock
 from .._files.freshness import Mark, mark_of
 from .._files.interrupts import raise_unless_io_error
 from .._files.paths import working_directory
 from .edges import FileEdge, Reason, TreeEdge, ValueEdge
+
+if TYPE_CHECKING:
+    from .cover import Cover
 
 
 class Doubt(enum.IntEnum):
@@ -86,7 +89,10 @@ _NOT_DERIVED = Guard(None)
 class Basis:
     """The edges of one load, in the order in which they came about."""
 
-    __slots__ = ("cwd", "doubt", "edges", "guard", "needs_owner", "rerun_at_ns", "tolerant_site")
+    __slots__ = (
+        *("cover", "cwd", "doubt", "edges", "guard", "needs_owner", "rerun_at_ns"),
+        "tolerant_site",
+    )
 
     def __init__(self, edges: tuple[Edge, ...], cwd: str, doubt: Doubt | None) -> None:
         self.edges = edges
@@ -96,6 +102,7 @@ class Basis:
         self.needs_owner = False  # Some question refers weakly to the method's instance.
         self.tolerant_site: str | None = None  # For the audit: its name, if it has keep_last_on.
         self.guard = _NOT_DERIVED
+        self.cover: Cover | None = None  # With kernel_events, it stands in for the guard.
 
     def change(self, since: int) -> Reason | None:
         """Say why a call that began at the moment *since* cannot be served from this, if so."""
@@ -131,6 +138,10 @@ class Basis:
     def current_guard(self) -> Guard:
         if (guard := self.guard).era is era.current:
             return guard
+        if self.cover is not None:
+            cover = self.cover = self.cover.renewed(self)
+            if cover.guard is not None:
+                return cover.guard
         guard = Guard(era.current)  # Before the walk, so that a clear during it is not lost.
         edges = self.edges
         if len(edges) == 1 and type(only := edges[0]) is FileEdge and (mark := only.trusted_mark()):

@@ -109,6 +109,8 @@ def _read(given: AnyPath) -> bytes:
         raise RuntimeError(f"{path!r} is frozen here: use the snapshot instead of reading it")
     if recording is None:
         return read_whole(path, None if isinstance(st := try_stat(path), str) else st)[0]
+    if lookout := recording.lookout:
+        lookout.before_reading(path)
     try:
         content, record = read_and_examine(path, recording.always_digest)
     except (OSError, ValueError) as error:

@@ -2,13 +2,13 @@
 
 import functools
 import os
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import ParamSpec, TypeVar
+from typing import TYPE_CHECKING, ParamSpec, TypeVar
 
 from .._files import clock
 from .._files.content import DIRECTORY, MISSING
-from .._files.freshness import FileRecord, examine_file, problem_record, rerun_time
+from .._files.freshness import SETTLE_NS, FileRecord, examine_file, problem_record, rerun_time
 from .._files.interrupts import (
     is_interruption,
     raise_if_interruption,
@@ -20,6 +20,9 @@ from .._files.version import try_stat
 from .._files.walk import Folder, Tree
 from .basis import Basis, Clearable, Doubt, Edge, InnerEdge, Leaf
 from .edges import FileEdge, TreeEdge, ValueEdge
+
+if TYPE_CHECKING:
+    from .lookout import Lookout
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -63,11 +66,26 @@ def records(function: Callable[P, R]) -> Callable[P, R]:
     return guarded
 
 
+def find_lookout(kernel_events: bool) -> "type[Lookout] | None":
+    """Load the code for kernel events, if they are asked for and this system has them."""
+    if kernel_events:
+        try:
+            from .lookout import Lookout
+        except (ImportError, OSError) as error:
+            raise_if_interruption(error)
+        else:
+            return Lookout
+    return None
+
+
 class Recording:
     """The edges of a load in progress. Threads that share its context may all add to it."""
 
-    def __init__(self, always_digest: bool, owner: object = None) -> None:
+    def __init__(
+        self, always_digest: bool, owner: object = None, lookout: "type[Lookout] | None" = None
+    ) -> None:
         self.always_digest = always_digest
+        self.lookout = None if lookout is None else lookout()
         self.owner = owner  # The instance, if the loader is a method.
         self.is_open = True
         self.doubts: list[Doubt] = []
@@ -97,19 +115,22 @@ class Recording:
                 raise_unless_io_error(error)
         return paths
 
-    def declare_files(self, paths: Iterable[str], since: int) -> None:
+    def examine(self, paths: Sequence[str], since: int) -> Iterator[FileRecord]:
+        known = self.lookout.files(paths) if self.lookout else [None] * len(paths)
+        for path, record in zip(paths, known, strict=True):
+            yield record or examine_file(path, try_stat(path), self.always_digest, since)
+
+    def declare_files(self, paths: Sequence[str], since: int) -> None:
         """Depend on files that the loader may be about to open itself."""
         always_digest = self.always_digest
-        for path in paths:
-            st = try_stat(path)
-            record = examine_file(path, st, always_digest, since)
+        long_ago = clock.steady_ns() - SETTLE_NS
+        for path, record in zip(paths, self.examine(paths, since), strict=True):
             edge = FileEdge(path, record, always_digest, was_read=False)
             self._add_file(edge)
             if record.problem == DIRECTORY:
                 raise directory_error(path)
-            self._declared[edge] = None
-            if record.state == "racy" and not always_digest and not isinstance(st, str):
-                self._declared[edge] = rerun_time(record, st)
+            is_new = record.seen_ns > long_ago and record.state == "racy" and not always_digest
+            self._declared[edge] = rerun_time(record) if is_new else None
 
     def list_tree(self, tree: Tree) -> TreeRecord:
         """Depend on exactly this listing of *tree*, and on the files in it."""
@@ -124,7 +145,8 @@ class Recording:
         if not tree.root.startswith(os.sep):
             self._has_relative_path = True
         try:
-            record = examine_tree(tree, self.always_digest, since)
+            record = self.lookout.listing(tree) if self.lookout else None
+            record = record or examine_tree(tree, self.always_digest, since)
         except BaseException:
             self.doubts.append(Doubt.UNREADABLE)
             raise
@@ -174,6 +196,8 @@ class Recording:
         """
         self.is_open = False
         basis, declared = self.so_far(), self._declared.copy()
+        if self.lookout is not None:
+            basis.cover = self.lookout.cover()
         if not declared and len(basis.edges) == 1 and type(basis.edges[0]) is FileEdge:
             return basis, []  # One read, as for each file of a tree.
         read: set[object] = set()
@@ -185,8 +209,12 @@ class Recording:
             elif not isinstance(edge, InnerEdge) and edge.was_read:
                 read.add(edge.record)
         read -= _SHARED_BY_ALL_ABSENT_FILES
-        reruns = [edge.basis.rerun_at_ns for edge in basis.edges if isinstance(edge, InnerEdge)]
+        reruns = _inner_reruns(basis)
+        unwatched = declared if self.lookout is None else set(self.lookout.unwatched(declared))
         for edge, rerun_at_ns in declared.items():
+            # Within its tick, a write whose event is still to come might leave no other trace.
+            if edge not in unwatched and (rerun_at_ns is None or edge.record in read):
+                continue
             if edge.record not in read:
                 unsure[edge.identity()] = edge
                 reruns.append(rerun_at_ns)
@@ -199,10 +227,19 @@ class Recording:
         basis.rerun_at_ns = max(filter(None, reruns), default=None)
         return basis, list(unsure.values())
 
+    def settle_by_events(self, basis: Basis) -> None:
+        """Once the unsure edges have held: a file that made no event did not go A, B, A."""
+        if self.lookout is None or basis.doubt is not None:
+            return
+        young = (edge for edge, rerun_at_ns in self._declared.copy().items() if rerun_at_ns)
+        if basis.rerun_at_ns and not self.lookout.unwatched(young):
+            basis.rerun_at_ns = max(filter(None, _inner_reruns(basis)), default=None)
+        basis.current_guard()  # Now, so that not even the first hit has anything to hash.
+
     def close(self) -> None:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
-        self.owner = self.inner_error = None
+        self.owner = self.inner_error = self.lookout = None
         self._edges, self._declared, self._listed = {}, {}, set()
 
     def run_callbacks(self) -> None:
@@ -232,6 +269,10 @@ class Recording:
             self._edges[edge.identity()] = edge
         else:
             self._edges.setdefault(edge.identity(), edge)
+
+
+def _inner_reruns(basis: Basis) -> list[int | None]:
+    return [edge.basis.rerun_at_ns for edge in basis.edges if type(edge) is InnerEdge]
 
 
 def directory_error(path: str) -> ValueError:

@@ -2,19 +2,26 @@
 
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from .._files import clock
 from .._files.content import DIRECTORY
-from .._files.freshness import examine_file, mark_of
+from .._files.freshness import mark_of
 from .._files.frozen import current_block, is_frozen
 from .._files.interrupts import raise_unless_io_error
-from .._files.version import try_stat
 from .._files.walk import Tree
 from .._files.weak import Living
 from .basis import era
 from .edges import FileEdge
-from .recording import Recording, active_recording, directory_error, interrupt_recording, records
+from .recording import (
+    Recording,
+    active_recording,
+    directory_error,
+    find_lookout,
+    interrupt_recording,
+    records,
+)
 from .sources import Picker, Resolved, Source, declare, parse, pick_all
 
 _watchers: Living["Watcher"] = Living()
@@ -23,17 +30,17 @@ _watchers: Living["Watcher"] = Living()
 class View:
     """The sources as one ask found them."""
 
-    def __init__(self, sources: Resolved, always_digest: bool, since: int) -> None:
-        recording = Recording(always_digest)
+    def __init__(self, sources: Resolved, recording: Recording, since: int) -> None:
         for source in sources:
             if isinstance(source, Tree):
                 recording.list_tree(source)  # It raises: files that cannot be listed are not gone.
             else:
-                recording.add_read(
-                    source, examine_file(source, try_stat(source), always_digest, since)
-                )
+                recording.add_read(source, *recording.examine([source], since))
         self.sources = sources
         self.basis = recording.so_far()
+        if recording.lookout is not None:
+            self.basis.cover = recording.lookout.cover()
+            recording.settle_by_events(self.basis)
         self.block = _block_token()
         edges = (edge for edge in self.basis.edges if isinstance(edge, FileEdge))
         self.files = {edge.path: edge for edge in edges if edge.record.state != "missing"}
@@ -58,16 +65,22 @@ class Watcher:
     """Says which of its files have been added, removed or written since it was last asked.
 
     Make it, or ask it, *before* you read the files. It has no thread and nothing to close.
+    The options are those of `cached_by_file`.
     """
 
     @records
-    def __init__(self, *sources: Source, always_digest: bool = False) -> None:
+    def __init__(
+        self, *sources: Source, always_digest: bool = False, kernel_events: bool = False
+    ) -> None:
         self._sources = tuple(parse(sources))
         self._always_digest = bool(always_digest)
+        self._kernel_events = bool(kernel_events)
+        lookout = find_lookout(self._kernel_events and not self._always_digest)
+        self._new_recording = partial(Recording, self._always_digest, None, lookout)
         self._is_fixed = not any(isinstance(source, Picker) for source in self._sources)
         if (recording := active_recording()) is not None:
             declare(recording, self._sources)
-        self._view = View(pick_all(self._sources), self._always_digest, clock.moment())
+        self._view = View(pick_all(self._sources), self._new_recording(), clock.moment())
         for path, edge in self._view.files.items():
             if edge.record.problem == DIRECTORY:
                 raise directory_error(path)
@@ -88,7 +101,7 @@ class Watcher:
                 news |= self._untold.pop()
             since, sources = clock.moment(), pick_all(self._sources)
             while not (view := self._latest()).is_current(sources, since):
-                fresh = View(sources, self._always_digest, since)
+                fresh = View(sources, self._new_recording(), since)
                 found = fresh.differences(view)
                 untold, news = news, news | found
                 if view.successor.setdefault(None, fresh) is fresh:
@@ -108,9 +121,11 @@ class Watcher:
     def _is_settled(self) -> bool:
         """The usual ask, written out as the settled hit is. It only ever says yes."""
         view = self._view
-        guard = view.basis.guard
-        if guard.stat_only_era is not era.current or view.block or view.successor or self._untold:
+        if view.block or view.successor or self._untold:
             return False
+        if (guard := view.basis.guard).stat_only_era is not era.current:
+            cover = view.basis.cover
+            return cover is not None and cover.quiet_era is era.current and cover.is_current()
         try:
             for path, mark in guard.marks:
                 if mark_of(os.stat(path)) != mark:

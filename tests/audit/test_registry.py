@@ -44,6 +44,7 @@ def test_describes_a_site_without_running_it(file, io_calls):
             "copy": False,
             "keep_last_on": ["KeyError"],
             "on_change": False,
+            "kernel_events": False,
         },
         "paths": [],
         "hits": 0,

@@ -47,6 +47,6 @@ def test_monitoring(file, no_old_sites):
     with TestClient(monitoring.app) as client:
         (site,) = [s for s in client.get("/filecache").json()["sites"] if s["name"] == name]
         metrics = client.get("/metrics").text
-    assert site["paths"] == [{"path": str(file), "state": "racy"}]
+    assert site["paths"] == [{"path": str(file), "state": "racy", "checked_by": "stat"}]
     assert f'filecache_loads_total{{site="{name}"}} 2.0' in metrics
     assert f'filecache_digest_catches_total{{site="{name}"}} 1.0' in metrics

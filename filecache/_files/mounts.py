@@ -11,6 +11,8 @@ MOUNTINFO = "/proc/self/mountinfo"
 _REMOTE = re.compile(
     r"nfs4?|cifs|smb3|smbfs|fuse(blk)?(\..*)?|9p|virtiofs|vboxsf|afs|ceph|coda|lustre|gpfs|beegfs"
 )
+# Those on which every change goes through this kernel, and so makes an event.
+_LOCAL = re.compile(r"ext[234]|xfs|btrfs|f2fs|tmpfs|ramfs|rootfs|overlay|squashfs|erofs")
 
 
 class Mount(NamedTuple):
@@ -22,6 +24,10 @@ class Mount(NamedTuple):
     def is_remote(self) -> bool:
         return _REMOTE.fullmatch(self.kind) is not None
 
+    @property
+    def is_local(self) -> bool:
+        return _LOCAL.fullmatch(self.kind) is not None
+
 
 class Mounts:
     def __init__(self) -> None:
@@ -30,11 +36,13 @@ class Mounts:
             rows = [line.rstrip(b"\n").split(b" ") for line in file]
         ids = {row[0] for row in rows}
         self._children: dict[str | None, list[Mount]] = defaultdict(list)
+        self.points = set()
         for row in rows:
             point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), row[4])
             kind = row[row.index(b"-", 6) + 1]
             parent = row[1].decode() if row[1] in ids and row[1] != row[0] else None
             self._children[parent].append(Mount(*map(os.fsdecode, (row[0], point, kind))))
+            self.points.add(os.fsdecode(point))
 
     def find(self, real_path: str) -> Mount | None:
         """Descend as the kernel does: a mount hides whatever was mounted below its point."""
@@ -46,3 +54,7 @@ class Mounts:
         ]:
             found = min(crossed, key=lambda mount: len(mount.point))
         return found
+
+
+def not_local(mount: Mount | None) -> str:
+    return f"its path crosses a mount ({mount.kind if mount else 'unknown'}) not known to be local"
