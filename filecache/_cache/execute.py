@@ -53,7 +53,7 @@ class Load:
         self._value: Any = None
         self._error: Exception | None = None
         self._keeps_last = False
-        self._is_concluded = False
+        self._asks_everything = self._is_concluded = False
 
     def execute(self) -> Outcome:
         call = self._call
@@ -164,10 +164,9 @@ class Load:
         was_never_hit = (
             self._old_entry is not None and slot.used == slot.stored and not slot.is_inner
         )
-        if was_never_hit or site.flaws.is_wasting(slot.key):
-            leaves = [edge for _, edge in basis.walk() if isinstance(edge, Leaf)]
-            lookout = self._recording.lookout
-            unsure = leaves if lookout is None else [*unsure, *lookout.unwatched(leaves)]
+        self._asks_everything = was_never_hit or site.flaws.is_wasting(slot.key)
+        if self._asks_everything and basis.cover is None:
+            unsure = [edge for _, edge in basis.walk() if isinstance(edge, Leaf)]
         return basis, unsure
 
     def _unhashed(self, basis: Basis) -> list[FileEdge]:
@@ -185,7 +184,10 @@ class Load:
             basis.doubt = Doubt.SWITCHED
         elif unsure and basis.doubt is None and any(edge.change(ended) for edge in unsure):
             basis.doubt = Doubt.CHANGED
-        self._recording.settle_by_events(basis)
+        if basis.cover is not None and basis.doubt is None:
+            self._recording.settle_by_events(basis)
+            if self._asks_everything and basis.changed_edge(ended):
+                basis.doubt = Doubt.CHANGED
         for inspector in inspectors:
             inspector.loaded(site, self._recording, basis)
 

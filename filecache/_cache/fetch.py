@@ -17,6 +17,7 @@ from .keys import Args, Key, Kwargs
 from .miss import Miss
 from .offload import verify_ahead
 from .site import Site, inspectors
+from .table import Table
 
 _outer_load = current_recording.get
 _frozen_block = current_block.get
@@ -54,13 +55,7 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
                 except OSError as error:
                     raise_unless_io_error(error)
                     reason = Reason("edit", path)
-            elif not (
-                (cover := basis.cover) is not None
-                and cover.quiet_era is era.current
-                and cover.count_ready() == 1
-                and cover.news[0] == cover.heard
-                and (not cover.cwd or cover.cwd == working_directory())
-            ):
+            elif basis.cover is None or not basis.cover.is_enough():
                 reason = basis.change(began := moment())
             if reason is not None:
                 call = Call(site, key, args, kwargs, began)
@@ -74,7 +69,37 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
             interrupt_recording(error)
             raise
 
-    return fetch
+    has_one_entry = not (varies or copies)
+    return _listening(fetch, table) if site.options.lookout and has_one_entry else fetch
+
+
+def _listening(fetch: Callable[..., Any], table: Table) -> Callable[..., Any]:
+    """The hit by kernel events, for a loader with no arguments. All else is left to *fetch*."""
+    recent = table.recent
+
+    def fetch_if_quiet(*args: Any, **kwargs: Any) -> Any:
+        try:
+            try:
+                if (
+                    not (args or kwargs or inspectors or _outer_load() or _frozen_block())
+                    and (slot := recent.get(())) is not None
+                    and (entry := slot.entry) is not None
+                    and (cover := entry.basis.cover) is not None
+                    and cover.quiet_era is era.current
+                    and (kernel := cover.kernel).poll(0, 2) == kernel.no_news
+                    and kernel.news[0] == cover.heard
+                    and (not cover.cwd or cover.cwd == working_directory())
+                ):
+                    slot.used = next(table.ticks)
+                    return entry.value
+            except OSError as error:  # The program has closed our descriptors.
+                raise_unless_io_error(error)
+            return fetch(*args, **kwargs)
+        except BaseException as error:
+            interrupt_recording(error)
+            raise
+
+    return fetch_if_quiet
 
 
 def async_fetcher(site: Site) -> Callable[..., Any]:

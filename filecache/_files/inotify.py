@@ -1,28 +1,28 @@
 """The kernel's side of ``kernel_events``: one inotify instance, and one cheap look at it.
 
 The look is an ``epoll_wait`` on three things: the instance; the mount table, since a mount makes no
-inotify event; and a descriptor that is always ready. So "exactly one is ready" means no news, and
+inotify event; and a descriptor that is always ready. So "only the last is ready" means no news, and
 is not what we would hear if the program had closed our descriptors.
 
-All of it goes through ctypes, where gevent and eventlet cannot make a call yield or wait.
+Nothing here is a call that gevent or eventlet could have made to yield or wait.
 """
 
 import ctypes
 import fcntl
+import importlib.util
 import mmap
 import os
 import resource
-import select
 import struct
 import sys
 import termios
 import weakref
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import repeat, starmap
 from typing import Any, NamedTuple
 
-from .interrupts import raise_if_interruption
+from .interrupts import raise_if_interruption, raise_unless_io_error
 
 if sys.platform != "linux":
     raise ImportError("inotify is Linux's")
@@ -32,12 +32,18 @@ MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x40, 0x80, 0x100, 0x200
 DELETE_SELF, MOVE_SELF = 0x400, 0x800
 _OVERFLOW, _DONT_FOLLOW, _MASK_ADD = 0x4000, 0x0200_0000, 0x2000_0000
 _EPOLL_CTL_ADD, _EPOLL_CTL_MOD = 1, 3
+_READABLE, _EDGE = 1, 1 << 31
 _MADV_WIPEONFORK = 18
 _EVENT = struct.Struct("iI4xI")
 
 # These keep the GIL, which is faster. None of them waits.
 _libc = ctypes.PyDLL(None)
 _checked = ctypes.PyDLL(None, use_errno=True)
+# A copy of our own, since gevent deletes `select.epoll`. It looks faster than ctypes can.
+_spec: Any = importlib.util.find_spec("select")
+_spec.loader.exec_module(_select := importlib.util.module_from_spec(_spec))
+
+Ready = list[tuple[int, int]]
 
 
 class Event(NamedTuple):
@@ -67,7 +73,8 @@ class Inotify:
         self._inotify = ctypes.c_int.from_buffer(page, 12)
         self._is_live.value = True
         self._held: list[int] = []
-        self.count_ready: Callable[[], int] = int
+        self.poll: Callable[[int, int], Ready] = lambda timeout, most: []
+        self.no_news: Ready | None = None  # What ``poll(0, 2)`` returns if there is none.
         self.remove_watch = partial(_libc.inotify_rm_watch, self._inotify)
 
     @property
@@ -78,6 +85,13 @@ class Inotify:
     def is_open(self) -> bool:
         return self._inotify.value != 0
 
+    def is_quiet(self) -> bool:
+        try:
+            return self.poll(0, 2) == self.no_news
+        except OSError as error:  # The program has closed our descriptors.
+            raise_unless_io_error(error)
+            return False
+
     def open(self) -> None:
         # The two whose loss a look would notice go first and last, for those who close a range.
         everything = self._hold(_checked.epoll_create1, os.O_CLOEXEC)
@@ -85,12 +99,11 @@ class Inotify:
         inotify = self._hold(_checked.inotify_init1, os.O_CLOEXEC | os.O_NONBLOCK)
         table = self._hold(_checked.open, b"/proc/self/mountinfo", os.O_CLOEXEC)
         # Polling the table uses up its news. An edge in an epoll of its own stays, for all to see.
-        _check(_control(mounts, _EPOLL_CTL_ADD, table, select.EPOLLIN | select.EPOLLET))
-        ready = ctypes.create_string_buffer(32)
-        _libc.epoll_wait(mounts, ready, 1, 0)
+        _check(_control(mounts, _EPOLL_CTL_ADD, table, _READABLE | _EDGE))
+        _libc.epoll_wait(mounts, ctypes.create_string_buffer(16), 1, 0)
         for descriptor in (mounts, inotify, table):
             _check(_control(everything, _EPOLL_CTL_ADD, descriptor))
-        self.count_ready = partial(_libc.epoll_wait, everything, ready, 2, 0)
+        self.poll, self.no_news = _epoll_at(everything).poll, [(table, _READABLE)]
         self._inotify.value = inotify
 
     def add_watch(self, path: str, mask: int) -> int:
@@ -108,7 +121,7 @@ class Inotify:
         if not self._is_intact():
             return None
         _, mounts, inotify, _ = self._held
-        if _libc.poll(ctypes.create_string_buffer(struct.pack("ihh", mounts, 1, 0)), 1, 0):
+        if _libc.poll(ctypes.create_string_buffer(struct.pack("ihh", mounts, _READABLE, 0)), 1, 0):
             return None
         (size,) = struct.unpack("i", fcntl.ioctl(inotify, termios.FIONREAD, bytes(4)))
         queued = ctypes.create_string_buffer(size)
@@ -121,7 +134,7 @@ class Inotify:
         """It can be called again, as after an interruption."""
         self._wipe()
         # Until the last is registered they are all new, and surely ours.
-        if self.count_ready is not int and not self._is_intact():
+        if self.no_news and not self._is_intact():
             self._held.clear()
         _close_all(self._held)
 
@@ -146,8 +159,17 @@ class Inotify:
         return self._held[-1]
 
 
-def _control(epoll: int, operation: int, descriptor: int, events: int = select.EPOLLIN) -> int:
-    return int(_checked.epoll_ctl(epoll, operation, descriptor, struct.pack("I12x", events)))
+@cache
+def _epoll_at(number: int) -> Any:
+    epoll = _select.epoll.fromfd(number)
+    # Never freed: it would close the number, which by then may be the program's.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(epoll))
+    return epoll
+
+
+def _control(epoll: int, operation: int, descriptor: int, events: int = _READABLE) -> int:
+    event = struct.pack("Iii4x", events, descriptor, descriptor)  # Some processors pad, some not.
+    return int(_checked.epoll_ctl(epoll, operation, descriptor, event))
 
 
 def _check(result: int) -> int:

@@ -90,7 +90,7 @@ class Listener:
             if self._heard_until > arrived:
                 return self._news
             # In this order: a thread that has emptied the queue has zeroed the count.
-            if kernel.count_ready() == 1 and (news := kernel.news[0]):
+            if kernel.is_quiet() and (news := kernel.news[0]):
                 return news
             if not self._in_turn(self._drain):
                 break

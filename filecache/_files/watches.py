@@ -48,7 +48,7 @@ class Place(NamedTuple):
 class Watch:
     """One path or listing. It is *quiet* while ``all(watch.bells)``, and never again after."""
 
-    __slots__ = ("__weakref__", "_keeps", "began", "bells", "place", "record", "refusal")
+    __slots__ = ("__weakref__", "_keeps", "began", "bells", "edge", "place", "record", "refusal")
 
     def __init__(
         self, bells: tuple[Bell, ...], keeps: object, place: Place | None = None, refusal: str = ""
@@ -59,6 +59,7 @@ class Watch:
         self.refusal = refusal  # Why events cannot speak for it.
         self.began = clock.moment()
         self.record: Any = None  # What is there, once someone has looked.
+        self.edge: Any = None  # Kept for whoever makes one of that.
 
 
 class Watches:
@@ -159,8 +160,8 @@ class Look:
 
     def file(self, path: str) -> Watch:
         """Return a watch that has either a record or a refusal."""
-        watch = self.path(path)
-        if watch.record is None and not watch.refusal:
+        watch = self.watches.quiet(path) if self.news else None
+        if (watch := watch or self.path(path)).record is None and not watch.refusal:
             path = self._absolute(path)
             record: FileRecord = examine_file(path, try_stat(path), False, watch.began)
             if record.is_database:  # Its commits may be in other files, and in shared memory.

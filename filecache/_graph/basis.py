@@ -160,10 +160,12 @@ class Basis:
             basis, edges = stack[-1]
             for edge in edges:
                 yield basis, edge
-                if type(edge) is InnerEdge and edge.basis not in entered:
-                    entered.add(edge.basis)
-                    stack.append((edge.basis, iter(edge.basis.edges)))
-                    break
+                if type(edge) is InnerEdge and (inner := edge.basis) not in entered:
+                    entered.add(inner)
+                    if len(inner.edges) != 1 or type(only := inner.edges[0]) is InnerEdge:
+                        stack.append((inner, iter(inner.edges)))
+                        break
+                    yield inner, only  # As for each file of a tree.
             else:
                 stack.pop()
 

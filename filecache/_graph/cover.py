@@ -3,10 +3,11 @@
 An event never causes a reload. It only sends an edge back to be judged by ``stat`` and content.
 """
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from .._files.freshness import FileRecord, bytes_to_hash
+from .._files.inotify import Inotify
 from .._files.interrupts import raise_unless_io_error
 from .._files.paths import working_directory
 from .._files.watches import Look, Watch
@@ -17,25 +18,13 @@ _bells_of = attrgetter("bells")
 
 
 class Cover:
-    """Only `heard` changes once it is made. `fetch` has `is_current` written out."""
+    """Only `heard` changes once it is made. `fetch` has `is_enough` written out."""
 
     __slots__ = (
-        *(
-            "_ahead",
-            "_era",
-            "_kept",
-            "_rest",
-            "_watched",
-            "_watches",
-            "count_ready",
-            "cwd",
-            "guard",
-        ),
-        *("heard", "news", "quiet_era", "refusals"),
+        *("_ahead", "_era", "_kept", "_rest", "_watched", "_watches"),
+        *("cwd", "guard", "heard", "kernel", "quiet_era", "refusals"),
     )
-
-    count_ready: Callable[[], int]
-    news: memoryview
+    kernel: Inotify
 
     def __init__(self, kept: object = None) -> None:
         """It covers nothing until it is `renewed`."""
@@ -51,11 +40,15 @@ class Cover:
         self.heard = -1  # The count of news at which all its watches were last quiet.
         self.refusals: dict[str, str] = {}  # By path as it is spelled: why stat is asked after all.
 
+    def is_enough(self) -> bool:
+        """Tell whether its watches speak for this call, and leave nothing else to ask."""
+        return self.quiet_era is era.current and self.is_current()
+
     def is_current(self) -> bool:
         """Tell whether its watches speak for this call."""
         if self._era is not era.current or not self._watched:
             return False
-        if self.count_ready() == 1 and self.news[0] == self.heard:
+        if self.kernel.is_quiet() and self.kernel.news[0] == self.heard:
             return not self.cwd or self.cwd == working_directory()
         look = Look()
         if not (self._fits(look) and all(map(all, map(_bells_of, self._watched)))):
@@ -68,8 +61,7 @@ class Cover:
             return self
         new, look = Cover(), Look()
         new._era, new._watches, new.heard = era.current, look.watches, look.news
-        new.count_ready = look.watches.listener.kernel.count_ready
-        new.news = look.watches.listener.kernel.news
+        new.kernel = look.watches.listener.kernel
         if self._fits(look):
             new._watched, new.cwd = self._watched.copy(), self.cwd
             rung = [watch for watch in self._watched if not all(watch.bells)]

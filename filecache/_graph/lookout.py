@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Iterable
 
-from .._files.freshness import FileRecord
 from .._files.paths import working_directory
 from .._files.trees import TreeRecord
 from .._files.walk import Folder, Tree
@@ -19,15 +18,17 @@ class Lookout:
         self._first: Look | None = None
         self._is_steady = True  # The listener and the working directory are those of the first.
         self._watches: dict[Hashable, Watch] = {}  # The first for each path or tree.
-        self._heard = -1
 
-    def files(self, paths: Iterable[str]) -> list[FileRecord | None]:
-        """Return what is at each path, or None where events cannot tell."""
-        file, keep, records = self._look().file, self._watches.setdefault, []
+    def files(self, paths: Iterable[str]) -> list[FileEdge | None]:
+        """Return an edge to what is at each path, or None where events cannot tell."""
+        file, keep, edges = self._look().file, self._watches.setdefault, []
         for path in paths:
             keep(path, watch := file(path))
-            records.append(watch.record)
-        return records
+            edge = watch.edge  # A reload of a tree spends a fifth of its time on making new ones.
+            if watch.record and (edge is None or edge.path != path):
+                edge = watch.edge = FileEdge(path, watch.record, False, was_read=False)
+            edges.append(edge)
+        return edges
 
     def listing(self, tree: Tree | Folder) -> TreeRecord | None:
         self._watches.setdefault(tree, watch := self._look().listing(tree))
@@ -64,7 +65,7 @@ class Lookout:
     def _catch_up(self) -> bool:
         assert self._first is not None
         kernel = self._first.watches.listener.kernel
-        if not (kernel.count_ready() == 1 and kernel.news[0]):
+        if not (kernel.is_quiet() and kernel.news[0]):
             self._look()
         return self._is_steady
 

@@ -115,21 +115,27 @@ class Recording:
                 raise_unless_io_error(error)
         return paths
 
-    def examine(self, paths: Sequence[str], since: int) -> Iterator[FileRecord]:
+    def add_files(self, paths: Sequence[str], since: int) -> Iterator[FileEdge]:
+        """Depend on each as it is now, and yield its edge."""
+        always_digest = self.always_digest
         known = self.lookout.files(paths) if self.lookout else [None] * len(paths)
-        for path, record in zip(paths, known, strict=True):
-            yield record or examine_file(path, try_stat(path), self.always_digest, since)
+        for path, edge in zip(paths, known, strict=True):
+            if edge is None:
+                record = examine_file(path, try_stat(path), always_digest, since)
+                self._add_file(edge := FileEdge(path, record, always_digest, was_read=False))
+            else:
+                self._has_relative_path |= path[0] != "/"
+                self._edges.setdefault(edge.identity(), edge)
+            yield edge
 
     def declare_files(self, paths: Sequence[str], since: int) -> None:
         """Depend on files that the loader may be about to open itself."""
-        always_digest = self.always_digest
         long_ago = clock.steady_ns() - SETTLE_NS
-        for path, record in zip(paths, self.examine(paths, since), strict=True):
-            edge = FileEdge(path, record, always_digest, was_read=False)
-            self._add_file(edge)
+        for edge in self.add_files(paths, since):
+            record = edge.record
             if record.problem == DIRECTORY:
-                raise directory_error(path)
-            is_new = record.seen_ns > long_ago and record.state == "racy" and not always_digest
+                raise directory_error(edge.path)
+            is_new = record.seen_ns > long_ago and record.state == "racy" and not edge.always_digest
             self._declared[edge] = rerun_time(record) if is_new else None
 
     def list_tree(self, tree: Tree) -> TreeRecord:

@@ -35,7 +35,7 @@ class View:
             if isinstance(source, Tree):
                 recording.list_tree(source)  # It raises: files that cannot be listed are not gone.
             else:
-                recording.add_read(source, *recording.examine([source], since))
+                next(recording.add_files([source], since))
         self.sources = sources
         self.basis = recording.so_far()
         if recording.lookout is not None:
@@ -124,8 +124,7 @@ class Watcher:
         if view.block or view.successor or self._untold:
             return False
         if (guard := view.basis.guard).stat_only_era is not era.current:
-            cover = view.basis.cover
-            return cover is not None and cover.quiet_era is era.current and cover.is_current()
+            return (cover := view.basis.cover) is not None and cover.is_enough()
         try:
             for path, mark in guard.marks:
                 if mark_of(os.stat(path)) != mark:
