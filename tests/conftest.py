@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
-from support import Clock, write
+from support import Clock, default_to_kernel_events, write
 
 from filecache import clear_all
 
@@ -29,6 +29,18 @@ def _on_audit_event(event, args):
 
 
 sys.addaudithook(_on_audit_event)
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--kernel-events", action="store_true", help="run the tests with that option as the default"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--kernel-events"):
+        default_to_kernel_events()
+        items[:] = [item for item in items if not item.get_closest_marker("by_stat")]
 
 
 def pytest_collection_finish():

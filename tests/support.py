@@ -103,6 +103,11 @@ def reader(path, **options):
     return load
 
 
+def default_to_kernel_events():
+    for function in (cached_by_file, filecache.Watcher.__init__.__wrapped__):
+        function.__kwdefaults__["kernel_events"] = True
+
+
 def loads(loader):
     return loader.cache_info().misses
 
@@ -188,6 +193,13 @@ def open_files():
     """What this process's descriptors refer to."""
     links = (f"/proc/self/fd/{number}" for number in os.listdir("/proc/self/fd"))
     return [os.readlink(link) for link in links if os.path.lexists(link)]
+
+
+def kernel_watches():
+    """For each inotify instance of this process, how many watches it has."""
+    numbers = [n for n in os.listdir("/proc/self/fd") if os.path.lexists(f"/proc/self/fd/{n}")]
+    ours = [n for n in numbers if os.readlink(f"/proc/self/fd/{n}") == "anon_inode:inotify"]
+    return [Path(f"/proc/self/fdinfo/{n}").read_text().count("inotify wd:") for n in ours]
 
 
 def bytes_read():

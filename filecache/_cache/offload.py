@@ -42,5 +42,7 @@ async def cover_ahead(basis: Basis) -> None:
 
 async def verify_ahead(basis: Basis, since: int) -> None:
     if basis.cover is not None:
+        if basis.cover.is_enough():
+            return
         await cover_ahead(basis)
     await compare_ahead(basis.current_guard().others, since)

@@ -59,6 +59,7 @@ def test_serving_last_good(file):
 
 
 @pytest.mark.parametrize("kind", ["nfs4", "cifs", "fuse.sshfs", "fuseblk"])
+@pytest.mark.by_stat
 def test_remote_mount_through_a_link(file, mount_table, kind):
     remote = write(file.parent / "my share/f", "x")
     link = file.with_name("link")
@@ -67,6 +68,7 @@ def test_remote_mount_through_a_link(file, mount_table, kind):
     assert findings(reader(link)) == [("error", "remote-mount", str(link))]
 
 
+@pytest.mark.by_stat
 def test_remote_mount_is_fine_with_always_digest_even_if_inherited(file, mount_table):
     mount_table((2, 1, file.parent, "nfs"))
     inner = reader(file, always_digest=True)
@@ -75,6 +77,7 @@ def test_remote_mount_is_fine_with_always_digest_even_if_inherited(file, mount_t
     assert findings(inner) == findings(outer) == []
 
 
+@pytest.mark.by_stat
 def test_only_the_mount_in_view_counts(file, mount_table):
     load = reader(write(file.parent / "share/f", "x"))
     mount_table((2, 1, file.parent / "sha", "nfs"))

@@ -15,6 +15,7 @@ from filecache import Glob, audit, cached_by_file, clear_all, list_sites
 pytestmark = pytest.mark.usefixtures("no_old_sites")
 
 
+@pytest.mark.by_stat
 def test_describes_a_site_without_running_it(file, io_calls):
     line = inspect.currentframe().f_lineno + 2
 
@@ -59,6 +60,7 @@ def test_describes_a_site_without_running_it(file, io_calls):
         site.hits = 1
 
 
+@pytest.mark.by_stat
 def test_states_of_a_path(clock, file, monkeypatch):
     monkeypatch.chdir(file.parent)
     load = cached_by_file(file.name)(lambda: None)
@@ -112,6 +114,7 @@ def test_clear_all(file):
     assert first.cache_info().currsize == second.cache_info().currsize == 0
 
 
+@pytest.mark.by_stat
 def test_log_gives_the_cause_of_each_load(clock, file, caplog):
     caplog.set_level(logging.DEBUG, "filecache")
     load = reader(file)

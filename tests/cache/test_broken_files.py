@@ -29,6 +29,7 @@ def test_fails_closed(file, options):
     assert (site_of(load).last_error, site_of(load).serving_last_good) == ("ValueError", False)
 
 
+@pytest.mark.by_stat
 def test_failure_is_recorded_against_the_content(clock, file, caplog):
     load = number_in(file, keep_last_on=(ValueError,))
     hidden_edit(file, "bad")

@@ -148,8 +148,9 @@ def test_a_large_file_is_hashed_off_the_loop_and_once_for_many(
 
     async def main():
         write(file, f"old{padding}")
-        await crowd("old"), await crowd("old")
+        await crowd("old")
         assert large_reads
+        await crowd("old")
         hidden_edit(file, f"new{padding}")
         await crowd("new")
         clock.advance(3)

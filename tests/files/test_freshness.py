@@ -39,6 +39,7 @@ def test_a_gap_between_calls_is_no_last_comparison(any_clock, file):
     assert (load(), exact()) == ("new", b"new")
 
 
+@pytest.mark.by_stat
 def test_clock_is_read_before_the_last_comparison(clock, file, monkeypatch):
     load = cached_by_file()(lambda: read_bytes(file))
     load()
@@ -95,6 +96,7 @@ def test_settles_in_real_time_even_under_freezegun(tmp_path, no_old_sites):
     assert [path.state for path in site_of(load).paths] == ["settled"]
 
 
+@pytest.mark.by_stat
 def test_settled_hit_is_one_stat_per_file(any_clock, file, io_calls):
     other = write(file.with_name("other"), "x")
     load = cached_by_file(file, other)(lambda: file.read_text() + other.read_text())
@@ -106,6 +108,7 @@ def test_settled_hit_is_one_stat_per_file(any_clock, file, io_calls):
     assert loads(load) <= 2
 
 
+@pytest.mark.by_stat
 def test_file_dated_in_the_future_settles(clock, file, io_calls):
     os.utime(file, ns=(0, clock.now + 10**6 * SECOND))
     load = reader(file)
@@ -118,6 +121,7 @@ def test_file_dated_in_the_future_settles(clock, file, io_calls):
 @pytest.mark.parametrize(
     ("age", "always_digest", "expected"), [(0, False, 2), (5, False, 1), (0, True, 1)]
 )
+@pytest.mark.by_stat
 def test_loads_per_edit(clock, file, age, always_digest, expected):
     clock.advance(age)
     load = reader(file, always_digest=always_digest)

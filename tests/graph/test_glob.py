@@ -61,6 +61,7 @@ def test_addition_in_the_same_tick_is_seen_much_later(clock, tmp_path):
     assert load() == {"aa.md": "x"}
 
 
+@pytest.mark.by_stat
 def test_settled_hit_stats_each_file_and_folder_once(clock, tmp_path, io_calls):
     for name in ("a/1.md", "a/2.md", "b/3.md", "b/other.txt", "drafts/4.md"):
         write(tmp_path / name, "x")

@@ -57,6 +57,7 @@ def test_follows_a_folder_through_its_life(clock, tmp_path, settled):
             clock.settle(load, load)
 
 
+@pytest.mark.by_stat
 def test_only_the_names_count(clock, file, io_calls):
     load = lister(file.parent)
     load()

@@ -32,6 +32,7 @@ def test_outer_inherits_from_a_settled_hit(clock, file):
 
 
 @pytest.mark.parametrize("inner_size", [128, 0])
+@pytest.mark.by_stat
 def test_nested_loaders_settle_even_on_a_future_date(clock, file, io_calls, inner_size):
     os.utime(file, ns=(0, clock.now + 10**6 * SECOND))
     inner = reader(file, maxsize=inner_size)

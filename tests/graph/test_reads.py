@@ -84,6 +84,7 @@ def test_two_reads_that_disagree_are_not_cached(file):
     assert [load(), load()] == ["oldnew", "oldold"]
 
 
+@pytest.mark.by_stat
 def test_declared_file_that_is_read_through_us_settles_for_free(clock, file, io_calls):
     load = cached_by_file(file)(lambda: read_text(file))
     clock.settle(load)

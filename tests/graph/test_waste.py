@@ -33,6 +33,7 @@ def test_first_load_opens_each_file_twice(tree, io_calls):
     assert io_calls["open"] == 2 * FILES
 
 
+@pytest.mark.by_stat
 def test_settled_hit_is_one_stat_for_each_file_and_folder(clock, tree, io_calls):
     clock.settle(tree.total)
     io_calls.clear()
@@ -72,6 +73,7 @@ def test_inner_values_go_with_the_outer_entry(file):
     assert value() is None
 
 
+@pytest.mark.by_stat
 def test_a_settled_file_is_not_hashed_for_new_keys_sites_or_names(clock, file, io_calls):
     os.link(file, link := file.with_name("link"))
     record = cached_by_file(file)(lambda key: key)
@@ -131,6 +133,7 @@ def test_equal_instances_are_different_questions(clock, tmp_path):
     assert both() == "ab"
 
 
+@pytest.mark.by_stat
 def test_a_diamond_is_walked_once(clock, file, io_calls):
     @cached_by_file()
     def level(depth, side):
@@ -176,6 +179,7 @@ def test_an_outer_loader_runs_even_if_the_inner_value_is_equal(file):
         assert outer() == repr(json.loads(text))
 
 
+@pytest.mark.by_stat
 def test_the_extra_run_keeps_an_equal_object(clock, file):
     inner = cached_by_file(file)(lambda: {"text": [file.read_text()]})
     outer = cached_by_file()(lambda: [inner()])
@@ -191,6 +195,7 @@ def test_the_extra_run_keeps_an_equal_object(clock, file):
 @pytest.mark.parametrize(
     ("wrong", "right"), [([True], [1]), ({"a": 1, "b": 2}, {"b": 2, "a": 1}), ({1.0}, {1})]
 )
+@pytest.mark.by_stat
 def test_the_extra_run_replaces_what_merely_compares_equal(clock, file, wrong, right):
     load = cached_by_file(file)(lambda: right if loads(load) > 1 else wrong)
     clock.settle(load)
@@ -200,6 +205,7 @@ def test_the_extra_run_replaces_what_merely_compares_equal(clock, file, wrong, r
 @pytest.mark.parametrize(
     ("tick", "age", "runs"), [(0.004, 0.05, 2), (0.004, 0.1, 1), (1, 1.5, 2), (1, 2, 1)]
 )
+@pytest.mark.by_stat
 def test_the_extra_run_is_due_only_within_a_tick(clock, tmp_path, tick, age, runs):
     clock.tick = round(tick * SECOND)
     clock.advance(0.02)
@@ -236,6 +242,7 @@ def test_a_failed_call_does_not_keep_its_instance(file):
     assert reference() is None
 
 
+@pytest.mark.by_stat
 def test_the_extra_run_keeps_no_object_from_before_an_edit(clock, file):
     class Equal(str):
         __hash__ = str.__hash__

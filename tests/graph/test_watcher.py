@@ -19,6 +19,7 @@ def test_a_hidden_edit_is_told_once(clock, file, gap):
     assert [watcher.changed(), watcher.changed(), other.changed()] == [[file], [], [file]]
 
 
+@pytest.mark.by_stat
 def test_a_touch_counts_and_settling_does_not(clock, file, io_calls):
     watcher = Watcher(file)
     for _ in range(10):
@@ -85,6 +86,7 @@ def test_among_threads_each_change_is_told_once(file):
         assert [path for ask in asks for path in ask.result(PATIENCE)] == [file]
 
 
+@pytest.mark.by_stat
 def test_a_folder_that_cannot_be_listed_loses_nothing(file, monkeypatch):
     def refuse(path):
         raise PermissionError

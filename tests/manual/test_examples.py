@@ -37,6 +37,7 @@ def test_gateway_passes_filecache_check():
     assert result.returncode == 0, result.stdout
 
 
+@pytest.mark.by_stat
 def test_monitoring(file, no_old_sites):
     file = write(file.with_name(os.fsdecode(b"caf\xe9")), "old")
     load = reader(file)

@@ -14,6 +14,8 @@ from pathlib import Path
 from filecache import cached_by_file, file_signature
 from filecache.testing import coarse_clock
 
+cached_by_file = functools.partial(cached_by_file, kernel_events="KERNEL_EVENTS" in os.environ)
+
 GIT = "git -c user.name=test -c user.email=test@example.invalid -c commit.gpgsign=false"
 SET_UP = f"""
     for v in old new; do

@@ -19,6 +19,8 @@ from pathlib import Path
 from filecache import cached_by_file, file_signature, read_bytes
 from filecache.testing import coarse_clock
 
+cached_by_file = functools.partial(cached_by_file, kernel_events="KERNEL_EVENTS" in os.environ)
+
 WRITES = 1500
 forks = multiprocessing.get_context("fork")
 file = Path(sys.argv[1], "number")

@@ -32,6 +32,7 @@ from filecache import (
     Stamp,
     Watcher,
     cached_by_file,
+    clear_all,
     depends_on,
     depends_on_value,
     file_cache_version,
@@ -115,7 +116,9 @@ KINDS += ["open_file", "list_dir", "value"]
 def prepare(clock, file, call, state):
     """Return what the file holds."""
     write(file, "old")
-    if state != "cold":
+    if state == "cold":
+        clear_all()  # So that the kernel's queue has to be opened too.
+    else:
         call()
     if state == "settled":
         clock.settle(call, call)
@@ -130,8 +133,8 @@ def prepare(clock, file, call, state):
 @pytest.mark.parametrize(
     ("error", "caught_by"), [(TimeoutError, "an outer loader"), (KeyboardInterrupt, "the caller")]
 )
-def test_at_every_line(clock, file, kind, state, error, caught_by):
-    descriptors = len(os.listdir("/dev/fd"))
+def test_at_every_line(clock, file, kind, state, error, caught_by, pytestconfig):
+    descriptors = len(os.listdir("/dev/fd")) + 4 * pytestconfig.option.kernel_events
     with ThreadPoolExecutor(1) as elsewhere:
         for injection in injections(error):
             call = inner_call(kind, file)
@@ -228,6 +231,7 @@ def handler_raising(error):
 
 
 @pytest.mark.parametrize("error", [TimeoutError(errno.ETIMEDOUT, "late"), OSError(), ValueError()])
+@pytest.mark.by_stat
 def test_a_handlers_error_while_hashing_is_not_an_io_error(file, monkeypatch, error):
     load = cached_by_file(file, keep_last_on=Exception)(lambda: 1)
     load()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import os
 import tempfile
 from pathlib import Path
@@ -52,13 +53,20 @@ class Cache(RuleBasedStateMachine):
         self.cleanup = contextlib.ExitStack()
 
     @initialize(
-        tick=st.sampled_from([2, 1, 0.01, 0.001]), offset=st.sampled_from([0, -3600, 3600, -5, 0.3])
+        tick=st.sampled_from([2, 1, 0.01, 0.001]),
+        offset=st.sampled_from([0, -3600, 3600, -5, 0.3]),
+        events=st.lists(st.booleans(), min_size=1, max_size=5),
     )
-    def start(self, tick, offset):
+    def start(self, tick, offset, events):
         self.root = root = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
         self.clock = self.cleanup.enter_context(Clock(root / "marker", tick, offset).installed())
         clear_all()  # Simulated time starts over, so an earlier example's signatures recur.
         self.during_load = None
+
+        def cached(*sources, **options):  # Sites of both kinds share files and call each other.
+            return cached_by_file(*sources, kernel_events=next(ways), **options)
+
+        ways = itertools.cycle(events)
         a, link, tree = write(root / "a", "1"), root / "link", Glob(root / "tree", "**/*")
         link.symlink_to("a")
 
@@ -77,37 +85,40 @@ class Cache(RuleBasedStateMachine):
             with contextlib.suppress(FileNotFoundError):
                 return sorted(listing(root / "tree"))
 
-        @cached_by_file()
+        @cached()
         def chosen(paths):
             return leaf(paths[depends_on_value(getattr, self, "flag")])
 
-        @cached_by_file()
+        @cached()
         async def awaited():
             return leaf(a), depends_on_value(getattr, self, "flag")
 
         self.flag = 0
-        inner = cached_by_file(link)(lambda: opens(link))
-        leaf = cached_by_file(maxsize=1)(lambda path: parse(read_text, path))
-        branch = cached_by_file(tree)(lambda: {path: leaf(path) for path in tree.paths()})
+        inner = cached(link)(lambda: opens(link))
+        leaf = cached(maxsize=1)(lambda path: parse(read_text, path))
+        branch = cached(tree)(lambda: {path: leaf(path) for path in tree.paths()})
         self.inner_sites = [inner, leaf, branch]
         self.sites = [  # Each cached loader, and its oracle.
-            (cached_by_file(a)(lambda: opens(a)), lambda: opens(a)),
-            (cached_by_file(a, always_digest=True)(lambda: opens(a)), lambda: opens(a)),
-            (cached_by_file(a, on_change=lambda *_: None)(lambda: opens(a)), lambda: opens(a)),
-            (cached_by_file()(lambda: parse(read_text, link)), lambda: opens(link)),
-            (cached_by_file()(lambda: inner()), lambda: opens(link)),
-            (cached_by_file(tree)(lambda: {p: opens(p) for p in tree.paths()}), plain_tree),
+            (cached(a)(lambda: opens(a)), lambda: opens(a)),
+            (cached(a, always_digest=True)(lambda: opens(a)), lambda: opens(a)),
+            (cached(a, on_change=lambda *_: None)(lambda: opens(a)), lambda: opens(a)),
+            (cached()(lambda: parse(read_text, link)), lambda: opens(link)),
+            (cached()(lambda: inner()), lambda: opens(link)),
+            (cached(tree)(lambda: {p: opens(p) for p in tree.paths()}), plain_tree),
             (branch, plain_tree),
             (
-                cached_by_file()(lambda: (branch(), leaf(a), inner())),
+                cached()(lambda: (branch(), leaf(a), inner())),
                 lambda: (plain_tree(), opens(a), opens(link)),
             ),
-            (cached_by_file()(lambda: parse(through_open_file, link)), lambda: opens(link)),
-            (cached_by_file()(lambda: names(list_dir)), lambda: names(os.listdir)),
+            (cached()(lambda: parse(through_open_file, link)), lambda: opens(link)),
+            (cached()(lambda: names(list_dir)), lambda: names(os.listdir)),
             (lambda: chosen([a, link]), lambda: opens([a, link][self.flag])),
             (lambda: asyncio.run(awaited()), lambda: (opens(a), self.flag)),
         ]
-        self.watcher, self.watched = Watcher(link, tree), lambda: [link, *tree.paths()]
+        self.watcher, self.watched = (
+            Watcher(link, tree, kernel_events=events[0]),
+            lambda: [link, *tree.paths()],
+        )
         self.last_seen = self.look()
 
     def teardown(self):
@@ -115,8 +126,8 @@ class Cache(RuleBasedStateMachine):
 
     @rule()
     def check(self):
-        for cached, oracle in self.sites:
-            assert outcome(cached) == outcome(oracle)
+        for site, oracle in self.sites:
+            assert outcome(site) == outcome(oracle)
 
     @rule(name=NAMES, content=CONTENTS, pause=st.just(0) | PAUSES)
     def rewrite(self, name, content, pause):
@@ -150,6 +161,13 @@ class Cache(RuleBasedStateMachine):
     def move_folder(self, names):
         with contextlib.suppress(OSError):
             (self.root / names[0]).rename(self.root / names[1])
+
+    @rule(name=NAMES, content=CONTENTS)
+    def write_through_a_new_hard_link(self, name, content):
+        with contextlib.suppress(FileNotFoundError):
+            os.link(self.root / name, self.root / "twin")
+            self.check()
+            write(self.root / "twin", content).unlink()
 
     @rule(site=st.integers(0, 7), name=NAMES, content=CONTENTS, pause=st.just(0) | PAUSES)
     def edit_during_load(self, site, name, content, pause):

@@ -13,8 +13,13 @@ pytestmark = [
 ]
 
 
+@pytest.fixture(params=[{}, {"KERNEL_EVENTS": "1"}], ids=["stat", "events"])
+def way(request):
+    return request.param
+
+
 @pytest.fixture(params=["simulated", "ramfs", "ext4 with 1 s timestamps"])
-def run_script(request, tmp_path):
+def run_script(request, tmp_path, way):
     folder = tmp_path / "mount"
     folder.mkdir()
     point, image = shlex.quote(str(folder)), shlex.quote(str(tmp_path / "image"))
@@ -28,7 +33,7 @@ def run_script(request, tmp_path):
         prefix = in_mount_namespace(f"{make} && mount -o loop {image} {point}", as_root=True)
 
     def run(name):
-        result = python(ROOT / "tests/proofs" / name, folder, *tick, prefix=prefix)
+        result = python(ROOT / "tests/proofs" / name, folder, *tick, prefix=prefix, **way)
         assert result.returncode == 0, result.stderr
         print(result.stdout)
         return json.loads(result.stdout)
@@ -48,4 +53,11 @@ def test_no_read_is_older_than_the_last_finished_write(run_script):
     for kind in ("threads", "tasks", "children"):
         assert counts[f"{kind} reads"] > 100
         assert counts[f"{kind} stale"] == 0
+    assert counts["control stale"] > 0
+
+
+def test_threads_racing_to_drain_the_queue(run_script):
+    counts = run_script("races.py")
+    assert counts["reads"] >= 200_000
+    assert counts["stale"] == 0
     assert counts["control stale"] > 0
