@@ -7,7 +7,7 @@ import tempfile
 import timeit
 from pathlib import Path
 
-from . import alternatives, chart, hits, large, trees
+from . import alternatives, chart, events, hits, large, trees
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--chart", type=Path, metavar="PNG", help="also draw cost against stale reads")
@@ -29,6 +29,10 @@ with tempfile.TemporaryDirectory() as folder:
     for module in (hits, large):
         for case, measured, unit in module.measure(Path(folder)):
             print(f"| {case} | {measured:.2f} | {unit} |", flush=True)
+
+    print("\n| With kernel events | Cost | Unit |\n|---|--:|---|")
+    for case, measured, unit in events.measure(Path(folder), arguments.files):
+        print(f"| {case} | {measured:.2f} | {unit} |", flush=True)
 
     print("\n| Files | Cache | First load | Hit | One edit | Parses per edit | KB |")
     print("|--:|---|--:|--:|--:|--:|--:|")

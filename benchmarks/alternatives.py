@@ -1,5 +1,6 @@
 """The usual ways to cache a file: what a hit costs, and how often it is stale."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -16,10 +17,12 @@ from filecache import cached_by_file
 from filecache.testing import coarse_clock
 
 from .timing import Call, ratios, settle
+from .watchers import by_watchdog, by_watchfiles
 
 REWRITES = 2000
 TICK = 0.004  # A Linux kernel at 250 Hz. Many file systems are far coarser.
-OURS = "filecache"
+OURS = ("filecache", "kernel_events")
+WATCHERS = {"cleared by watchdog": by_watchdog, "cleared by watchfiles": by_watchfiles}
 
 
 class Result(NamedTuple):
@@ -52,6 +55,7 @@ def contenders(path: str) -> dict[str, Call]:
     box = cachebox.cached(cachebox.LRUCache(128))(parse)
     flexi = flexicache(mtime_policy(path))(parse)
     ours = cached_by_file(path)(lambda: parse())
+    listening = cached_by_file(path, kernel_events=True)(lambda: parse())
     # Each is one lambda deep, like the baseline.
     return {
         "no cache": lambda: parse(),
@@ -60,7 +64,8 @@ def contenders(path: str) -> dict[str, Call]:
         "cachebox on stat": lambda: box(signature()),
         "cachetools on stat, locked": lambda: tools(signature()),
         "flexicache mtime_policy": lambda: flexi(),
-        OURS: lambda: ours(),
+        OURS[0]: lambda: ours(),
+        OURS[1]: lambda: listening(),
     }
 
 
@@ -69,8 +74,12 @@ def compare(folder: Path) -> dict[str, Result]:
     file.write_bytes(config(0))
     path = str(file)
     calls = contenders(path)
-    settle(*calls.values())
-    costs = ratios(lambda: os.stat(path), calls)
+    with contextlib.ExitStack() as stack:
+        for name, watch in WATCHERS.items():
+            cached = stack.enter_context(watch(path, calls["no cache"]))
+            calls[name] = lambda cached=cached: cached()
+        settle(*calls.values())
+        costs = ratios(lambda: os.stat(path), calls)
     return {name: Result(costs[name], _stale_share(file, name)) for name in calls}
 
 
@@ -78,9 +87,11 @@ def _stale_share(file: Path, name: str) -> float:
     versions = [config(number) for number in range(REWRITES)]
     stale = 0
     with coarse_clock(TICK), file.open("r+b", buffering=0) as writer:
-        call = contenders(str(file))[name]
-        for number, content in enumerate(versions):
-            writer.seek(0)
-            writer.write(content)
-            stale += call()["key"] != f"sk-{number:08}"
+        calls = contenders(str(file))
+        watched = name in WATCHERS and WATCHERS[name](str(file), calls["no cache"])
+        with watched or contextlib.nullcontext(calls[name]) as call:
+            for number, content in enumerate(versions):
+                writer.seek(0)
+                writer.write(content)
+                stale += call()["key"] != f"sk-{number:08}"
     return stale / REWRITES
