@@ -29,7 +29,7 @@ if sys.platform != "linux":
 
 MODIFY, ATTRIB, CLOSE_WRITE = 0x2, 0x4, 0x8
 MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x40, 0x80, 0x100, 0x200
-DELETE_SELF, MOVE_SELF = 0x400, 0x800
+DELETE_SELF, MOVE_SELF, IS_DIR = 0x400, 0x800, 0x4000_0000
 _OVERFLOW, _DONT_FOLLOW, _MASK_ADD = 0x4000, 0x0200_0000, 0x2000_0000
 _EPOLL_CTL_ADD, _EPOLL_CTL_MOD = 1, 3
 _READABLE, _EDGE = 1, 1 << 31
@@ -93,7 +93,8 @@ class Inotify:
             return False
 
     def open(self) -> None:
-        # The two whose loss a look would notice go first and last, for those who close a range.
+        # A look notices the loss of `everything` or `table`. They get the lowest and the highest
+        # number, so that a program that closes all below or above some number closes one of them.
         everything = self._hold(_checked.epoll_create1, os.O_CLOEXEC)
         mounts = self._hold(_checked.epoll_create1, os.O_CLOEXEC)
         inotify = self._hold(_checked.inotify_init1, os.O_CLOEXEC | os.O_NONBLOCK)

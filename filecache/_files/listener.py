@@ -4,6 +4,8 @@ An event is queued before the call that caused it returns. So once the queue is 
 is halfway through it, every finished edit has rung its bell.
 """
 
+import contextlib
+import os
 import time
 import unicodedata
 import weakref
@@ -55,15 +57,18 @@ class Inode(Bell):
 
 
 class Directory(Inode):
-    __slots__ = ("listings", "names")
+    __slots__ = ("listings", "names", "path")
 
     def __init__(self) -> None:
         super().__init__()
         self.names: dict[str, weakref.ref[Name]] = {}
         self.listings = Living[Listing]()
+        self.path = ""
 
     def name(self, text: str) -> Name | None:
         """Return None if another thread is just letting go of it."""
+        with contextlib.suppress(UnicodeError):  # No file can have such a name.
+            text = os.fsdecode(os.fsencode(text))  # As an event will spell it.
         key, new = _fold(text), Name()
         return self.names.setdefault(key, on_death(new, self.names.pop, key))()
 
@@ -148,8 +153,12 @@ class Listener:
 
     def _hear(self, wd: int, mask: int, text: str) -> bool:
         """Tell whether it rang a bell."""
-        lease = self._inodes.get(wd) if text else self._inodes.pop(wd, None)
-        if lease is None or (inode := lease()) is None:
+        inode = lease() if (lease := self._inodes.get(wd)) else None
+        if mask == inotify.ATTRIB | inotify.IS_DIR and (text or _is_open_to_us(inode)):
+            return False  # rsync and tar set the times of folders.
+        if not text:
+            self._inodes.pop(wd, None)
+        if inode is None:
             return False
         bells: list[Bell] = []
         if not text:
@@ -166,6 +175,11 @@ class Listener:
         for bell in bells:
             bell.ring()
         return bool(bells)
+
+
+def _is_open_to_us(inode: Inode | None) -> bool:
+    wanted = os.R_OK | os.X_OK
+    return isinstance(inode, Directory) and os.access(inode.path, wanted, effective_ids=True)
 
 
 def _matters(listing: Listing, name: str) -> bool:

@@ -5,6 +5,8 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from .content import read_whole
+
 MOUNTINFO = "/proc/self/mountinfo"
 
 # File systems whose stat may answer from a cache, or is made up by a program.
@@ -32,17 +34,18 @@ class Mount(NamedTuple):
 class Mounts:
     def __init__(self) -> None:
         """Read the mount table. Raise `OSError` where there is none."""
-        with open(MOUNTINFO, "rb") as file:
-            rows = [line.rstrip(b"\n").split(b" ") for line in file]
+        rows = [line.split(b" ") for line in read_whole(MOUNTINFO, None)[0].split(b"\n") if line]
         ids = {row[0] for row in rows}
         self._children: dict[str | None, list[Mount]] = defaultdict(list)
         self.points = set()
+        self.by_device = {}
         for row in rows:
             point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), row[4])
             kind = row[row.index(b"-", 6) + 1]
             parent = row[1].decode() if row[1] in ids and row[1] != row[0] else None
-            self._children[parent].append(Mount(*map(os.fsdecode, (row[0], point, kind))))
-            self.points.add(os.fsdecode(point))
+            self._children[parent].append(mount := Mount(*map(os.fsdecode, (row[0], point, kind))))
+            self.points.add(mount.point)
+            self.by_device[os.makedev(*map(int, row[2].split(b":")))] = mount
 
     def find(self, real_path: str) -> Mount | None:
         """Descend as the kernel does: a mount hides whatever was mounted below its point."""

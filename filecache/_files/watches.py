@@ -27,12 +27,15 @@ _SELF = inotify.ATTRIB | inotify.DELETE_SELF | inotify.MOVE_SELF
 _WRITES = inotify.MODIFY | inotify.CLOSE_WRITE
 _MAX_STEPS = 100  # Folders and links.
 
-_BUSY = "another thread was using the same watch or queue"
+_BUSY = "the queue or a watch was being changed just then"
 _CAUSES = {
     errno.ENOSPC: "the user's inotify watches are used up (fs.inotify.max_user_watches)",
     errno.EMFILE: "descriptors or inotify instances are used up (fs.inotify.max_user_instances)",
     errno.EACCES: "it, or a folder above it, may not be read",
+    errno.EBADF: _BUSY,
+    errno.EINVAL: _BUSY,
 }
+PASSING = {_BUSY, _CAUSES[errno.EMFILE]}  # Worth trying again without waiting for a reload.
 _RUNG = Bell()
 _RUNG.ring()
 
@@ -67,6 +70,7 @@ class Watches:
 
     def __init__(self) -> None:
         self.listener = Listener()
+        # So entries must not hold on to this, or they would keep every later one alive.
         self.successor: dict[None, Watches] = {}
         self._known: dict[Hashable, weakref.ref[Watch]] = {}
 
@@ -106,10 +110,13 @@ class Watches:
         """Watch what a name means. *bells* ring if it comes to mean something else."""
         if mount is None or not mount.is_local:
             return Watch((), keeps, refusal=not_local(mount))
-        # An overlay may have several inodes for one file, so there the folder reports writes too.
-        is_overlay = mount.kind == "overlay"
         try:
             st = os.lstat(path := real or "/")
+            # A rename above a mount point moves it, with no news of mounts.
+            if not (mount := self.listener.mounts.by_device.get(st.st_dev, mount)).is_local:
+                return Watch((), keeps, refusal=not_local(mount))
+            # An overlay may have several inodes for one file, so there folders report writes too.
+            is_overlay = mount.kind == "overlay"
             if S_ISLNK(st.st_mode):
                 target = os.path.join(real.rpartition("/")[0] + "/", os.readlink(path))
                 return _by_way_of(self.of(target, steps), bells, keeps)
@@ -118,6 +125,7 @@ class Watches:
                 inode = self.listener.watch(path, mask, Directory)
                 if not isinstance(inode, Directory):  # It was a file a moment ago.
                     return Watch((), keeps, refusal=_BUSY)
+                inode.path = path
                 return Watch((*bells, inode), keeps, Place(real, inode, mount))
             if not S_ISREG(st.st_mode):
                 return Watch(bells, keeps)

@@ -6,22 +6,25 @@ An event never causes a reload. It only sends an edge back to be judged by ``sta
 from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
+from .._files import clock
 from .._files.freshness import FileRecord, bytes_to_hash
 from .._files.inotify import Inotify
 from .._files.interrupts import raise_unless_io_error
 from .._files.paths import working_directory
-from .._files.watches import Look, Watch
+from .._files.watches import PASSING, Look, Watch
 from .basis import Basis, Edge, Guard, InnerEdge, era
 from .edges import FileEdge, TreeEdge
+
+_RETRY_NS = 2_000_000_000
 
 _bells_of = attrgetter("bells")
 
 
 class Cover:
-    """Only `heard` changes once it is made. `fetch` has `is_enough` written out."""
+    """What it covers is fixed: `renewed` makes another. `fetch` has `is_enough` written out."""
 
     __slots__ = (
-        *("_ahead", "_era", "_kept", "_rest", "_watched", "_watches"),
+        *("_ahead", "_era", "_kept", "_rest", "_retry_ns", "_watched"),
         *("cwd", "guard", "heard", "kernel", "quiet_era", "refusals"),
     )
     kernel: Inotify
@@ -29,7 +32,7 @@ class Cover:
     def __init__(self, kept: object = None) -> None:
         """It covers nothing until it is `renewed`."""
         self._era: object = None
-        self._watches: object = None
+        self._retry_ns = 0  # When to try again, after a passing refusal.
         self._watched: dict[Watch, FileEdge | TreeEdge] = {}
         self._rest: list[Edge] = []
         self._kept = kept  # Watches that a reload or a renewal will want.
@@ -46,8 +49,10 @@ class Cover:
 
     def is_current(self) -> bool:
         """Tell whether its watches speak for this call."""
-        if self._era is not era.current or not self._watched:
+        if self._era is not era.current or (self._retry_ns and clock.steady_ns() > self._retry_ns):
             return False
+        if not self._watched:
+            return self._retry_ns > 0
         if self.kernel.is_quiet() and self.kernel.news[0] == self.heard:
             return not self.cwd or self.cwd == working_directory()
         look = Look()
@@ -60,15 +65,16 @@ class Cover:
         if self.is_current():
             return self
         new, look = Cover(), Look()
-        new._era, new._watches, new.heard = era.current, look.watches, look.news
-        new.kernel = look.watches.listener.kernel
+        new._era, new.kernel, new.heard = era.current, look.watches.listener.kernel, look.news
         if self._fits(look):
             new._watched, new.cwd = self._watched.copy(), self.cwd
             rung = [watch for watch in self._watched if not all(watch.bells)]
             new._add([*map(new._watched.pop, rung), *self._rest], look)
         else:
             new._add(_edges_of(basis), look)
-        if new._watched:
+        if not PASSING.isdisjoint(new.refusals.values()):
+            new._retry_ns = clock.steady_ns() + _RETRY_NS
+        if new._watched or new._retry_ns:
             new.guard = Guard(new._era)
             new.guard.flatten(new._rest)
             if not (new._rest or basis.doubt or basis.rerun_at_ns):
@@ -95,8 +101,11 @@ class Cover:
         for path in self._ahead:
             look.file(path)
 
+    def __deepcopy__(self, memo: object) -> "Cover":
+        return Cover()
+
     def _fits(self, look: Look) -> bool:
-        is_alike = self._era is era.current and self._watches is look.watches
+        is_alike = self._era is era.current and self.kernel is look.watches.listener.kernel
         return is_alike and look.news > 0 and self.cwd in ("", look.cwd)
 
     def _add(self, edges: Iterable[Edge], look: Look) -> None:

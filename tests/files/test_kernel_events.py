@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import errno
 import functools
 import gc
@@ -10,6 +11,7 @@ import os
 import sys
 import threading
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from internals import setting
@@ -248,6 +250,51 @@ def test_links_in_a_loop_and_a_very_deep_path(tmp_path):
     hidden_edit(deep, "new")
     assert load() == "new"
     assert "too deep" in fallbacks(load)[0]
+
+
+def test_a_folder_whose_times_are_set_costs_nothing(tree, io_calls):
+    load, _ = tree_loader(tree)
+    load()
+    for folder in (tree / "0", tree, tree.parent):
+        os.utime(folder)
+    io_calls.clear()
+    load()
+    assert not io_calls
+
+
+@pytest.mark.parametrize(
+    "name", ["é", "é".encode().decode("ascii", "surrogateescape"), "\udcff"], ids=ascii
+)
+def test_odd_names_that_are_absent_at_first(tmp_path, name):
+    load = text_or_none(tmp_path / name)
+    load()
+    write(tmp_path / name, "new")
+    assert load() == "new"
+
+
+def test_under_a_mocked_open(file):
+    with mock.patch("builtins.open", mock.mock_open(read_data="mocked")):
+        assert listening(file)(lambda: 1)() == 1
+
+
+def test_a_deep_copy_of_a_watcher(file):
+    watcher = copy.deepcopy(Watcher(file, kernel_events=True))
+    hidden_edit(file, "new")
+    assert watcher.changed() == [file]
+
+
+def test_an_idle_entry_keeps_no_later_queue_alive(file):
+    idle, busy = Watcher(file, kernel_events=True), reader(file, kernel_events=True)
+
+    def blocks_after(restarts):
+        for _ in range(restarts):
+            busy(), clear_all()
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    before = blocks_after(3)
+    assert blocks_after(20) - before < 300
+    assert idle.changed() == []
 
 
 def test_chdir(tmp_path, monkeypatch):

@@ -16,11 +16,11 @@ from pathlib import Path
 from filecache import Glob, cached_by_file, clear_all, file_signature, read_bytes
 from filecache.testing import coarse_clock
 
-THREADS, ROUNDS = 4, 3200
+THREADS, ROUNDS = 4, 5300
 root = Path(sys.argv[1])
 files = [root / f"{number}.number" for number in range(THREADS)]
 finished = [0] * THREADS  # Of each file, the last write that has returned.
-cached = functools.partial(cached_by_file, kernel_events="KERNEL_EVENTS" in os.environ)
+cached = functools.partial(cached_by_file, kernel_events=True)
 
 
 def parse(path):

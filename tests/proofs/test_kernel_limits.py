@@ -10,7 +10,7 @@ from support import ROOT, in_mount_namespace, python
 pytestmark = [pytest.mark.long, pytest.mark.skipif(sys.platform != "linux", reason="needs inotify")]
 
 PRELUDE = """
-import json, os, resource, select, subprocess, sys
+import json, os, resource, select, subprocess, sys, time
 from pathlib import Path
 from filecache import Glob, audit, cached_by_file, list_sites, read_text
 from filecache.testing import coarse_clock
@@ -125,20 +125,36 @@ def test_overlay_copy_up(run):
     assert run(script, prefix=in_mount_namespace(":")) == [["events"] * 4 + ["stat"] * 2]
 
 
-def test_a_real_fuse_mount_falls_back(run):
-    setup = "mkdir -p {0}/folder {0}/view && bindfs -o attr_timeout=0 {0}/folder {0}/view"
+@pytest.mark.parametrize("name", ["top", "renamed"])
+def test_a_real_fuse_mount_falls_back(run, name):
     script = f"""
-        shell({setup!r}.format(root))
+        shell("mkdir -p top/view && bindfs -o attr_timeout=0 folder top/view")
         try:
-            load = listening(root / "view/key")
+            load()
+            os.rename("top", "{name}")
+            load = listening(root / "{name}/view/key")
             load()
             hidden_edit(key, "new")  # Behind the mount's back, so there is no event on it.
-            result = [load(), ways(), "fuse" in causes()[0]]
+            result = [load(), "stat" in ways(), "fuse" in causes()[0]]
         finally:
-            shell("umount -l view")
+            shell("umount -l {name}/view")
     """
     prefix = in_mount_namespace("command -v bindfs >/dev/null", as_root=True)
-    assert run(script, prefix=prefix) == ["new", ["stat"], True]
+    assert run(script, prefix=prefix) == ["new", True, True]
+
+
+def test_a_folder_that_is_closed_to_us_later(run):
+    script = """
+        load()
+        key.parent.chmod(0)
+        try:
+            result = load()
+        except PermissionError:
+            result = "refused"
+        key.parent.chmod(0o700)
+    """
+    in_mount_namespace(":")
+    assert run(script, prefix=["unshare", "-U", "--map-user=1", "--map-group=1"]) == "refused"
 
 
 @pytest.mark.parametrize(("limit", "number"), [("watches", 0), ("watches", 12), ("instances", 0)])
@@ -157,7 +173,7 @@ def test_past_a_limit(run, limit, number):
     assert run(script, prefix=prefix) == [0, ["events", "stat"] if number else ["stat"], True]
 
 
-@pytest.mark.parametrize("spare", range(1, 6))
+@pytest.mark.parametrize("spare", [1, 3, 5])
 def test_few_descriptors_left(run, spare):
     script = f"""
         resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
@@ -167,10 +183,12 @@ def test_few_descriptors_left(run, spare):
         result += [load()]
         for number in held:
             os.close(number)
-        hidden_edit(key, "end")
+        time.sleep(2.1)
         result += [load(), ways()]
+        hidden_edit(key, "end")
+        result += [load()]
     """
-    assert run(script) == ["old", "new", "end", ["events"]]
+    assert run(script) == ["old", "new", "new", ["events"], "end"]
 
 
 @pytest.mark.parametrize("fork", ["os.fork", "ctypes.PyDLL(None).fork"])

@@ -56,8 +56,9 @@ def test_no_read_is_older_than_the_last_finished_write(run_script):
     assert counts["control stale"] > 0
 
 
+@pytest.mark.parametrize("way", [{}], ids=["events"])
 def test_threads_racing_to_drain_the_queue(run_script):
     counts = run_script("races.py")
-    assert counts["reads"] >= 200_000
+    assert counts["reads"] > 1_000_000 / 3  # On each of three file systems.
     assert counts["stale"] == 0
     assert counts["control stale"] > 0
