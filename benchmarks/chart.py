@@ -21,14 +21,15 @@ def draw(results: dict[str, Result], destination: Path) -> None:
         label = f"{name} ({cost:.2f})"
         if stale:  # These crowd together, so their labels stand in a column.
             line = {"arrowstyle": "-", "color": "#cccccc", "relpos": (0, 0.5)}
-            place = (4.5, 0.95 - 0.11 * missing.index(name))
+            column = [other for other in missing if (results[other].cost < 1) == (cost < 1)]
+            place = (0.06 if cost < 1 else 4.5, 0.9 - 0.11 * column.index(name))
             axes.annotate(label, (cost, stale), place, color=colour, arrowprops=line)
         else:
             weight = "bold" if name in OURS else "normal"
             height = 0.05 + 0.07 * (fresh.index(name) % 2)  # Neighbours take turns.
             axes.text(cost, height, label, color=colour, ha="center", weight=weight)
     costs = [result.cost for result in results.values()]
-    axes.set(xscale="log", xlim=(0.7 * min(costs), 2 * max(costs)))
+    axes.set(xscale="log", xlim=(0.7 * min(costs), 2.5 * max(costs)))
     axes.set(ylim=(-0.05, 1.05), xlabel="Cost of a call on a settled file, in bare os.stat calls")
     axes.set_ylabel(f"Stale reads after back-to-back rewrites\n({TICK * 1000:.0f} ms timestamps)")
     axes.set_xticks([0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50])

@@ -56,7 +56,9 @@ class Cover:
         if self.kernel.is_quiet() and self.kernel.news[0] == self.heard:
             return not self.cwd or self.cwd == working_directory()
         look = Look()
-        if not (self._fits(look) and all(map(all, map(_bells_of, self._watched)))):
+        if not self._fits(look):
+            return False
+        if look.news != self.heard and not all(map(all, map(_bells_of, self._watched))):
             return False
         self.heard = look.news
         return True
