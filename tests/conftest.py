@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
+from store.programs import Program
 from support import Clock, default_to_kernel_events, write
 
 from filecache import clear_all
@@ -85,3 +86,11 @@ def io_calls(clock, tmp_path, monkeypatch):
 def no_old_sites():
     """Sites of earlier tests linger until their reference cycles are collected."""
     gc.collect()
+
+
+@pytest.fixture
+def program(clock, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write("data", "old")
+    yield (program := Program(tmp_path / "store"))
+    program.stop()

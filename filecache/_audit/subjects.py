@@ -28,6 +28,7 @@ class Policy:
     keep_last_on: tuple[str, ...]
     on_change: bool
     kernel_events: bool = False
+    store: bool = False
 
 
 class LatestLoad(NamedTuple):
@@ -92,6 +93,7 @@ def subject_of(site: Site) -> Subject:
             keep_last_on=tuple(error.__name__ for error in options.keep_last_on),
             on_change=options.on_change is not None,
             kernel_events=options.kernel_events,
+            store=site.store is not None,
         ),
         loads=loads,
         tags=options.tags,

@@ -3,8 +3,9 @@
 import inspect
 import sys
 from collections.abc import Callable, Hashable, Iterable
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
 
+from .._files.paths import AnyPath
 from .._graph.sources import Source
 from .options import Options
 from .registry import register
@@ -18,6 +19,16 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 
+class ByteMapping(Protocol):
+    """Less than a `MutableMapping`, which neither a Redis client nor a diskcache claims to be."""
+
+    def __getitem__(self, key: str, /) -> object: ...
+
+    def __setitem__(self, key: str, value: bytes, /) -> object: ...
+
+    def __delitem__(self, key: str, /) -> object: ...
+
+
 def cached_by_file(
     *sources: Source,
     always_digest: bool = False,
@@ -28,6 +39,7 @@ def cached_by_file(
     on_change: Callable[[Any, Any], object] | None = None,
     tags: str | Iterable[str] = (),
     kernel_events: bool = False,
+    store: AnyPath | ByteMapping | None = None,
 ) -> Callable[[Callable[P, R]], "CachedLoader[P, R]"]:
     """Reuse a loader's result until one of its files changes.
 
@@ -46,9 +58,20 @@ def cached_by_file(
         tags: Labels for the listing. The audit knows ``secret`` and ``allowlist``.
         kernel_events: On Linux, make a hit one look at inotify, for any number of files. It
             misses a write by ``mmap`` or native AIO until the writer lets go of the file.
+        store: A private folder, or a mapping of str to bytes, that keeps results for other
+            processes. They are pickles: whoever can write there can run code here.
     """
     options = Options(
-        sources, always_digest, key, maxsize, copy, keep_last_on, on_change, tags, kernel_events
+        sources,
+        always_digest,
+        key,
+        maxsize,
+        copy,
+        keep_last_on,
+        on_change,
+        tags,
+        kernel_events,
+        store,
     )
 
     def decorate(*args: Any, **kwargs: Any) -> Any:

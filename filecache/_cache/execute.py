@@ -3,8 +3,9 @@
 import functools
 import logging
 import sys
+from collections.abc import Callable
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._files import clock
 from .._files.descriptors import let_go
@@ -24,6 +25,9 @@ from .loops import current_loop
 from .site import inspectors
 from .table import Entry, LastGood, Setback, Slot
 from .verdict import Verdict, decide, is_transient
+
+if TYPE_CHECKING:
+    from .store.visit import Found
 
 log = logging.getLogger("filecache")
 
@@ -49,7 +53,9 @@ class Load:
         self._began = -1
         # The exception that the caller was handling, left out of the copies that waiters get.
         self._handling: BaseException | None = None
-        self._has_run = False
+        self._has_run = self._is_from_store = False
+        store = call.site.store
+        self._visit = None if store is None else store.visit(call.site, call.key)
         self._value: Any = None
         self._error: Exception | None = None
         self._keeps_last = False
@@ -59,15 +65,19 @@ class Load:
         call = self._call
         try:
             try:
-                self._recording.declare_files(self._begin(), call.began)
-                self._has_run = True
-                self._accept(call.run_loader())
+                self._begin()
+                if self._visit is None or not self._take(self._visit.look(self._began)):
+                    self._recording.declare_files(self._declare_trees(), call.began)
+                    self._has_run = True
+                    self._accept(call.run_loader())
             except Exception as error:
                 if not self._fail(error):
                     raise
             basis, unsure = self._finish_recording()
             _learn_digests(self._unhashed(basis))
             outcome = self._conclude(basis, unsure, clock.moment())
+            if save := self._saver(outcome):
+                save()
             self._end()
         except BaseException:  # Not `finally`: if `_end` itself is interrupted, it must run again.
             self._end()
@@ -75,20 +85,13 @@ class Load:
         return outcome
 
     async def execute_async(self) -> Outcome:
-        call, always_digest = self._call, self._site.options.always_digest
         try:
             try:
-                paths = self._begin()
-                declare = functools.partial(self._recording.declare_files, paths, call.began)
-                if not await offload.hash_off_loop(
-                    lambda: {
-                        path: bytes_to_hash(path, always_digest, call.began) for path in paths
-                    },
-                    declare,
-                ):
-                    declare()
-                self._has_run = True
-                self._accept(await call.run_loader())
+                self._begin()
+                if not await self._take_off_loop():
+                    await self._declare_off_loop()
+                    self._has_run = True
+                    self._accept(await self._call.run_loader())
             except Exception as error:
                 if not self._fail(error):
                     raise
@@ -105,6 +108,8 @@ class Load:
             await offload.cover_ahead(basis)
             await offload.compare_ahead(unsure, ended)
             outcome = self._conclude(basis, unsure, ended)
+            if save := self._saver(outcome):
+                await current_loop().in_thread(save)
             self._end()
         except GeneratorExit:  # The garbage collector, which runs in someone else's context.
             self._flight.end()
@@ -114,17 +119,49 @@ class Load:
             raise
         return outcome
 
-    def _begin(self) -> list[str]:
-        """Start recording, and return the declared files."""
-        site, call = self._site, self._call
+    def _begin(self) -> None:
         let_go()  # A deleted file is a reason to load, and we may be holding it open.
         self._began = clock.moment()
         self._flight.began = min(self._flight.began, self._began)
         self._handling = sys.exception()
-        next(site.table.loads)
         current_recording.set(self._recording)
-        sources = [*site.fixed, *site.keys.picked(call.key)]
-        return self._recording.declare_trees(sources, call.began)
+
+    def _take(self, found: "Found | None") -> bool:
+        """Use the store's result in place of a run, if there is one."""
+        if found is not None:
+            found.add_to(self._recording)
+            self._value, self._is_from_store = found.value, True
+            next(self._site.table.ticks)
+        return found is not None
+
+    async def _take_off_loop(self) -> bool:
+        if (visit := self._visit) is None:
+            return False
+        found: list[Found | None] = [None]
+        await current_loop().in_thread(lambda: found.append(visit.look(self._began)))
+        return self._take(found[-1])
+
+    def _declare_trees(self) -> list[str]:
+        """The loader is to run. Return all the declared files."""
+        site, call = self._site, self._call
+        next(site.table.loads)
+        return self._recording.declare_trees([*site.fixed, *site.keys.picked(call.key)], call.began)
+
+    async def _declare_off_loop(self) -> None:
+        paths, since = self._declare_trees(), self._call.began
+        always_digest = self._site.options.always_digest
+        declare = functools.partial(self._recording.declare_files, paths, since)
+        if not await offload.hash_off_loop(
+            lambda: {path: bytes_to_hash(path, always_digest, since) for path in paths}, declare
+        ):
+            declare()
+
+    def _saver(self, outcome: Outcome) -> Callable[[], None] | None:
+        visit, entry, basis = self._visit, self._slot.entry, outcome.basis
+        is_sound = self._error is None and basis.doubt is None
+        if visit and visit.is_worth_saving and is_sound and entry and entry.basis is basis:
+            return functools.partial(visit.save, self._slot, outcome.value, basis)
+        return None
 
     def _accept(self, value: Any) -> None:
         if (kind := type(value)) is CoroutineType:
@@ -158,8 +195,8 @@ class Load:
         current_recording.set(self._outer)
         basis, unsure = self._recording.finish()
         site, slot = self._site, self._slot
-        if site.options.keep_last_on:
-            basis.tolerant_site = site.name
+        site.sign(basis)
+        basis.is_last_good = self._keeps_last
         # If this key's loads go unused, ask every edge, so that never-hits can be reported.
         was_never_hit = (
             self._old_entry is not None and slot.used == slot.stored and not slot.is_inner
@@ -171,7 +208,9 @@ class Load:
 
     def _unhashed(self, basis: Basis) -> list[FileEdge]:
         """The large files to hash after all, for a site that must tell an edit from a touch."""
-        if self._site.options.on_change is None:
+        if self._site.options.on_change is None and not (
+            self._visit and self._visit.is_worth_saving
+        ):
             return []
         return [
             edge for edge in basis.files().values() if edge.record.size and not edge.record.digest
@@ -236,7 +275,8 @@ class Load:
             self._note_stored_load(entry, basis, failure)
         if log.isEnabledFor(logging.DEBUG) and (reason := self._call.reason):
             cause = _CAUSES[reason.kind].format(reason.path)
-            result = f"raised {failure}" if failure else "returned"
+            result = "found in the store" if self._is_from_store else "returned"
+            result = f"raised {failure}" if failure else result
             fate = verdict.value if is_latest else Verdict.DISCARD.value
             log.debug("%s: %s; %s%s", site.name, cause, result, f", {fate}" if fate else "")
 

@@ -129,7 +129,12 @@ def async_fetcher(site: Site) -> Callable[..., Any]:
 def invalidate(site: Site, args: Args, kwargs: Kwargs) -> bool:
     key = _within_block(site.keys.key_of(*args, **kwargs))
     try:
-        return site.table.invalidate(key)
+        site.table.note_clear()
+        had_entry = site.table.invalidate(key)
+        if site.store is not None and site.store.invalidate(site, key):
+            site.table.invalidate(key)  # A call in between may have fetched it back.
+            return True
+        return had_entry
     except TypeError as error:
         raise site.keys.unhashable_error(error) from None
 

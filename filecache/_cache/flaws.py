@@ -13,13 +13,17 @@ from .options import Options
 
 log = logging.getLogger("filecache")
 
-Code = Literal["watches-nothing", "returns-iterator", "never-hits", "thrashing"]
+Code = Literal[
+    "watches-nothing", "returns-iterator", "never-hits", "thrashing", "not-stored", "store-failed"
+]
 
 REMEDIES: dict[Code, str] = {
     "watches-nothing": "name a local file or a Glob as a source, or read with read_text()",
     "returns-iterator": "return a list, or the file's content",
     "never-hits": "depend on nothing that it writes, that keeps changing, or that has no ==",
     "thrashing": "raise maxsize to the number of keys in use",
+    "not-stored": "use plain arguments and a result that pickles, or remove store=",
+    "store-failed": "mend the store; until then, each process loads for itself",
 }
 WASTED_LOADS = 10  # In a row and for one key, before we say so.
 
@@ -56,28 +60,31 @@ class Flaws:
         is_iterator = isinstance(value, _ITERATORS) and not isinstance(value, _ENDLESS)
         if is_iterator and self._options.copy is None:
             cause = f"it returns an iterator ({type(value).__name__}), which one caller uses up"
-            self._report("returns-iterator", cause)
+            self.report("returns-iterator", cause)
         for edge in basis.edges:
             if type(edge) is FileEdge and edge.record.state == "missing" and not edge.was_read:
                 self._check_missing(edge.path)
         if not self._options.sources and basis.doubt is None and not basis.has_leaves():
-            self._report("watches-nothing", "it has no source, and a load recorded none")
+            self.report("watches-nothing", "it has no source, and a load recorded none")
 
     def note_thrashing(self) -> None:
         cause = f"it keeps evicting keys and loading them again (maxsize={self._options.maxsize})"
-        self._report("thrashing", cause)
+        self.report("thrashing", cause)
+
+    def note_store_works(self) -> None:
+        self.found.pop("store-failed", None)
 
     def is_wasting(self, key: Key) -> bool:
         return bool(self._streaks) and hash(key) in self._streaks
 
-    def _report(self, code: Code, cause: str) -> None:
+    def report(self, code: Code, cause: str) -> None:
         self.found[code] = cause
         if self._logged.setdefault(code, mine := object()) is mine:
             log.warning("%s [%s]: %s; %s", self._site_name, code, cause, REMEDIES[code])
 
     def _check_missing(self, path: str) -> None:
         if cause := mistaken_for(path):
-            self._report("watches-nothing", cause)
+            self.report("watches-nothing", cause)
 
     def _count_load(self, key_hash: int, is_wasted: bool) -> None:
         streak = self._streaks.pop(key_hash, 0)
@@ -90,4 +97,4 @@ class Flaws:
         self._streaks[key_hash] = streak + 1
         if streak + 1 >= WASTED_LOADS:
             cause = f"{WASTED_LOADS} loads in a row were thrown away as they ended"
-            self._report("never-hits", cause)
+            self.report("never-hits", cause)

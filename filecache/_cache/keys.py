@@ -44,7 +44,7 @@ class Keys:
         """With *is_method* None, a first parameter named ``self`` or ``cls`` decides."""
         self._name = getattr(loader, "__qualname__", "loader")
         self._parameters = list(signature_of(loader).parameters.values())
-        self._custom = own = None if custom is None else lambda *a, **k: _typed_key(custom(*a, **k))
+        self.custom = own = None if custom is None else lambda *a, **k: _typed_key(custom(*a, **k))
         if hasattr(loader, "__wrapped__"):
             self._parameters = _lenient(self._parameters)
         self.varies = bool(self._parameters or pickers or custom)  # If not, the key is ().
@@ -85,6 +85,14 @@ class Keys:
     def parameter_names(self) -> frozenset[str]:
         return frozenset(parameter.name for parameter in self._parameters)
 
+    @property
+    def is_method(self) -> bool | None:
+        """None if that depends on how it is called."""
+        return None if self.may_be_method else self._instance is not None
+
+    def defaults_by_id(self) -> dict[int, str]:
+        return {id(parameter.default): parameter.name for parameter in self._parameters}
+
     def instance(self, args: Args, kwargs: Kwargs) -> object:
         if self._instance is None:
             return None
@@ -94,7 +102,7 @@ class Keys:
     def as_keyed(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
         """Copy the lists, dicts and sets that went into the key, which the caller may change."""
         values = (*args, *kwargs.values())
-        if self._custom is not None or _MAY_CHANGE.isdisjoint(map(type, values)):
+        if self.custom is not None or _MAY_CHANGE.isdisjoint(map(type, values)):
             return args, kwargs
         # These are keyed by identity.
         kept = [self.instance(args, kwargs), *(p.default for p in self._parameters)]
@@ -109,20 +117,20 @@ class Keys:
     def questions(self, key: Key, args: Args, kwargs: Kwargs) -> list[Question]:
         """What to ask again, to know that the same call would get the same key."""
         found: list[Question] = []
-        if not self._pickers and self._custom is None:
+        if not self._pickers and self.custom is None:
             return found
         args, kwargs = self.as_keyed(args, kwargs)
         for (picker, select), picked in zip(self._pickers, key, strict=False):
             its_args, its_kwargs = select(*args, **kwargs)
             if not (picker.is_identity and its_args and _is_plain_path(its_args[0])):
                 found.append((pick, (picker.function, *its_args), its_kwargs, picked))
-        if self._custom is not None:
-            found.append((self._custom, args, kwargs, key[self._custom_index]))
+        if self.custom is not None:
+            found.append((self.custom, args, kwargs, key[self._custom_index]))
         return found
 
     def unhashable_error(self, cause: TypeError) -> TypeError:
         raise_if_interruption(cause)
-        if self._custom is not None:
+        if self.custom is not None:
             return TypeError(f"key= of {self._name}() must return a hashable value ({cause})")
         return TypeError(
             f"an argument of {self._name}() cannot be part of the cache key ({cause}): "

@@ -4,10 +4,15 @@ import inspect
 import os
 from collections.abc import Callable, Hashable, Iterable
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._graph.recording import directory_error, find_lookout
 from .._graph.sources import Picker, Source, parse
+
+if TYPE_CHECKING:
+    from .store.shelves import Folder, Mapped
+
+GUARDED_TAGS = frozenset(("secret", "allowlist"))
 
 
 class Options:
@@ -22,6 +27,7 @@ class Options:
         on_change: Callable[[Any, Any], object] | None,
         tags: str | Iterable[str],
         kernel_events: bool,
+        store: object,
     ) -> None:
         self.sources = tuple(parse(sources))
         self.always_digest = bool(always_digest)
@@ -34,6 +40,17 @@ class Options:
         self.kernel_events = bool(kernel_events)
         self.lookout = find_lookout(self.kernel_events and not self.always_digest)
         self._check()
+        self.shelf = None if store is None else self._shelf_for(store)
+
+    def _shelf_for(self, store: object) -> "Folder | Mapped":
+        from .store.shelves import shelf_for
+
+        if tags := GUARDED_TAGS.intersection(self.tags):
+            raise ValueError(
+                f"a site tagged {min(tags)} cannot have store=, which would copy its value to "
+                "where the file's own permissions do not apply"
+            )
+        return shelf_for(store, self.maxsize)
 
     def _check(self) -> None:
         for source in self.sources:

@@ -11,12 +11,18 @@ _sites = Living[Site]()
 def clear_all() -> None:
     """Call ``cache_clear()`` on every site."""
     for site in live_sites():
+        site.clear()
+    forget_records()
+
+
+def _empty_memory() -> None:
+    for site in live_sites():
         site.table.clear()
     forget_records()
 
 
 # Once the whole process is frozen, no value from before may be served.
-after_freeze.append(clear_all)
+after_freeze.append(_empty_memory)
 
 
 def register(site: Site) -> None:

@@ -1,9 +1,10 @@
 """Everything that belongs to one use of the decorator."""
 
 import inspect
+import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .._graph.basis import Basis
 from .._graph.recording import Recording
@@ -12,6 +13,9 @@ from .flaws import Flaws
 from .keys import Args, Keys, Kwargs
 from .options import Options
 from .table import Entry, Table
+
+if TYPE_CHECKING:
+    from .store.visit import Store
 
 
 class Inspector(Protocol):
@@ -43,7 +47,35 @@ class Site:
         named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
         self.name = f"{named.__module__}.{named.__qualname__}"
         self.flaws = Flaws(self.name, options)
+        self.caller = caller  # The module that decorated it.
         self.modules = {str(named.__module__), caller}
+        self.is_guest = False  # It came from another process.
+        self.store: Store | None = None
+        if options.shelf is not None:
+            from .store import visit
+
+            self.store = visit.Store(options.shelf, self)
+
+    def sign(self, basis: Basis) -> None:
+        """Say whose it is, for the outer loaders that come to rest on it."""
+        basis.site = weakref.ref(self)
+        if self.options.keep_last_on:
+            basis.tolerant_site = self.name
+
+    def bound_arguments(self) -> object:
+        """Those that the loader brought with it, as a partial or a bound method does."""
+        loader: Any = self.loader
+        given = (loader.args, loader.keywords) if isinstance(loader, partial) else None
+        loader = loader.func if given else loader
+        is_routine = inspect.isroutine(loader) or inspect.isclass(loader)
+        return given, getattr(loader, "__self__", None) if is_routine else loader
+
+    def clear(self) -> None:
+        self.table.note_clear()
+        self.table.clear()  # Before the store, so that a load in flight does not stay there.
+        if self.store is not None:
+            self.store.clear(self)
+            self.table.clear()  # A call in between may have fetched an entry back.
 
     def become_method(self) -> None:
         self.keys = Keys(self.loader, self.pickers, self.options.key, is_method=True)

@@ -10,6 +10,7 @@ from collections.abc import Hashable, Iterable
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
+from .._files import clock
 from .._files.descriptors import let_go
 from .._files.interrupts import raise_if_interruption
 from .._files.weak import can_be_weak, on_death
@@ -99,6 +100,8 @@ class Table:
         self._alive: dict[Hashable, weakref.ref[Slot]] = {}
         self._forget = self._alive.pop
         self._maxsize = maxsize
+        self.cleared_ns = -1  # When any key last was. What was stored on it before then is void.
+        self._whole: dict[None, Slot] = {}
         self._reset()
 
     def _reset(self) -> None:
@@ -166,6 +169,17 @@ class Table:
     def slots(self) -> list[Slot]:
         """Return those with an entry, the most recently used last."""
         return sorted((slot for slot in self._all_slots() if slot.entry), key=attrgetter("used"))
+
+    def whole(self) -> Slot:
+        """A slot that is cleared when any key is, for an outer entry that came from a store."""
+        slot = self._whole.setdefault(None, Slot(()))
+        slot.is_inner = True
+        return slot
+
+    def note_clear(self) -> None:
+        self.cleared_ns = clock.system_ns()
+        if slot := self._whole.pop(None, None):
+            slot.clear()
 
     def invalidate(self, key: Key) -> bool:
         slot = self.find(key)

@@ -1,9 +1,10 @@
 """The objects that stand in for a decorated loader, and pass for the function."""
 
 import inspect
+import sys
 from copy import deepcopy
 from functools import partial
-from types import MethodType
+from types import FrameType, MethodType
 from typing import Any, Self
 
 import wrapt
@@ -39,7 +40,7 @@ class CachedFunction(wrapt.CallableObjectProxy):  # type: ignore[type-arg]
 
     def cache_clear(self) -> None:
         """Drop every entry and reset the counters. A load in flight will not be stored."""
-        self._self_site.table.clear()
+        self._self_site.clear()
 
     def cache_invalidate(self, /, *args: Any, **kwargs: Any) -> bool:
         """Drop the entry that this call would use, and tell whether there was one."""
@@ -83,8 +84,31 @@ class CachedFunction(wrapt.CallableObjectProxy):  # type: ignore[type-arg]
     def __reduce__(self) -> str:
         return str(self.__qualname__)
 
-    def __reduce_ex__(self, protocol: object) -> str:
-        return self.__reduce__()
+    def __reduce_ex__(self, protocol: object) -> str | tuple[Any, ...]:
+        if not _is_leaving(self, sys._getframe().f_back):
+            return self.__reduce__()
+        from .store import travel
+
+        return travel.pack(self)
+
+    @property
+    def __class__(self) -> type:
+        # cloudpickle takes apart whatever passes for a function, and the cache would stay behind.
+        asker = sys._getframe().f_back
+        if asker and asker.f_code.co_name == "reducer_override" and _is_leaving(self, asker):
+            return type(self)
+        return self.__wrapped__.__class__  # type: ignore[no-any-return]
+
+    @__class__.setter
+    def __class__(self, kind: type) -> None:
+        self.__wrapped__.__class__ = kind
+
+    def _is_ready(self) -> bool:
+        try:
+            vars(CachedFunction)["__call__"].__get__(self)
+        except AttributeError:
+            return False
+        return True
 
     def __copy__(self) -> Self:
         return self
@@ -162,6 +186,14 @@ class CachedMethod(partial[Any]):
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "CachedMethod":
         return CachedMethod(self.func, deepcopy(self.__self__, memo))
+
+
+def _is_leaving(loader: CachedFunction, asker: FrameType | None) -> bool:
+    if asker is None or "cloudpickle" not in str(asker.f_globals.get("__package__")):
+        return False
+    from .store import travel
+
+    return travel.can_go(loader, asker.f_globals)
 
 
 def _as_method(method: CachedMethod) -> MethodType:

@@ -13,7 +13,7 @@ from .probe import Probe
 
 _HEADER = [["SITE / WHERE"], ["CACHES"], ["SOURCES"], ["POLICY"]]
 _NO_SITES = "No such cache site is made on import. Sites made later show only in the live process."
-_FLAGS = ("always_digest", "kernel_events", "key", "copy", "on_change")
+_FLAGS = ("always_digest", "kernel_events", "store", "key", "copy", "on_change")
 _GAP = "  "
 _MIN_COLUMN = 12
 

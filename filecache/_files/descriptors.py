@@ -67,6 +67,19 @@ def read_file(
     return result
 
 
+def read_kernel_table(path: AnyPath) -> bytes:
+    """Read a file in ``/proc``. Nobody locks one, so its descriptor is never parked."""
+    held: list[int] = []
+    try:
+        held.extend(map(os.open, (path,), (_FLAGS,)))
+        content = b"".join(iter(functools.partial(os.read, held[0], 65536), b""))
+        _close(held)
+    except BaseException:
+        _close(held)
+        raise
+    return content
+
+
 def let_go() -> None:
     """Close parked descriptors that are done with. It takes them in turn, so it costs little."""
     if not _parked:

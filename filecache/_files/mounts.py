@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
-from .content import read_whole
+from .descriptors import read_kernel_table
 
 MOUNTINFO = "/proc/self/mountinfo"
 
@@ -34,7 +34,7 @@ class Mount(NamedTuple):
 class Mounts:
     def __init__(self) -> None:
         """Read the mount table. Raise `OSError` where there is none."""
-        rows = [line.split(b" ") for line in read_whole(MOUNTINFO, None)[0].split(b"\n") if line]
+        rows = [line.split(b" ") for line in read_kernel_table(MOUNTINFO).split(b"\n") if line]
         ids = {row[0] for row in rows}
         self._children: dict[str | None, list[Mount]] = defaultdict(list)
         self.points = set()

@@ -24,7 +24,7 @@ def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
     """
     try:
         recording = active_recording()
-        answer = _ask(function, *args)
+        answer = unrecorded(function, *args)
         if inspect.iscoroutine(answer):
             answer.close()
             raise TypeError("depends_on_value() cannot await: give it a function that is not async")
@@ -51,19 +51,19 @@ def _record(
     asked, instance = (function, *args), None
     if isinstance(function, MethodType):  # Taken apart, so that an entry can hold `self` weakly.
         asked = (function.__func__, instance := function.__self__, *args)
-    edge = ValueEdge(_ask_again, asked, {}, kept, instance, recording.owner)
+    edge = ValueEdge(ask_again, asked, {}, kept, instance, recording.owner)
     edge.name = _name_of(function)
     recording.add_value_edge(edge)
 
 
-def _ask_again(function: Callable[..., object], *args: object) -> object:
-    return _outline(_ask(function, *args))
+def ask_again(function: Callable[..., object], *args: object) -> object:
+    return _outline(unrecorded(function, *args))
 
 
-def _ask(function: Callable[..., T], *args: object) -> T:
+def unrecorded(function: Callable[..., T], *args: object) -> T:
+    """Call it so that only its answer counts, not the files or loaders that it consults."""
     if current_recording.get() is None:
         return function(*args)
-    # Only its answer counts, not the files or loaders that it consults on the way.
     context = contextvars.copy_context()
     context.run(current_recording.set, None)
     return context.run(function, *args)

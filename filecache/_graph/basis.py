@@ -2,8 +2,8 @@
 
 import enum
 import os
-from collections.abc import Hashable, Iterable, Iterator
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from .._files import clock
 from .._files.freshness import Mark, mark_of
@@ -90,8 +90,8 @@ class Basis:
     """The edges of one load, in the order in which they came about."""
 
     __slots__ = (
-        *("cover", "cwd", "doubt", "edges", "guard", "needs_owner", "rerun_at_ns"),
-        "tolerant_site",
+        *("cover", "cwd", "doubt", "edges", "guard", "is_last_good", "needs_owner", "rerun_at_ns"),
+        *("site", "tolerant_site"),
     )
 
     def __init__(self, edges: tuple[Edge, ...], cwd: str, doubt: Doubt | None) -> None:
@@ -101,6 +101,8 @@ class Basis:
         self.rerun_at_ns: int | None = None  # See `freshness.rerun_time`.
         self.needs_owner = False  # Some question refers weakly to the method's instance.
         self.tolerant_site: str | None = None  # For the audit: its name, if it has keep_last_on.
+        self.site: Callable[[], Any] | None = None  # For the store: a weak reference to it.
+        self.is_last_good = False  # Its load failed, and an older value stands in.
         self.guard = _NOT_DERIVED
         self.cover: Cover | None = None  # With kernel_events, it stands in for the guard.
 

@@ -160,5 +160,5 @@ def _shows_the_same(watch: Watch, edge: FileEdge | TreeEdge) -> bool:
     if isinstance(edge, TreeEdge):
         return edge.record.matches(now.paths, now.problem)
     then = edge.record
-    is_alike = (now.mark, now.digest, now.problem) == (then.mark, then.digest, then.problem)
-    return is_alike and not then.may_thaw
+    is_alike = (now.mark, now.problem) == (then.mark, then.problem) and not then.may_thaw
+    return is_alike and (now.digest == then.digest or (not now.digest and then.is_trusted()))

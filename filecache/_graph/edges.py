@@ -167,6 +167,9 @@ class ValueEdge:
             raise_if_interruption(error)
         return Reason("answer")
 
+    def question(self) -> tuple[Callable[..., object], tuple[object, ...], Mapping[str, object]]:
+        return self._function, *self._arguments()
+
     def for_owner(self, owner: object) -> "ValueEdge":
         args, kwargs = self._arguments()
         twin = ValueEdge(self._function, args, kwargs, self.answer, owner=owner)

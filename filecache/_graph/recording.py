@@ -165,6 +165,16 @@ class Recording:
     def add_read(self, path: str, record: FileRecord) -> None:
         self._add_file(FileEdge(path, record, self.always_digest, was_read=True))
 
+    def add_leaf(self, edge: Leaf) -> None:
+        """Add one that has just been found to hold."""
+        if isinstance(edge, ValueEdge):
+            self.add_value_edge(edge)
+        elif isinstance(edge, FileEdge):
+            self._add_file(edge)
+        else:
+            self._has_relative_path |= not os.path.isabs(edge.tree.root)
+            self._add(edge)
+
     def add_answer(
         self,
         function: Callable[..., object],

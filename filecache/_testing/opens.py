@@ -18,7 +18,7 @@ EVENTS = {"open", "sqlite3.connect", "os.listdir", "os.scandir", "os.mkdir"}
 
 # Modules whose opens are not a loader's data: ours, importing, and the standard library's tables.
 _MACHINERY = (
-    *("filecache._files",),
+    *("filecache._files", "filecache._cache.store"),
     *("importlib._bootstrap", "importlib._bootstrap_external", "importlib.metadata", "zipimport"),
     *("linecache", "mimetypes", "pkgutil", "platform", "tempfile", "zoneinfo"),
 )

@@ -46,6 +46,7 @@ def test_describes_a_site_without_running_it(file, io_calls):
             "keep_last_on": ["KeyError"],
             "on_change": False,
             "kernel_events": False,
+            "store": False,
         },
         "paths": [],
         "hits": 0,

@@ -20,6 +20,7 @@ from support import (
     hidden_edit,
     kernel_watches,
     loads,
+    open_files,
     reader,
     site_of,
     swap_link,
@@ -413,6 +414,13 @@ def test_watches_go_with_their_entries(tree, file):
     assert kernel_watches() == [0]
     clear_all()
     assert kernel_watches() == []
+
+
+def test_four_descriptors_and_no_more(file):
+    before = len(open_files())
+    reader(file, kernel_events=True)()
+    audit()
+    assert len(open_files()) == before + 4
 
 
 def test_nothing_is_loaded_or_opened_without_the_option(file):

@@ -1,0 +1,84 @@
+"""A new process's first call on a 100 MB CSV: ``python -m benchmarks.store``."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+ROUNDS = 15
+DECORATORS = {
+    "no cache": "decorate = lambda function: function",
+    "joblib.Memory": "import joblib; decorate = joblib.Memory('joblib', verbose=0).cache",
+    "diskcache": "import diskcache; decorate = diskcache.Cache('diskcache').memoize()",
+    "filecache": "from filecache import *; decorate = cached_by_file(lambda path: path, store='s')",
+}
+PROGRAM = """
+import sys, time
+import pandas
+{decorator}
+
+@decorate
+def load(path):
+    return pandas.read_csv(path)
+
+began = time.perf_counter()
+frame = load(sys.argv[1])
+print(time.perf_counter() - began, frame.iloc[0, 0])
+"""
+
+
+def write_table(path: Path, has_text: bool) -> None:
+    random = np.random.default_rng(0)
+    frame = pd.DataFrame(random.random((10_000, 8)).round(8)).add_prefix("x")
+    frame.insert(0, "first", 1)
+    if has_text:
+        frame["name"] = [f"customer-{number}" for number in random.integers(5000, size=10_000)]
+    header, rows = frame.to_csv(index=False).split("\n", 1)
+    path.write_text(f"{header}\n{rows * round(100e6 / len(rows))}")
+
+
+def first_call(script: Path, table: Path) -> tuple[float, str]:
+    command = [sys.executable, script.name, table.name]
+    seconds, first = subprocess.check_output(command, cwd=script.parent, text=True).split()
+    return float(seconds), first
+
+
+def compare(folder: Path, has_text: bool) -> dict[str, tuple[float, bool]]:
+    """Return the median time in seconds, and whether it is right after an edit."""
+    write_table(table := folder / f"text-{has_text}.csv", has_text)
+    time.sleep(3)
+    scripts = {name: folder / f"with_{number}.py" for number, name in enumerate(DECORATORS)}
+    for name, script in scripts.items():
+        script.write_text(PROGRAM.format(decorator=DECORATORS[name]))
+        first_call(script, table)
+    os.sync()
+    rounds = [{name: first_call(s, table)[0] for name, s in scripts.items()} for _ in range(ROUNDS)]
+    with table.open("r+b") as file:
+        file.seek(len(file.readline()))
+        file.write(b"2")
+    return {
+        name: (
+            statistics.median(times[name] for times in rounds),
+            first_call(script, table)[1] == "2",
+        )
+        for name, script in scripts.items()
+    }
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        numbers, text = (compare(Path(name), has_text) for has_text in (False, True))
+    print("| Cache | Numbers | With a text column | Right after an edit |\n|---|--:|--:|---|")
+    for name in DECORATORS:
+        cells = [
+            f"{each[name][0] / each['filecache'][0]:.2f} ({each[name][0] * 1000:.0f} ms)"
+            for each in (numbers, text)
+        ]
+        is_right = numbers[name][1] and text[name][1]
+        print(f"| {name} | {' | '.join(cells)} | {'yes' if is_right else 'no'} |")

@@ -1,0 +1,47 @@
+"""Tasks on a Dask cluster share one parse through a store, and see an edit between two runs.
+
+pip install "dask[distributed]" && python examples/dask_workers.py
+"""
+
+import csv
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+from distributed import Client
+
+from filecache import cached_by_file, open_file
+
+# Workers import this script too, and inherit the variable.
+FOLDER = Path(os.environ.get("PRICES_FOLDER") or tempfile.mkdtemp())
+
+
+@cached_by_file(store=FOLDER / "store")
+def prices(path):
+    return {name: int(price) for name, price in csv.reader(open_file(path))}
+
+
+def bill(path, count):
+    return count * prices(path)["tea"], os.getpid(), prices.cache_info().misses
+
+
+def run(client, path):
+    # Without pure=False, Dask itself may answer a repeated task from memory.
+    first = client.submit(bill, path, 1, pure=False).result()
+    rest = client.gather([client.submit(bill, path, 1, pure=False) for _ in range(19)])
+    results = [first, *rest]
+    parses = {worker: max(n for _, pid, n in results if pid == worker) for _, worker, _ in results}
+    return sum(cost for cost, _, _ in results), parses
+
+
+if __name__ == "__main__":
+    os.environ["PRICES_FOLDER"] = str(FOLDER)
+    file, parses = FOLDER / "prices.csv", {}
+    with Client(n_workers=2, threads_per_worker=1, dashboard_address=None) as client:
+        for price in (3, 4):
+            file.write_text(f"tea,{price}\n")
+            total, by_worker = run(client, file)
+            parses |= by_worker
+            print(f"20 teas cost {total}; parses so far: {sum(parses.values())}")
+    shutil.rmtree(FOLDER)

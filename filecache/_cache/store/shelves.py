@@ -1,0 +1,189 @@
+"""Where entries are kept: a private folder, or the user's mapping. Each site has a *group*."""
+
+import contextlib
+import io
+import itertools
+import os
+import re
+import stat
+from collections.abc import Iterable
+from typing import Any
+
+from ..._files import clock
+from ..._files.interrupts import raise_if_interruption
+from ..._files.paths import ABSENT, expand, working_directory
+from .entry import Part
+
+_ENTRY = re.compile(r"[0-9a-f]{40}")
+_SCRATCH = re.compile(r"[0-9a-f]{16}\.tmp")
+_ABANDONED_NS = 600 * 10**9
+_FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK"))
+
+
+class Unsafe(ValueError):
+    """Someone else could have put a pickle there."""
+
+
+def shelf_for(store: Any, maxsize: int | None) -> "Folder | Mapped":
+    if isinstance(store, str | bytes | os.PathLike):
+        return Folder(os.path.join(working_directory(), expand(store)), maxsize)
+    kind = type(store)
+    can_list = hasattr(kind, "scan_iter") or (
+        hasattr(kind, "__iter__") and not hasattr(kind, "append")
+    )
+    if can_list and all(hasattr(kind, f"__{verb}item__") for verb in ("get", "set", "del")):
+        return Mapped(store)
+    raise TypeError(
+        f"store takes a folder, or a mapping of str to bytes that can be changed, not "
+        f"{kind.__name__}: store='~/.cache/myapp'"
+    )
+
+
+class Mapped:
+    def __init__(self, mapping: Any) -> None:
+        self.given = mapping
+
+    def open(self, group: str, name: str) -> io.BufferedIOBase | None:
+        try:
+            content = self.given[f"filecache-{group}-{name}"]
+        except KeyError as error:
+            raise_if_interruption(error)
+            return None
+        return io.BytesIO(content) if isinstance(content, bytes | bytearray | memoryview) else None
+
+    def note_use(self, group: str, name: str) -> None:
+        """A mapping does its own evicting."""
+
+    def write(self, group: str, name: str, parts: Iterable[Part]) -> None:
+        self.given[f"filecache-{group}-{name}"] = b"".join(parts)
+
+    def delete(self, group: str, name: str) -> bool:
+        key = f"filecache-{group}-{name}"
+        try:
+            was_there = key in self.given  # Redis deletes a missing key without a word.
+            del self.given[key]
+        except (KeyError, FileNotFoundError) as error:  # The second is fsspec's.
+            raise_if_interruption(error)
+            return False
+        return was_there
+
+    def names(self, group: str) -> list[str]:
+        prefix, mapping = f"filecache-{group}-", self.given
+        keys = mapping.scan_iter(f"{prefix}*") if hasattr(type(mapping), "scan_iter") else mapping
+        texts = (os.fsdecode(key) for key in list(keys) if isinstance(key, str | bytes))
+        return [text.removeprefix(prefix) for text in texts if text.startswith(prefix)]
+
+
+class Folder:
+    """One file for each entry, in a subfolder for each site. A file's mtime is its last use."""
+
+    def __init__(self, root: str, maxsize: int | None) -> None:
+        self.given = root
+        self._maxsize = maxsize
+        self._writes = itertools.count()
+        if os.path.exists(root) and not os.path.isdir(root):
+            raise ValueError(f"store {root!r} is a file: name a folder")
+        _check_folder(root)
+
+    def open(self, group: str, name: str) -> io.BufferedIOBase | None:
+        path = os.path.join(self._folder(group), name)
+        try:
+            file = open(path, "rb", opener=lambda path, flags: os.open(path, flags | _FLAGS))  # noqa: SIM115
+        except ABSENT as error:
+            raise_if_interruption(error)
+            return None
+        # Its folders were private a moment ago. Only its own stat says whose this file is.
+        if stat.S_ISREG((st := os.fstat(file.fileno())).st_mode) and _is_private(st):
+            return file
+        file.close()
+        return None
+
+    def note_use(self, group: str, name: str) -> None:
+        try:
+            os.utime(os.path.join(self.given, group, name), ns=(clock.system_ns(),) * 2)
+        except OSError as error:  # A store that we can only read is still of use.
+            raise_if_interruption(error)
+
+    def write(self, group: str, name: str, parts: Iterable[Part]) -> None:
+        if self._maxsize == 0:
+            return
+        for folder in (self.given, os.path.join(self.given, group)):
+            os.makedirs(folder, 0o700, exist_ok=True)
+            _check_folder(folder)
+        scratch = os.path.join(folder, f"{os.urandom(8).hex()}.tmp")
+        try:
+            # No fsync: what a crash leaves behind fails its checksum.
+            with open(
+                scratch, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)
+            ) as file:
+                file.writelines(parts)
+            os.replace(scratch, os.path.join(folder, name))
+        except BaseException:
+            _remove(scratch)
+            raise
+        self.note_use(group, name)
+        self._trim(folder)
+
+    def delete(self, group: str, name: str) -> bool:
+        return _remove(os.path.join(self._folder(group), name))
+
+    def names(self, group: str) -> list[str]:
+        return list(filter(_ENTRY.fullmatch, _names_in(self._folder(group))))
+
+    def _folder(self, group: str) -> str:
+        _check_folder(self.given)
+        _check_folder(folder := os.path.join(self.given, group))
+        return folder
+
+    def _trim(self, folder: str) -> None:
+        """Drop the least recently used, and what killed writers left."""
+        # A large folder is listed only now and then, and trimmed by enough to last until the next.
+        room = 1000 if self._maxsize is None else self._maxsize // 200
+        if next(self._writes) % (room + 1):
+            return
+        names = _names_in(folder)
+        entries = [os.path.join(folder, name) for name in filter(_ENTRY.fullmatch, names)]
+        if self._maxsize is not None and (excess := len(entries) + room - self._maxsize) > 0:
+            for path in sorted(entries, key=_used_ns)[:excess]:
+                _remove(path)
+        for path in (os.path.join(folder, name) for name in filter(_SCRATCH.fullmatch, names)):
+            if clock.system_ns() - _used_ns(path) > _ABANDONED_NS:
+                _remove(path)
+
+
+def _check_folder(folder: str) -> None:
+    try:
+        st = os.stat(folder)
+    except OSError as error:  # Whatever uses it meets that too.
+        raise_if_interruption(error)
+        return
+    if not _is_private(st):
+        raise Unsafe(
+            f"other users can write to the store {folder!r}, and its entries are pickles: "
+            "chmod 700 it, or name a folder of your own"
+        )
+
+
+def _is_private(st: os.stat_result) -> bool:
+    if os.name != "posix":  # There the mode says nothing.
+        return True
+    return st.st_uid in (os.geteuid(), 0) and not st.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _names_in(folder: str) -> list[str]:
+    with contextlib.suppress(*ABSENT):
+        return os.listdir(folder)
+    return []
+
+
+def _used_ns(path: str) -> int:
+    with contextlib.suppress(*ABSENT):
+        return os.stat(path).st_mtime_ns
+    return 0
+
+
+def _remove(path: str) -> bool:
+    with contextlib.suppress(*ABSENT):
+        os.unlink(path)
+        return True
+    return False
