@@ -91,7 +91,8 @@ class Keys:
         return None if self.may_be_method else self._instance is not None
 
     def defaults_by_id(self) -> dict[int, str]:
-        return {id(parameter.default): parameter.name for parameter in self._parameters}
+        """Those that a key holds by identity, such as a sentinel."""
+        return {id(p.default): p.name for p in self._parameters if type(p.default) is object}
 
     def instance(self, args: Args, kwargs: Kwargs) -> object:
         if self._instance is None:

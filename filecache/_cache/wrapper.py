@@ -4,7 +4,7 @@ import inspect
 import sys
 from copy import deepcopy
 from functools import partial
-from types import FrameType, MethodType
+from types import FrameType, MethodType, ModuleType
 from typing import Any, Self
 
 import wrapt
@@ -85,18 +85,17 @@ class CachedFunction(wrapt.CallableObjectProxy):  # type: ignore[type-arg]
         return str(self.__qualname__)
 
     def __reduce_ex__(self, protocol: object) -> str | tuple[Any, ...]:
-        if not _is_leaving(self, sys._getframe().f_back):
-            return self.__reduce__()
-        from .store import travel
-
-        return travel.pack(self)
+        travel = _travel_for(sys._getframe().f_back)
+        return (travel and travel.pack(self)) or self.__reduce__()
 
     @property
     def __class__(self) -> type:
         # cloudpickle takes apart whatever passes for a function, and the cache would stay behind.
         asker = sys._getframe().f_back
-        if asker and asker.f_code.co_name == "reducer_override" and _is_leaving(self, asker):
-            return type(self)
+        if asker is not None and asker.f_code.co_name == "reducer_override":
+            travel = _travel_for(asker)
+            if travel and travel.prepare(self, asker.f_globals):
+                return type(self)
         return self.__wrapped__.__class__  # type: ignore[no-any-return]
 
     @__class__.setter
@@ -188,12 +187,13 @@ class CachedMethod(partial[Any]):
         return CachedMethod(self.func, deepcopy(self.__self__, memo))
 
 
-def _is_leaving(loader: CachedFunction, asker: FrameType | None) -> bool:
+def _travel_for(asker: FrameType | None) -> ModuleType | None:
+    """Return the module for sending a loader by value, if it is cloudpickle that asks."""
     if asker is None or "cloudpickle" not in str(asker.f_globals.get("__package__")):
-        return False
-    from .store import travel
+        return None
+    from . import travel
 
-    return travel.can_go(loader, asker.f_globals)
+    return travel
 
 
 def _as_method(method: CachedMethod) -> MethodType:

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from argparse import Namespace
 
 import pytest
 from internals import Reader
@@ -96,6 +97,51 @@ def test_a_change_is_a_miss(program, old, new):
 def test_comments_counters_and_other_code_are_not(program, old, new):
     program.call(SOURCE)
     assert program.call(SOURCE.replace(old, new))[1] == 0
+
+
+@pytest.mark.parametrize(
+    "thing",
+    [
+        "THING = array.array('b', [{}])",
+        "THING = types.MappingProxyType(dict(a={}))",
+        "THING = string.Template('{}')",
+        "THING = configparser.ConfigParser(dict(a='{}'))",
+        "THING = datetime.date(2020, 1, {})",
+        "THING = list(range(5000)) + [{}]",
+        "THING = wrapt.decorator(lambda f, _, a, k: f())(lambda: {})",
+        "THING = functools.singledispatch(lambda x: 0); THING.register(int, lambda x: {})",
+        "class THING(pydantic.BaseModel): timeout: int = {}",
+    ],
+)
+def test_values_and_wrappers_from_libraries(program, thing):
+    source = (
+        "import array, configparser, datetime, functools, pydantic, string, types, wrapt\n"
+        f"{thing}\n"
+        "@cached_by_file('data', store=STORE)\ndef load(): runs.append(THING)"
+    )
+    assert [program.call(source.format(number))[1] for number in (1, 1, 2)] == [1, 0, 1]
+
+
+def test_only_the_attributes_that_it_names_count(program):
+    source = "@cached_by_file('data', store=STORE)\ndef load(): runs.append(args.sep)"
+    given = [{"sep": ",", "out": "a"}, {"sep": ",", "out": "b"}, {"sep": ";", "out": "b"}]
+    assert [program.call(source, args=Namespace(**each))[1] for each in given] == [1, 0, 1]
+
+
+def test_a_large_global_is_gone_through_once(program):
+    source = """
+        class Table(list):
+            def __iter__(self):
+                runs.append("pass")
+                return super().__iter__()
+        TABLE = Table(range(2000))
+        @cached_by_file("data", store=STORE)
+        def load(key):
+            return TABLE[key]
+    """
+    app = program.start(source)
+    assert [app.load(key) for key in range(20)] == list(range(20))
+    assert app.runs == ["pass"]
 
 
 def test_a_path_in_a_global(program):

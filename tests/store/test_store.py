@@ -212,6 +212,18 @@ def test_an_answer_is_asked_again_and_saved_only_as_a_digest(program, monkeypatc
     assert app.load() == 0
 
 
+@pytest.mark.parametrize("ask", ['SETTINGS.get, "mode"', 'getitem, SETTINGS, "mode"'])
+def test_a_global_dict_is_asked_itself_and_not_saved(program, ask):
+    source = READS.replace('read_text("data")', f'read_text("data") and depends_on_value({ask})')
+    source += '    from operator import getitem; SETTINGS = {"mode": "a", "password": "hunter2"}'
+    program.call(source)
+    assert b"hunter2" not in entries(program.store)[0].read_bytes()
+    app = program.start(source)
+    assert (app.load(), app.runs) == ("a", [])
+    app.SETTINGS["mode"] = "b"
+    assert app.load() == "b"
+
+
 def test_keys_keep_their_types(program):
     keys = [1, True, 1.0, "1", b"1", (1,), [1], {1}, {"a": 1, "b": 2}, {"b": 2, "a": 1}, None, int]
     source = KEYED.replace("maxsize=3", "maxsize=None")
@@ -333,6 +345,8 @@ UNFIT = {
         load = lambda: one(object())
     """,
     "this function": READS.replace("runs.append(1)", "depends_on_value(lambda: 1)"),
+    "this list": READS.replace("runs.append(1)", "depends_on_value(len, [1])"),
+    "names too large": READS.replace("runs.append(1)", "TABLE") + "    TABLE = [0] * 200_001",
     "cannot be pickled": """
         one = cached_by_file(store=STORE)(lambda: (read_text("data"), lambda: "hunter2"))
         load = lambda: one()[0]

@@ -4,6 +4,7 @@ import inspect
 import json
 import pickle
 import textwrap
+import threading
 
 import cloudpickle
 import pytest
@@ -97,7 +98,21 @@ def test_an_option_that_cannot_travel_costs_the_cache_and_no_error(file, caplog)
     with file.open() as unpicklable, file.open("a") as log:
         load = reader(file, on_change=lambda old, new: (unpicklable, log))
         assert pickle.loads(cloudpickle.dumps(load))() == "old"
-    assert "its on_change cannot be pickled, so workers get it uncached" in caplog.text
+    assert "so workers get it uncached" in caplog.text
+
+
+def test_any_change_of_a_global_makes_a_new_site_and_no_error(program, caplog):
+    app = program.start("""
+        import array
+        TABLE, client = array.array("b", [1]), None
+        loaders = [cached_by_file("data", on_change=lambda *_: client)(lambda: TABLE[0])]
+    """)
+    first = cloudpickle.dumps(app.loaders[0])
+    assert cloudpickle.dumps(app.loaders[0]) == first
+    app.TABLE[0] = 2
+    assert cloudpickle.dumps(app.loaders[0])[:200] != first[:200]  # The part that names the site.
+    app.client = threading.Lock()
+    assert pickle.loads(cloudpickle.dumps(app.loaders[0]))() == 2
 
 
 def test_in_its_own_process_it_is_itself(file):

@@ -1,7 +1,7 @@
 """The bytes of a stored entry, in format 1.
 
     "filecache", the format, the header's size and its CRC-32     (little-endian: 9s H I I)
-    the header, as JSON, with the size and the CRC-32 of each part
+    the header, as JSON, with the size of each part and a CRC-32 for each 2 MiB of it
     the parts: a pickle of the questions, a pickle of the value, and the value's buffers
 
 Nothing is unpickled before its checksum has held.
@@ -14,6 +14,7 @@ import os
 import pickle
 import struct
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from io import BufferedIOBase
 from typing import Any
 from zlib import crc32
@@ -22,7 +23,7 @@ FORMAT = 1
 
 _MAGIC = b"filecache"
 _PREFIX = struct.Struct("<9sHII")
-_CHUNK_SIZE = 256 * 1024  # Small enough to be summed while it is in the processor's cache.
+_PIECE_SIZE = 2 * 1024 * 1024
 _HUGE_SIZE = 4 * 1024 * 1024
 
 Header = dict[str, Any]
@@ -41,7 +42,8 @@ def pickle_value(value: object) -> list[Part]:
 
 
 def pack(header: Header, parts: list[Part]) -> list[Part]:
-    text = json.dumps({**header, "parts": [(len(part), crc32(part)) for part in parts]}).encode()
+    table = [(len(part), list(map(crc32, _pieces(memoryview(part))))) for part in parts]
+    text = json.dumps({**header, "parts": table}).encode()
     return [_PREFIX.pack(_MAGIC, FORMAT, len(text), crc32(text)), text, *parts]
 
 
@@ -50,41 +52,51 @@ class Reader:
 
     def __init__(self, file: BufferedIOBase) -> None:
         self._file = file
-        self._left = file.seek(0, os.SEEK_END) - _PREFIX.size
+        left = file.seek(0, os.SEEK_END) - _PREFIX.size
         file.seek(0)
-        if self._left < 0:
+        if left < 0:
             raise Damaged
         magic, number, size, checksum = _PREFIX.unpack(file.read(_PREFIX.size))
-        if (magic, number) != (_MAGIC, FORMAT):
+        if (magic, number) != (_MAGIC, FORMAT) or size > left:
             raise Damaged
-        self.header: Header = json.loads(bytes(self._read(size, checksum)) or "null")
-        if not self.header or sum(size for size, _ in self.header["parts"]) != self._left:
+        if not size or crc32(text := file.read(size)) != checksum:
+            raise Damaged
+        self.header: Header = json.loads(text)
+        if sum(length for length, _ in self.header["parts"]) != left - size:
             raise Damaged
 
     def questions(self) -> memoryview:
-        return self._read(*self.header["parts"][0])
+        return self._read(self.header["parts"][:1])[0]
 
     def value_parts(self) -> list[memoryview]:
         """After `questions`."""
-        return [self._read(*part) for part in self.header["parts"][1:]]
+        return self._read(self.header["parts"][1:])
 
-    def _read(self, size: int, checksum: int) -> memoryview:
-        if size > self._left:
+    def _read(self, table: list[tuple[int, list[int]]]) -> list[memoryview]:
+        parts = [_allocate(size) for size, _ in table]
+        filled = (self._fill(piece) for part in parts for piece in _pieces(part))
+        if sum(map(len, parts)) < _HUGE_SIZE:
+            found = list(map(crc32, filled))
+        else:  # Summing takes twice as long as reading, and needs no GIL.
+            with ThreadPoolExecutor(2, "filecache") as pool:
+                found = list(pool.map(crc32, filled))
+        if found != [checksum for _, checksums in table for checksum in checksums]:
             raise Damaged
-        self._left -= size
-        part, found = _allocate(size), 0
-        for start in range(0, size, _CHUNK_SIZE):
-            self._file.readinto(chunk := part[start : start + _CHUNK_SIZE])
-            found = crc32(chunk, found)
-        if found != checksum:
-            raise Damaged
-        return part
+        return parts
+
+    def _fill(self, piece: memoryview) -> memoryview:
+        self._file.readinto(piece)
+        return piece
+
+
+def _pieces(part: memoryview) -> list[memoryview]:
+    return [part[start : start + _PIECE_SIZE] for start in range(0, len(part), _PIECE_SIZE)]
 
 
 def _allocate(size: int) -> memoryview:
     if size < _HUGE_SIZE or sys.platform != "linux":
         return memoryview(bytearray(size))
-    # As numpy does for an array: page faults cost more than the copy and the checksum together.
+    # As numpy does for an array: the faults of small pages would cost more than all the rest.
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     with contextlib.suppress(OSError):
         memory.madvise(mmap.MADV_HUGEPAGE)

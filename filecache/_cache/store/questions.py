@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,20 +12,32 @@ from ..._files.paths import expand
 from ..._graph.answers import ask_again
 from ..._graph.edges import ValueEdge
 from ..._graph.sources import pick
+from ..._graph.values import is_a_value
 from ..site import Site
 from .entry import Part
 from .files import Outdated
 from .spelling import Speller, Unfit, digest
 
 
+class _Unchanging(Speller):
+    """A saved copy of a list or a dict would go on giving the old answer, and show all of it."""
+
+    def container(self, value: Any) -> object:
+        if isinstance(value, tuple | frozenset):
+            return super().container(value)
+        raise Unfit(f"another process could not find this {type(value).__name__}")
+
+
 def write_down(edges: Sequence[ValueEdge], sites: Sequence[Site]) -> tuple[bytes, list[object]]:
     """Return the pickle, and the functions that it names."""
     labels = {id(thing): label for label, thing in _by_label(sites).items()}
-    speller, saved = Speller(dict.fromkeys(labels, "")), []
+    speller, saved = _Unchanging(dict.fromkeys(labels, "")), []
     for edge in edges:
         function, args, kwargs = edge.question()
         try:
-            speller.spell((args, kwargs))  # For what it refuses.
+            given = (*args, *kwargs.values())
+            # For what it refuses. A source or a key is asked about copies anyway.
+            (speller if edge.name else Speller(dict.fromkeys(labels, ""))).spell(given)
             saved.append((function, args, kwargs, edge.name, digest(Speller().spell(edge.answer))))
         except Unfit as why:
             raise Unfit(f"it asks {edge.name or 'a callable source or key'}, and {why}") from None
@@ -57,10 +70,20 @@ def ask(pickled: Part, sites: Sequence[Site]) -> list[ValueEdge]:
 
 
 def _by_label(sites: Sequence[Site]) -> dict[str, Any]:
-    """What pickle cannot name, or would name by a module of ours that may move."""
-    things = {"value": ask_again, "pick": pick, "expand": expand, "environ": os.environ}
+    """What pickle would copy, or cannot name, or would name by a module of ours that may move."""
+    things = {
+        "value": ask_again,
+        "pick": pick,
+        "expand": expand,
+        "environ": os.environ,
+        "argv": sys.argv,
+    }
     things["environ.get"] = type(os.environ).get
     for number, site in enumerate(sites):
+        space = getattr(site.function, "__globals__", {}).copy()
+        things |= {
+            f"{number}:{name}": thing for name, thing in space.items() if not is_a_value(thing)
+        }
         things |= {f"{number}.{i}": picker.function for i, picker in enumerate(site.pickers)}
         if site.keys.custom is not None:
             things[f"{number}.key"] = site.keys.custom

@@ -5,11 +5,11 @@ Stored entries are found and checked by these, so a change here needs a new form
 
 import enum
 import re
-import sys
 from collections.abc import Mapping
-from functools import partial, reduce
+from functools import partial
 from hashlib import sha256
 from pathlib import PurePath
+from pickle import PickleBuffer
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, NoneType
 from typing import Any
 
@@ -17,6 +17,7 @@ from ..._files.interrupts import raise_if_interruption
 from ..._files.walk import Tree
 from ..._graph.glob import Glob
 from ..._graph.values import is_a_value
+from ..travel import is_importable
 from ..wrapper import CachedFunction
 
 CODE = (FunctionType, BuiltinFunctionType, CachedFunction, ModuleType, type)
@@ -41,13 +42,6 @@ def name_of(code: Any) -> str:
     return f"{module_name(code.__module__)}.{code.__qualname__}"
 
 
-def is_importable(code: Any) -> bool:
-    home = sys.modules.get(code.__module__)
-    return (
-        reduce(lambda at, name: getattr(at, name, None), code.__qualname__.split("."), home) is code
-    )
-
-
 class Speller:
     """Turns a value into tuples of literals, or says that another process could not tell it."""
 
@@ -59,8 +53,13 @@ class Speller:
         kind = type(value)  # Not isinstance, which a proxy can fool.
         if kind in _LITERALS:
             return value
+        if id(value) in self._known:
+            self.code.append(value)
+            return "known", self._known[id(value)]
         if kind is int:
             return "int", hex(value)
+        if kind is PickleBuffer or kind is bytearray:
+            return self.buffer(memoryview(value) if kind is bytearray else value.raw())
         if issubclass(kind, enum.Enum):
             return self.spell(kind), self.spell(value._value_)
         if issubclass(kind, PurePath):
@@ -84,6 +83,9 @@ class Speller:
         is_set = isinstance(value, set | frozenset)
         return self.spell(type(value)), *(sorted(map(ascii, items)) if is_set else items)
 
+    def buffer(self, content: memoryview) -> object:
+        return "buffer", sha256(content).hexdigest()
+
     def named(self, code: Any) -> object:
         is_everywhere = issubclass(type(code), ModuleType) or code is NoneType
         if not (is_everywhere or is_importable(code)):
@@ -92,8 +94,6 @@ class Speller:
         return "code", name_of(code)
 
     def other(self, value: Any) -> object:
-        if id(value) in self._known:
-            return "known", self._known[id(value)]
         try:
             if is_a_value(value) and not issubclass(type(value), CODE):
                 return self.reduced(value)
@@ -103,7 +103,7 @@ class Speller:
 
     def reduced(self, value: Any) -> object:
         """What pickle would make it from."""
-        recipe = value.__reduce_ex__(4)
+        recipe = value.__reduce_ex__(5)
         if isinstance(recipe, str):
             return self.spell(type(value)), recipe
         items = [list(each or ()) for each in recipe[3:5]]

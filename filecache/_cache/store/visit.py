@@ -4,6 +4,7 @@ Nothing that goes wrong here reaches the caller. It costs a load, and one warnin
 """
 
 import errno
+import logging
 import pickle
 import platform
 import re
@@ -28,6 +29,8 @@ from .shelves import Folder, Mapped, Unsafe
 from .spelling import Speller, Unfit, digest
 
 T = TypeVar("T")
+
+log = logging.getLogger("filecache")
 
 PYTHON = f"{sys.implementation.name} {platform.python_version()}"
 
@@ -100,6 +103,8 @@ class Visit:
         with file:
             header = (reader := entry.Reader(file)).header
             is_ours = all(header[field] == text for field, text in self._identity().items())
+            if not is_ours:
+                log.debug("%s: the stored entry is of other code, globals or Python", site.name)
             if not is_ours or header["saved_ns"] <= store.distrusts_until_ns:
                 return None
             rerun_at_ns = _rerun_time(header)
