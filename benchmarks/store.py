@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-ROUNDS = 11
+ROUNDS = 21
 DECORATORS = {
     "no cache": "decorate = lambda function: function",
     "joblib.Memory": "import joblib; decorate = joblib.Memory('joblib', verbose=0).cache",

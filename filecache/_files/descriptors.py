@@ -73,9 +73,9 @@ def read_kernel_table(path: AnyPath) -> bytes:
     try:
         held.extend(map(os.open, (path,), (_FLAGS,)))
         content = b"".join(iter(functools.partial(os.read, held[0], 65536), b""))
-        _close(held)
+        close_held(held)
     except BaseException:
-        _close(held)
+        close_held(held)
         raise
     return content
 
@@ -123,7 +123,7 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
                     return
     except OSError as error:
         raise_unless_io_error(error)
-    _close(held)
+    close_held(held)
 
 
 def _is_database(descriptor: int, path: AnyPath, st: os.stat_result) -> bool:
@@ -139,7 +139,7 @@ def _may_be_a_new_database(st: os.stat_result) -> bool:
     return is_young and not locks.was_closed_after((st.st_dev, st.st_ino), st.st_ctime_ns)
 
 
-def _close(held: list[int]) -> None:
+def close_held(held: list[int]) -> None:
     # All in C, so that it is closed exactly once, whoever interrupts or races with us.
     try:
         next(map(os.close, map(list.pop, (held,))))
@@ -189,7 +189,7 @@ class _Parked:
                 return False
             if locks.may_be_locked(descriptor, self.identity):
                 return False
-            _close(self.held)
+            close_held(self.held)
         if _reusable.get(self.identity) is self:
             _reusable.pop(self.identity, None)
         _parked.pop(id(self.held), None)

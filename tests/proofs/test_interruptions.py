@@ -156,6 +156,30 @@ def test_at_every_line(clock, file, kind, state, error, caught_by, pytestconfig)
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("state", ["empty", "stored"])
+def test_at_every_line_of_the_store(program, state):
+    source = """
+        inner = cached_by_file(lambda name: f"./{name}")(lambda name: read_text(name))
+        @cached_by_file(Glob(".", "dat*"), store=STORE)
+        def load():
+            return inner(depends_on_value(os.getenv, "UNSET", "data"))
+    """
+    program.call(source)
+    for injection in injections(TimeoutError):
+        hidden_edit("data", "old")
+        if state == "stored":
+            program.call(source)
+        load = program.start(source).load
+        with contextlib.suppress(TimeoutError), injection:
+            load()
+            assert injection.place is None
+        assert not [name for name in open_files() if str(program.store) in name], injection.place
+        assert load() == "old", injection.place
+        hidden_edit("data", "new")
+        assert program.call(source)[0] == "new", injection.place
+
+
+@pytest.mark.long
 @pytest.mark.parametrize("state", ["cold", "racy", "settled", "edited"])
 def test_at_every_line_of_an_async_call(clock, file, state):
     async def interrupted(load, injection):

@@ -31,7 +31,6 @@ class Program:
     def stop(self):
         if module := sys.modules.pop("program", None):
             vars(module).clear()
-            gc.collect()
 
     def call(self, source, *args, **names):
         """Return what ``load`` returns, and how many loaders ran."""
@@ -40,6 +39,7 @@ class Program:
 
 
 def causes(code):
+    gc.collect()  # The sites of stopped programs.
     return [each.cause for each in audit() if each.code == code and "program" in each.site]
 
 

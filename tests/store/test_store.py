@@ -1,6 +1,7 @@
 """``store=``: what a new process finds, and what it must not."""
 
 import asyncio
+import gc
 import logging
 import os
 import shutil
@@ -125,7 +126,7 @@ def test_a_settled_file_is_checked_by_stat_alone(program, clock, io_calls):
     program.call(source)
     io_calls.clear()
     assert program.call(source)[1] == 0
-    assert io_calls["open"] == 2  # The entry, which Python reports twice.
+    assert io_calls["open"] == 1  # The entry.
 
 
 def test_a_racy_file_settles_over_several_processes(program, clock, monkeypatch):
@@ -316,6 +317,7 @@ def test_a_hit_in_memory_leaves_the_store_alone(program):
     program.store.clear()
     assert app.load() is first
     assert not program.store
+    gc.collect()
     assert [site.policy.store for site in list_sites() if site.name == "program.load"] == [True]
 
 

@@ -257,6 +257,7 @@ def test_scratch_work():
 """
 
 
+@pytest.mark.long
 def test_check_sees_listings_and_databases(run):
     result = run(LISTINGS, "--filecache-check")
     result.assert_outcomes(failed=7, passed=8)
@@ -265,6 +266,7 @@ def test_check_sees_listings_and_databases(run):
 
 
 @pytest.mark.posix
+@pytest.mark.long
 def test_check_follows_dir_fd(run):
     tests = """
 @pytest.mark.parametrize("declared", ["a/key", "b/key"])
@@ -321,3 +323,17 @@ def test_checked_again():
         ]
     )
     result.stdout.no_fnmatch_line("*unused*")
+
+
+@pytest.mark.long
+def test_check_blames_neither_a_store_nor_kernel_events(run):
+    tests = """
+def parse():
+    return read_text(DATA)
+
+def test_it():
+    for _ in range(2):
+        load = cached_by_file(store="store", kernel_events=True)(parse)
+        assert load() == load()
+"""
+    run(tests, "--filecache-check").assert_outcomes(passed=1)

@@ -7,17 +7,19 @@
 Nothing is unpickled before its checksum has held.
 """
 
-import contextlib
 import json
 import mmap
 import os
 import pickle
 import struct
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from io import BufferedIOBase
 from typing import Any
 from zlib import crc32
+
+from ..._files.interrupts import raise_unless_io_error
 
 FORMAT = 1
 
@@ -74,19 +76,28 @@ class Reader:
 
     def _read(self, table: list[tuple[int, list[int]]]) -> list[memoryview]:
         parts = [_allocate(size) for size, _ in table]
-        filled = (self._fill(piece) for part in parts for piece in _pieces(part))
+        pieces = [piece for part in parts for piece in _pieces(part)]
+        checksums = (checksum for _, checksums in table for checksum in checksums)
+        work, turn = zip(pieces, checksums, strict=True), threading.Lock()
+
+        def is_whole() -> bool:
+            while True:
+                with turn:
+                    if (step := next(work, None)) is None:
+                        return True
+                    self._file.readinto(step[0])
+                if crc32(step[0]) != step[1]:
+                    return False
+
         if sum(map(len, parts)) < _HUGE_SIZE:
-            found = list(map(crc32, filled))
-        else:  # Summing takes twice as long as reading, and needs no GIL.
-            with ThreadPoolExecutor(2, "filecache") as pool:
-                found = list(pool.map(crc32, filled))
-        if found != [checksum for _, checksums in table for checksum in checksums]:
+            verdicts = [is_whole()]
+        else:  # Summing takes as long as reading, and needs no GIL, so two threads take turns.
+            with ThreadPoolExecutor(1, "filecache") as pool:
+                theirs = pool.submit(is_whole)
+                verdicts = [is_whole(), theirs.result()]
+        if not all(verdicts):
             raise Damaged
         return parts
-
-    def _fill(self, piece: memoryview) -> memoryview:
-        self._file.readinto(piece)
-        return piece
 
 
 def _pieces(part: memoryview) -> list[memoryview]:
@@ -98,6 +109,8 @@ def _allocate(size: int) -> memoryview:
         return memoryview(bytearray(size))
     # As numpy does for an array: the faults of small pages would cost more than all the rest.
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    with contextlib.suppress(OSError):
+    try:
         memory.madvise(mmap.MADV_HUGEPAGE)
+    except OSError as error:  # This kernel has none.
+        raise_unless_io_error(error)
     return memoryview(memory)

@@ -81,9 +81,9 @@ def _by_label(sites: Sequence[Site]) -> dict[str, Any]:
     things["environ.get"] = type(os.environ).get
     for number, site in enumerate(sites):
         space = getattr(site.function, "__globals__", {}).copy()
-        things |= {
-            f"{number}:{name}": thing for name, thing in space.items() if not is_a_value(thing)
-        }
+        for name, thing in space.items():
+            if not (thing is None or name.startswith("__") or is_a_value(thing)):
+                things[f"{number}:{name}"] = thing
         things |= {f"{number}.{i}": picker.function for i, picker in enumerate(site.pickers)}
         if site.keys.custom is not None:
             things[f"{number}.key"] = site.keys.custom

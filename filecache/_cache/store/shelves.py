@@ -6,18 +6,22 @@ import itertools
 import os
 import re
 import stat
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 from ..._files import clock
+from ..._files.descriptors import close_held
 from ..._files.interrupts import raise_if_interruption
 from ..._files.paths import ABSENT, expand, working_directory
 from .entry import Part
 
+T = TypeVar("T")
+Consume = Callable[[io.BufferedIOBase], T]
+
 _ENTRY = re.compile(r"[0-9a-f]{40}")
 _SCRATCH = re.compile(r"[0-9a-f]{16}\.tmp")
 _ABANDONED_NS = 600 * 10**9
-_FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK"))
+_FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 
 
 class Unsafe(ValueError):
@@ -43,13 +47,14 @@ class Mapped:
     def __init__(self, mapping: Any) -> None:
         self.given = mapping
 
-    def open(self, group: str, name: str) -> io.BufferedIOBase | None:
+    def read(self, group: str, name: str, consume: Consume[T]) -> T | None:
         try:
             content = self.given[f"filecache-{group}-{name}"]
         except KeyError as error:
             raise_if_interruption(error)
             return None
-        return io.BytesIO(content) if isinstance(content, bytes | bytearray | memoryview) else None
+        is_bytes = isinstance(content, bytes | bytearray | memoryview)
+        return consume(io.BytesIO(content)) if is_bytes else None
 
     def note_use(self, group: str, name: str) -> None:
         """A mapping does its own evicting."""
@@ -85,18 +90,19 @@ class Folder:
             raise ValueError(f"store {root!r} is a file: name a folder")
         _check_folder(root)
 
-    def open(self, group: str, name: str) -> io.BufferedIOBase | None:
+    def read(self, group: str, name: str, consume: Consume[T]) -> T | None:
         path = os.path.join(self._folder(group), name)
         try:
-            file = open(path, "rb", opener=lambda path, flags: os.open(path, flags | _FLAGS))  # noqa: SIM115
+            st = os.lstat(path)
         except ABSENT as error:
             raise_if_interruption(error)
             return None
-        # Its folders were private a moment ago. Only its own stat says whose this file is.
-        if stat.S_ISREG((st := os.fstat(file.fileno())).st_mode) and _is_private(st):
-            return file
-        file.close()
-        return None
+
+        def if_private(file: io.BufferedReader) -> T | None:
+            # Its folders were private a moment ago. Only its own stat says whose this file is.
+            return consume(file) if _is_private(os.fstat(file.fileno())) else None
+
+        return _with_file(path, os.O_RDONLY, if_private) if stat.S_ISREG(st.st_mode) else None
 
     def note_use(self, group: str, name: str) -> None:
         try:
@@ -113,10 +119,8 @@ class Folder:
         scratch = os.path.join(folder, f"{os.urandom(8).hex()}.tmp")
         try:
             # No fsync: what a crash leaves behind fails its checksum.
-            with open(
-                scratch, "xb", opener=lambda path, flags: os.open(path, flags, 0o600)
-            ) as file:
-                file.writelines(parts)
+            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+            _with_file(scratch, flags, lambda file: file.writelines(parts))
             os.replace(scratch, os.path.join(folder, name))
         except BaseException:
             _remove(scratch)
@@ -149,6 +153,24 @@ class Folder:
         for path in (os.path.join(folder, name) for name in filter(_SCRATCH.fullmatch, names)):
             if clock.system_ns() - _used_ns(path) > _ABANDONED_NS:
                 _remove(path)
+
+
+def _with_file(path: str, flags: int, work: Callable[[Any], T]) -> T | None:
+    """Return None if another process has just removed it."""
+    held: list[int] = []
+    try:
+        try:
+            held.extend(map(os.open, [path], [flags | _FLAGS], [0o600]))
+        except FileNotFoundError as error:
+            raise_if_interruption(error)
+            return None
+        with open(held[0], "wb" if flags & os.O_WRONLY else "rb", closefd=False) as file:
+            result = work(file)
+        close_held(held)
+    except BaseException:
+        close_held(held)
+        raise
+    return result
 
 
 def _check_folder(folder: str) -> None:

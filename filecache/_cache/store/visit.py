@@ -10,6 +10,7 @@ import platform
 import re
 import sys
 from collections.abc import Callable
+from io import BufferedIOBase
 from typing import Any, NamedTuple, TypeVar
 
 from ..._files import clock
@@ -98,22 +99,25 @@ class Visit:
         site, store = self._site, self._store
         self._name, passed_code = entry_name(site, self._key)
         self._code = loaders.code_of(site, *passed_code)
-        if (file := store.shelf.open(store.group, self._name)) is None:
+        return store.shelf.read(
+            store.group, self._name, lambda file: attempt(site, lambda: self._read(file, since))
+        )
+
+    def _read(self, file: BufferedIOBase, since: int) -> Found | None:
+        site, store = self._site, self._store
+        header = (reader := entry.Reader(file)).header
+        is_ours = all(header[field] == text for field, text in self._identity().items())
+        if not is_ours:
+            log.debug("%s: the stored entry is of other code, globals or Python", site.name)
+        if not is_ours or header["saved_ns"] <= store.distrusts_until_ns:
             return None
-        with file:
-            header = (reader := entry.Reader(file)).header
-            is_ours = all(header[field] == text for field, text in self._identity().items())
-            if not is_ours:
-                log.debug("%s: the stored entry is of other code, globals or Python", site.name)
-            if not is_ours or header["saved_ns"] <= store.distrusts_until_ns:
-                return None
-            rerun_at_ns = _rerun_time(header)
-            saved = (loaders.SavedLoader(*each) for each in header["loaders"])
-            sites = [site, *(loaders.find(each, header["saved_ns"]) for each in saved)]
-            answers = questions.ask(reader.questions(), sites)
-            self._search = files.Search(header, site.options.always_digest, since)
-            self._search.run()
-            pickled, *buffers = reader.value_parts()
+        rerun_at_ns = _rerun_time(header)
+        saved = (loaders.SavedLoader(*each) for each in header["loaders"])
+        sites = [site, *(loaders.find(each, header["saved_ns"]) for each in saved)]
+        answers = questions.ask(reader.questions(), sites)
+        self._search = files.Search(header, site.options.always_digest, since)
+        self._search.run()
+        pickled, *buffers = reader.value_parts()
         value = _or_unfit("unpickled", lambda: pickle.loads(pickled, buffers=buffers))
         store.shelf.note_use(store.group, self._name)
         site.flaws.note_store_works()
