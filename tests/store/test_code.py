@@ -150,6 +150,7 @@ def test_a_path_in_a_global(program):
     assert [program.call(source, PATH=path)[0] for path in ("data", "other")] == ["old", "new"]
 
 
+@pytest.mark.long
 def test_real_processes_with_other_hash_seeds_and_a_helper_module(tmp_path):
     write(tmp_path / "data", "old")
     write(

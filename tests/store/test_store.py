@@ -129,6 +129,7 @@ def test_a_settled_file_is_checked_by_stat_alone(program, clock, io_calls):
     assert io_calls["open"] == 1  # The entry.
 
 
+@pytest.mark.by_stat
 def test_a_racy_file_settles_over_several_processes(program, clock, monkeypatch):
     program.call(READS)
     clock.advance(3)
@@ -436,6 +437,7 @@ def test_an_entry_that_others_can_write_to_is_a_miss(program):
     assert program.call(READS) == ("old", 1)
 
 
+@pytest.mark.long
 def test_any_damage_is_a_miss(program, caplog):
     program.store = store = {}
     program.call(READS)

@@ -74,6 +74,7 @@ def send(tmp_path, definitions):
 
 
 @pytest.mark.parametrize("kind", DEFINITIONS)
+@pytest.mark.long
 def test_it_arrives_cached_as_one_site_until_its_globals_change(tmp_path, kind):
     results, warnings = send(tmp_path, DEFINITIONS[kind])
     assert results[:3] == [["old", 1, 1], ["old", 1, 1], ["new", 2, 1]]

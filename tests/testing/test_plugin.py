@@ -119,6 +119,7 @@ def test_link_that_is_not_watched():
 """
 
 
+@pytest.mark.long
 def test_check_is_off_unless_asked_for(run):
     run(FAULTY).assert_outcomes(passed=6)
 
@@ -137,6 +138,7 @@ def test_check_names_the_site_the_file_and_the_remedy(run):
     result.stdout.no_fnmatch_line("*hunter*")
 
 
+@pytest.mark.long
 def test_check_raises_no_false_alarm(run, pytester):
     pytester.makepyfile(lazy="open('data.json').close()")
     tests = """
@@ -288,6 +290,7 @@ def test_it(declared):
     result.stdout.fnmatch_lines(["FAILED*b/key*"])
 
 
+@pytest.mark.long
 def test_check_ends_with_findings_and_heeds_the_marker(run):
     tests = """
 @cached_by_file("absent.json")
