@@ -167,12 +167,14 @@ class Portrait(Speller):
             raise _TooLarge
 
 
-def cells_of(function: object) -> list[object]:
+def cells_of(function: Any) -> list[object]:
     """What a closure has captured so far."""
-    found = []
-    for cell in getattr(function, "__closure__", None) or ():
+    found: list[object] = []
+    cells = getattr(function, "__closure__", None) or ()
+    for name, cell in zip(function.__code__.co_freevars if cells else (), cells, strict=True):
         try:
-            found.append(cell.cell_contents)
+            if name != "__classdict__":  # For lazy annotations. It has all a metaclass's notes.
+                found.append(cell.cell_contents)
         except ValueError as error:  # Not assigned yet.
             raise_if_interruption(error)
     return found
