@@ -13,8 +13,9 @@ from collections.abc import Callable
 from stat import S_ISREG
 from typing import TypeVar
 
-from . import clock, locks
-from .interrupts import raise_if_interruption, raise_unless_io_error
+from . import clock, locks, smb
+from .held import close_held
+from .interrupts import raise_unless_io_error
 from .locks import Identity
 from .paths import AnyPath
 
@@ -67,19 +68,6 @@ def read_file(
     return result
 
 
-def read_kernel_table(path: AnyPath) -> bytes:
-    """Read a file in ``/proc``. Nobody locks one, so its descriptor is never parked."""
-    held: list[int] = []
-    try:
-        held.extend(map(os.open, (path,), (_FLAGS,)))
-        content = b"".join(iter(functools.partial(os.read, held[0], 65536), b""))
-        close_held(held)
-    except BaseException:
-        close_held(held)
-        raise
-    return content
-
-
 def let_go() -> None:
     """Close parked descriptors that are done with. It takes them in turn, so it costs little."""
     if not _parked:
@@ -108,9 +96,9 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
     descriptor = held[0]
     try:
         st = st or os.fstat(descriptor)
-        if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode):
+        if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode) and not _closes_safely(descriptor, st):
             size = st.st_size
-            is_database = size % 512 <= 3 and _is_database(descriptor, path, st)
+            is_database = size % 512 <= 3 and _is_kept_as_database(descriptor, path, st)
             if (
                 is_database
                 or (not size and _may_be_a_new_database(st))
@@ -126,7 +114,14 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
     close_held(held)
 
 
-def _is_database(descriptor: int, path: AnyPath, st: os.stat_result) -> bool:
+def _closes_safely(descriptor: int, st: os.stat_result) -> bool:
+    mount = smb.mount_of(st)
+    return mount is not None and smb.prepare_to_close(descriptor, mount)
+
+
+def _is_kept_as_database(descriptor: int, path: AnyPath, st: os.stat_result) -> bool:
+    if smb.mount_of(st):  # There, an idle descriptor would hide the file's replacement.
+        return False
     if fits_a_database(st) and os.pread(descriptor, 16, 0).startswith(_DATABASE_HEADERS):
         return True
     # An index is cut to 3 bytes, then filled with zeros, before it gets its header.
@@ -137,14 +132,6 @@ def _may_be_a_new_database(st: os.stat_result) -> bool:
     """One is empty until its first commit, and open since its birth."""
     is_young = abs(clock.system_ns() - st.st_ctime_ns) < _NEWBORN_NS
     return is_young and not locks.was_closed_after((st.st_dev, st.st_ino), st.st_ctime_ns)
-
-
-def close_held(held: list[int]) -> None:
-    # All in C, so that it is closed exactly once, whoever interrupts or races with us.
-    try:
-        next(map(os.close, map(list.pop, (held,))))
-    except IndexError as error:
-        raise_if_interruption(error)
 
 
 class _Parked:
@@ -180,7 +167,7 @@ class _Parked:
         if (descriptor := self._descriptor()) is not None:
             try:
                 st = os.fstat(descriptor)
-                is_database = self.is_database or _is_database(descriptor, "", st)
+                is_database = self.is_database or _is_kept_as_database(descriptor, "", st)
             except OSError as error:
                 raise_unless_io_error(error)
                 return False
@@ -197,7 +184,10 @@ class _Parked:
 
     def _descriptor(self) -> int | None:
         for descriptor in self.held[:]:
-            if locks.describe(descriptor) == (self.identity, True):
+            identity, is_ours = locks.describe(descriptor)
+            if is_ours and identity == self.identity:
                 return descriptor
+            if is_ours and identity is None:  # Its file is gone, and any lock with it.
+                close_held(self.held)
         self.held.clear()  # A daemon closed all its descriptors: the number is no longer ours.
         return None

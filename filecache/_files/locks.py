@@ -1,5 +1,6 @@
 """Finding out whether closing a descriptor could cost this process a POSIX lock."""
 
+import errno
 import os
 import struct
 import sys
@@ -28,6 +29,7 @@ if sys.platform == "linux":
     _ANY_LOCK = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 0, 0)
     _NO_LOCK = _FLOCK.pack(fcntl.F_UNLCK, os.SEEK_SET, 0, 0, 0)
     _F_OFD_GETLK = 36  # Unlike F_GETLK, it sees our own process's locks. Old builds lack the name.
+    _F_OFD_SETLK = 37
 
     def lock_holder(descriptor: int) -> int | None:
         """Return the process behind one of the file's locks, or None if there are none."""
@@ -38,7 +40,13 @@ if sys.platform == "linux":
             return UNKNOWN
         return None if found == _NO_LOCK else int(_FLOCK.unpack(found)[4])
 
+    def unlock_nothing(descriptor: int) -> None:
+        """Release the locks of this one descriptor, which has none."""
+        fcntl.fcntl(descriptor, _F_OFD_SETLK, _NO_LOCK)
+
 else:
+
+    def unlock_nothing(descriptor: int) -> None: ...
 
     def lock_holder(descriptor: int) -> int | None:
         return None if sys.platform == "win32" else UNKNOWN  # On Windows, a lock is its handle's.
@@ -65,11 +73,19 @@ def describe(descriptor: int) -> tuple[Identity | None, bool]:
     """Return the file that is open as *descriptor*, and whether we are the ones holding it."""
     try:
         st = os.fstat(descriptor)
-        is_ours = S_ISREG(st.st_mode) and os.lseek(descriptor, 0, os.SEEK_CUR) == OUR_OFFSET
     except OSError as error:
         raise_unless_io_error(error)
-        return None, False
-    return (st.st_dev, st.st_ino), is_ours
+        is_gone = error.errno in (errno.ESTALE, errno.ENOENT)  # Deleted on a file server.
+        return None, is_gone and _rests_at_our_offset(descriptor)
+    return (st.st_dev, st.st_ino), S_ISREG(st.st_mode) and _rests_at_our_offset(descriptor)
+
+
+def _rests_at_our_offset(descriptor: int) -> bool:
+    try:
+        return os.lseek(descriptor, 0, os.SEEK_CUR) == OUR_OFFSET
+    except OSError as error:
+        raise_unless_io_error(error)
+        return False
 
 
 def _program_has_open(identity: Identity) -> bool:

@@ -2,18 +2,15 @@
 
 import os
 import re
+import sys
 from collections import defaultdict
 from typing import NamedTuple
 
-from .descriptors import read_kernel_table
+from .held import read_kernel_table
 
 MOUNTINFO = "/proc/self/mountinfo"
 
-# File systems whose stat may answer from a cache, or is made up by a program.
-_REMOTE = re.compile(
-    r"nfs4?|cifs|smb3|smbfs|fuse(blk)?(\..*)?|9p|virtiofs|vboxsf|afs|ceph|coda|lustre|gpfs|beegfs"
-)
-# Those on which every change goes through this kernel, and so makes an event.
+# File systems on which every change goes through this kernel, and so makes an event.
 _LOCAL = re.compile(r"ext[234]|xfs|btrfs|f2fs|tmpfs|ramfs|rootfs|overlay|squashfs|erofs")
 
 
@@ -21,10 +18,12 @@ class Mount(NamedTuple):
     id: str
     point: str
     kind: str
+    root: str  # The part of the file system that shows at the point.
+    options: frozenset[str]  # The file system's own, each as "name" or "name=value".
 
     @property
-    def is_remote(self) -> bool:
-        return _REMOTE.fullmatch(self.kind) is not None
+    def is_smb(self) -> bool:
+        return self.kind in ("cifs", "smb3")
 
     @property
     def is_local(self) -> bool:
@@ -34,16 +33,19 @@ class Mount(NamedTuple):
 class Mounts:
     def __init__(self) -> None:
         """Read the mount table. Raise `OSError` where there is none."""
+        if sys.platform != "linux":
+            raise OSError("only Linux has a mount table to read")
         rows = [line.split(b" ") for line in read_kernel_table(MOUNTINFO).split(b"\n") if line]
         ids = {row[0] for row in rows}
         self._children: dict[str | None, list[Mount]] = defaultdict(list)
         self.points = set()
         self.by_device = {}
         for row in rows:
-            point = re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), row[4])
-            kind = row[row.index(b"-", 6) + 1]
+            kind, *_, options = map(_unescape, row[row.index(b"-", 6) + 1 :])
+            root, point = map(_unescape, row[3:5])
+            mount = Mount(row[0].decode(), point, kind, root, frozenset(options.split(",")))
             parent = row[1].decode() if row[1] in ids and row[1] != row[0] else None
-            self._children[parent].append(mount := Mount(*map(os.fsdecode, (row[0], point, kind))))
+            self._children[parent].append(mount)
             self.points.add(mount.point)
             self.by_device[os.makedev(*map(int, row[2].split(b":")))] = mount
 
@@ -57,6 +59,10 @@ class Mounts:
         ]:
             found = min(crossed, key=lambda mount: len(mount.point))
         return found
+
+
+def _unescape(field: bytes) -> str:
+    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field))
 
 
 def not_local(mount: Mount | None) -> str:

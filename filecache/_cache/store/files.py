@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from ..._files import clock
-from ..._files.descriptors import read_kernel_table
 from ..._files.freshness import SETTLE_NS, FileRecord, examine_file, mark_of
 from ..._files.frozen import is_frozen
+from ..._files.held import read_kernel_table
 from ..._files.interrupts import raise_unless_io_error
 from ..._files.trees import TreeRecord, examine_tree
 from ..._files.version import try_stat

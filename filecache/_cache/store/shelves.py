@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from ..._files import clock
-from ..._files.descriptors import close_held
+from ..._files.held import close_held
 from ..._files.interrupts import raise_if_interruption
 from ..._files.paths import ABSENT, expand, working_directory
 from .entry import Part

@@ -1,0 +1,40 @@
+"""Where Linux's SMB client departs from POSIX, for those who only read.
+
+- It asks about a lock by taking one, and while it has it, other clients' writes fail.
+- A handle that stays open keeps showing the old file, after another client has replaced it.
+- It keeps each handle for a second after the close, to use it again. So frequent reads do too.
+"""
+
+import functools
+import os
+
+from . import clock, locks
+from .interrupts import raise_unless_io_error
+from .mounts import Mount, Mounts
+
+_SMALLEST_BLOCK = 16 * 1024  # That the client reports. It spares most local files the search.
+_MEMORY_NS = 10 * 10**9  # A device number is used again after an unmount.
+
+
+def mount_of(st: os.stat_result) -> Mount | None:
+    """Return the SMB mount that a file is on, if any."""
+    if st.st_blksize < _SMALLEST_BLOCK:
+        return None
+    return _mounts(clock.steady_ns() // _MEMORY_NS).get(st.st_dev)
+
+
+def prepare_to_close(descriptor: int, mount: Mount) -> bool:
+    """Tell whether the server keeps the locks, each with its own handle, so that none can go."""
+    if mount.options & {"nobrl", "unix"}:
+        return False
+    locks.unlock_nothing(descriptor)  # After any call about locks, the client closes for real.
+    return True
+
+
+@functools.lru_cache(maxsize=1)
+def _mounts(period: int) -> dict[int, Mount]:
+    try:
+        return {device: mount for device, mount in Mounts().by_device.items() if mount.is_smb}
+    except OSError as error:
+        raise_unless_io_error(error)
+        return {}
