@@ -1,8 +1,9 @@
 """Reuse a loader's result until its file changes, same-size edits included."""
 
 from . import _pickles as _pickles
-from ._audit.findings import Finding, audit
+from ._audit.findings import audit
 from ._audit.listing import SiteInfo, list_sites
+from ._audit.rules import Finding
 from ._cache.decorator import cached_by_file
 from ._cache.registry import clear_all
 from ._files.frozen import freeze, frozen

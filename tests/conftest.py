@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, given, settings, strategies
 from store.programs import Program
 from support import Clock, default_to_kernel_events, write
 
@@ -45,6 +45,8 @@ def pytest_collection_modifyitems(config, items):
 
 
 def pytest_collection_finish():
+    # Its first run looks for the owner of a generator, and would not find a frozen one.
+    given(strategies.none())(lambda _: None)()
     gc.collect()
     gc.freeze()  # Many tests collect garbage, and need not go through the imported modules.
 

@@ -16,7 +16,7 @@ import pytest
 from internals import retimed
 
 import filecache
-from filecache import cached_by_file, file_signature, list_sites
+from filecache import audit, cached_by_file, file_signature, list_sites
 
 LIBRARY = str(Path(filecache.__file__).parent)
 ROOT = Path(__file__).parent.parent
@@ -115,6 +115,16 @@ def loads(loader):
 def site_of(loader):
     (site,) = [s for s in list_sites() if s.name == f"{loader.__module__}.{loader.__qualname__}"]
     return site
+
+
+def audit_of(loader):
+    return [
+        found for found in audit() if found.site == f"{loader.__module__}.{loader.__qualname__}"
+    ]
+
+
+def findings(loader):
+    return [(found.severity, found.code, found.path) for found in audit_of(loader)]
 
 
 def in_thread(function, *args):

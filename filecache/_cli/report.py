@@ -6,8 +6,8 @@ import unicodedata
 from collections import Counter
 from itertools import zip_longest
 
-from .._audit.findings import Finding
 from .._audit.listing import SiteInfo
+from .._audit.rules import Finding
 from .._files.paths import working_directory
 from .probe import Probe
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import pytest
 
-from .._audit.findings import Finding, audit_sites
+from .._audit.findings import audit_sites
+from .._audit.rules import Finding
 from .._audit.subjects import subject_of
 from .._cache.registry import clear_all
 from .._cli.report import finding_lines

@@ -1,0 +1,50 @@
+"""What the audit can find, how grave each thing is, and what to do about it."""
+
+import dataclasses
+from typing import Literal
+
+from .._cache.flaws import REMEDIES
+from .listing import Record
+from .subjects import Subject
+
+Severity = Literal["error", "warning", "note"]
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+_DIGEST = "pass always_digest=True to the site that reads it"
+_RULES: dict[str, tuple[Severity, str]] = {
+    "fails-open": ("error", "remove keep_last_on, so that a broken file refuses everyone"),
+    "remote-mount": ("error", _DIGEST),
+    "serving-last-good": ("error", "mend the file; the next call loads it"),
+    "file-mount": ("warning", "mount the directory instead of the file (no subPath)"),
+    "missing-file": ("warning", "check the path, or create the file"),
+    "mount-caches": ("warning", "mount it with "),
+    "readable-secret": ("warning", "chmod 600 the file"),
+    "subpath-mount": ("warning", "mount the whole volume (no subPath)"),
+    "unlisted-glob": ("warning", "make its folders readable, narrow it, or use exclude="),
+    "unreliable-stat": ("warning", _DIGEST),
+    **{code: ("warning", remedy) for code, remedy in REMEDIES.items()},
+    "events-fallback": ("note", "none is needed for freshness; hits there cost a stat or more"),
+    "image-mount": ("note", f"if the image is replaced without a reboot, {_DIGEST}"),
+    "unknown-mount": ("note", "pass always_digest=True, and turn off the file system's own caches"),
+    "not-judged": ("note", "call audit() in the running process, once the site is in use"),
+    "mounts-not-checked": ("note", "pass always_digest=True on network, FUSE or FAT volumes"),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Finding(Record):
+    """Something to mend at a site, or (as a note) something that could not be judged."""
+
+    severity: Severity
+    code: str
+    site: str | None
+    path: str | None
+    cause: str
+    remedy: str
+
+
+def finding_of(
+    code: str, site: Subject | None, cause: str, path: str | None = None, advice: str = ""
+) -> Finding:
+    severity, remedy = _RULES[code]
+    return Finding(severity, code, site.name if site else None, path, cause, remedy + advice)
