@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 import sys
@@ -6,7 +7,7 @@ from collections import Counter
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies
 from store.programs import Program
-from support import Clock, default_to_kernel_events, write
+from support import IS_WINDOWS, IS_WINE, Clock, default_to_kernel_events, write
 
 from filecache import clear_all
 
@@ -19,6 +20,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each child process compiles us anew.
+
+collect_ignore = [] if "FILECACHE_SERVED" in os.environ else ["guest"]  # See .ci/platforms.
 
 _open_listeners = []
 
@@ -42,6 +45,30 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("--kernel-events"):
         default_to_kernel_events()
         items[:] = [item for item in items if not item.get_closest_marker("by_stat")]
+
+
+def pytest_runtest_setup(item):
+    for mark in item.iter_markers("posix") if IS_WINDOWS else ():
+        pytest.skip(f"Windows lacks {mark.args[0]}")
+    for mark in item.iter_markers("not_on_wine") if IS_WINE else ():
+        pytest.skip(f"Wine lacks {mark.args[0]}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _skip_at_the_first_symlink_if_there_are_none(tmp_path_factory):
+    """Windows needs a privilege for them, and Wine only pretends."""
+    link = tmp_path_factory.mktemp("link") / "link"
+    with contextlib.suppress(OSError):
+        link.symlink_to("target")
+
+    def skip(target, name, *_):
+        if not str(name).endswith("current"):  # pytest's own, beside each tmp_path.
+            pytest.skip("symlinks cannot be made here")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not link.is_symlink():
+            patch.setattr(os, "symlink", skip)
+        yield
 
 
 def pytest_collection_finish():

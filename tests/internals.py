@@ -4,11 +4,11 @@ from filecache._audit.scan.scanner import Scanner
 from filecache._cache import stalls
 from filecache._cache.store.entry import Reader
 from filecache._cli.probe import probe
-from filecache._files import locks, mounts, walk
+from filecache._files import clock, locks, mounts, walk
 from filecache._testing.coarse import retimed
 from filecache._testing.compare import differs
 
-__all__ = ["Reader", "Scanner", "differs", "probe", "retimed", "setting"]
+__all__ = ["Reader", "Scanner", "clock", "differs", "probe", "retimed", "setting"]
 
 _HOMES = {"PATIENCE": stalls, "lock_holder": locks, "MOUNTINFO": mounts, "MAX_ENTRIES": walk}
 

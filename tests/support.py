@@ -2,6 +2,8 @@
 
 import bisect
 import contextlib
+import ctypes
+import importlib
 import os
 import sqlite3
 import subprocess
@@ -13,7 +15,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from internals import retimed
+from internals import clock, retimed
 
 import filecache
 from filecache import audit, cached_by_file, file_signature, list_sites
@@ -22,6 +24,12 @@ LIBRARY = str(Path(filecache.__file__).parent)
 ROOT = Path(__file__).parent.parent
 SECOND = 10**9
 PATIENCE = 30  # Seconds after which a wait counts as a deadlock. Nothing is timed.
+IS_WINDOWS = sys.platform == "win32"
+IS_WINE = IS_WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
+# A name that is not UTF-8. Windows has none, and takes what is not ASCII instead.
+ODD = "\xe9" if IS_WINDOWS else os.fsdecode(b"\xe9")
+HOME = "USERPROFILE" if IS_WINDOWS else "HOME"
+READING_A_FOLDER = PermissionError if IS_WINDOWS else IsADirectoryError
 
 _real_stat = os.stat
 
@@ -55,13 +63,20 @@ class Clock:
 
     @contextlib.contextmanager
     def installed(self):
-        readings = dict.fromkeys(("time_ns", "clock_gettime_ns"), lambda *_: self.now)
-        with retimed(self._retime), mock.patch.multiple(time, **readings):
+        def now(*_):
+            return self.now
+
+        if IS_WINDOWS:  # There the library binds its clocks as it is imported.
+            true_time = mock.patch.multiple(clock, system_ns=now, steady_ns=now)
+        else:
+            true_time = mock.patch.object(time, "clock_gettime_ns", now)
+        with retimed(self._retime), true_time, mock.patch.object(time, "time_ns", now):
             yield self
 
     def _touch(self):
-        self._marker.touch()
-        return _real_stat(self._marker).st_ctime_ns
+        with open(self._marker, "ab") as marker:  # On Windows, utime reads another clock.
+            marker.write(b".")
+        return _real_stat(self._marker).st_mtime_ns
 
     def _retime(self, ns):
         if ns >= self._starts[0]:  # Otherwise it was set with utime, in simulated time.
@@ -72,7 +87,7 @@ class Clock:
 def write(path, text):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+    path.write_text(text, encoding="utf-8", newline="")
     return path
 
 
@@ -125,6 +140,12 @@ def audit_of(loader):
 
 def findings(loader):
     return [(found.severity, found.code, found.path) for found in audit_of(loader)]
+
+
+def needing_rust(module):
+    if IS_WINE:
+        pytest.skip(f"Wine lacks a library that {module}'s extension loads")
+    return importlib.import_module(module)
 
 
 def in_thread(function, *args):

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import pickle
 from hashlib import blake2b
 from pathlib import Path
@@ -130,7 +131,10 @@ def test_pickled_version(stored):
 
 
 def test_pickled_glob(stored):
-    assert {stored["glob"]} == {Glob("/srv/filecache-fixture/skills", "**/*.md", exclude=".git")}
+    root = "/srv/filecache-fixture/skills"
+    assert repr(stored["glob"]) == f"Glob({root!r}, '**/*.md', exclude=('.git',))"
+    if os.sep == "/":  # As where it was pickled.
+        assert {stored["glob"]} == {Glob(root, "**/*.md", exclude=".git")}
     assert stored["glob"].paths() == []
 
 

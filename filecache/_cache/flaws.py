@@ -31,14 +31,14 @@ _MAX_STREAKS = 1000
 _ITERATORS = (Iterator, AsyncIterator)
 _ENDLESS = (itertools.cycle, itertools.count)
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
-_URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # Path() leaves one slash of the two.
+_URL = re.compile(r"[a-z][a-z0-9+.-]+:[/\\]", re.IGNORECASE)  # Path() leaves one slash of two.
 
 
 def mistaken_for(missing_path: str) -> str | None:
     """Say what a source that does not exist seems to be. Never quote it: a URL may hold a key."""
     if _URL.match(missing_path):
         return "a source is a URL, which is taken for the name of a missing file"
-    if _WILDCARD.search(missing_path):
+    if _WILDCARD.search(missing_path.removeprefix("\\\\?\\")):  # How a long path starts on Windows.
         return "a source has a wildcard, which is taken for the name of a missing file"
     return None
 

@@ -55,8 +55,10 @@ def hash_bytes(content: bytes, opened: os.stat_result) -> Hashed:
     return sha256(content).hexdigest(), content, opened
 
 
-def read_head(path: AnyPath, st: os.stat_result, size: int) -> bytes:
-    return b"" if is_frozen(path) else read_file(path, st, lambda read, _: read(size, 0))
+def read_part(path: AnyPath, st: os.stat_result, size: int, start: int = 0) -> bytes:
+    if is_frozen(path):
+        return b""
+    return read_file(path, st, lambda read, _: read(size, start), start=start)
 
 
 def read_whole(path: str, st: os.stat_result | None) -> tuple[bytes, os.stat_result]:

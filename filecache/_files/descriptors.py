@@ -20,7 +20,7 @@ from .locks import Identity
 from .paths import AnyPath
 
 T = TypeVar("T")
-# Takes a size and the number of bytes read so far.
+# Takes a size, and the offset that the reads so far have led to.
 Read = Callable[[int, int], bytes]
 
 # How many databases stay parked although the program has no connection to them just now.
@@ -46,6 +46,7 @@ def read_file(
     consume: Callable[[Read, os.stat_result], T],
     *,
     blocking: bool = False,
+    start: int = 0,
 ) -> T:
     """Open *path*, whose stat was just taken, and return what *consume* makes of it."""
     if _parked:
@@ -59,6 +60,8 @@ def read_file(
         held.extend(map(os.open, (path,), (_FLAGS if blocking else _FLAGS | _NONBLOCK,)))
         descriptor = held[0]
         opened = os.fstat(descriptor)
+        if start:
+            os.lseek(descriptor, start, os.SEEK_SET)
         result = consume(lambda size, _: os.read(descriptor, size), opened)
         _release(held, path, opened)
     except BaseException:
@@ -80,11 +83,11 @@ def let_go() -> None:
             break
 
 
-def is_known_unlocked(st: os.stat_result) -> bool:
-    """Tell whether we have this file parked, and the kernel says that no process has it locked."""
+def is_known_locked(st: os.stat_result) -> bool:
+    """Tell whether we have this file parked, and the kernel says that it is locked."""
     parked = _reusable.get((st.st_dev, st.st_ino))
     return parked is not None and any(
-        locks.lock_holder(number) is None for number in parked.held[:]
+        locks.lock_holder(number) not in (None, locks.UNKNOWN) for number in parked.held[:]
     )
 
 

@@ -15,7 +15,7 @@ from stat import S_ISREG
 from typing import Any, Literal, cast
 
 from . import clock, sqlite
-from .content import MISSING, Hashed, hash_bytes, hash_file, kind_of, read_head, read_whole
+from .content import MISSING, Hashed, hash_bytes, hash_file, kind_of, read_part, read_whole
 from .descriptors import SQLITE_HEADER, fits_a_database
 from .frozen import current_block, is_frozen
 from .interrupts import io_error_name
@@ -102,7 +102,7 @@ def examine_file(
         if not always_digest and _can_go_unhashed(path, st, earlier):
             record = FileRecord(mark, "settled")
             if fits_a_database(st):
-                record.note_head(read_head(path, st, sqlite.HEAD_SIZE))
+                record.note_head(read_part(path, st, sqlite.HEAD_SIZE))
             remember((st.st_dev, st.st_ino), record)
             return record
         began = clock.moment(), clock.steady_ns()

@@ -9,6 +9,8 @@ from itertools import pairwise
 from traceback import walk_tb
 from types import FrameType
 
+_INVALID_NAME = 123  # How Windows says that there is no file with a "*" or ":" in its name.
+
 
 def is_interruption(error: BaseException) -> bool:
     if not isinstance(error, Exception):
@@ -31,6 +33,8 @@ def raise_unless_io_error(error: Exception) -> None:
 
 def io_error_name(error: Exception) -> str:
     raise_unless_io_error(error)
+    if getattr(error, "winerror", None) == _INVALID_NAME:
+        return FileNotFoundError.__name__
     return type(error).__name__
 
 

@@ -13,14 +13,13 @@ from .interrupts import raise_unless_io_error
 from .mounts import Mount, Mounts
 
 _SMALLEST_BLOCK = 16 * 1024  # That the client reports. It spares most local files the search.
-_MEMORY_NS = 10 * 10**9  # A device number is used again after an unmount.
 
 
 def mount_of(st: os.stat_result) -> Mount | None:
     """Return the SMB mount that a file is on, if any."""
     if st.st_blksize < _SMALLEST_BLOCK:
         return None
-    return _mounts(clock.steady_ns() // _MEMORY_NS).get(st.st_dev)
+    return _look_up(st.st_dev, clock.steady_ns() // 10**9)
 
 
 def prepare_to_close(descriptor: int, mount: Mount) -> bool:
@@ -31,10 +30,12 @@ def prepare_to_close(descriptor: int, mount: Mount) -> bool:
     return True
 
 
-@functools.lru_cache(maxsize=1)
-def _mounts(period: int) -> dict[int, Mount]:
+@functools.lru_cache(maxsize=16)
+def _look_up(device: int, second: int) -> Mount | None:
+    """The answer lasts a second, because a device's number is used again after an unmount."""
     try:
-        return {device: mount for device, mount in Mounts().by_device.items() if mount.is_smb}
+        mount = Mounts().by_device.get(device)
     except OSError as error:
         raise_unless_io_error(error)
-        return {}
+        return None
+    return mount if mount and mount.is_smb else None

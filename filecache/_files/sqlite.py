@@ -6,10 +6,11 @@ the database second, or a checkpoint in between hides the commit from both looks
 """
 
 import os
+import sys
 from stat import S_ISLNK
 
-from .content import digest_file, read_head
-from .descriptors import SQLITE_HEADER, is_known_unlocked
+from .content import digest_file, read_part
+from .descriptors import SQLITE_HEADER, is_known_locked
 from .interrupts import io_error_name, raise_unless_io_error
 from .paths import ABSENT, AnyPath, real_path
 
@@ -19,7 +20,10 @@ _WAL_VERSIONS = slice(18, HEAD_SIZE)
 # a checksum of the log, and its salt. The rest changes when the index is merely rebuilt.
 _INDEX_HEADER_SIZE = 96
 _COPIES = (slice(16, 40), slice(64, 88))
-_FRAME_COUNT = slice(16, 20)
+_PAGE_SIZE, _FRAME_COUNT, _SALT = slice(14, 16), slice(16, 20), slice(32, 40)
+# The log is a header, then frames: a header and a page each. Each header has the salt.
+_LOG_HEADER_SIZE, _SALT_IN_LOG = 32, 16
+_FRAME_HEADER_SIZE, _SALT_IN_FRAME = 24, 8
 
 
 def is_in_wal_mode(head: bytes) -> bool:
@@ -39,9 +43,11 @@ def pending_commits(database: AnyPath) -> str:
         log = os.stat(f"{name}-wal")
         if not log.st_size:
             return ""
-        position, is_live = _position(f"{name}-shm")
+        head, is_in_use = _read_index(f"{name}-shm")
+        position = "".join(head[copy].hex() for copy in _COPIES) if any(head[_FRAME_COUNT]) else ""
         # Under locking_mode=EXCLUSIVE there is no index, or only one that a crash left behind.
-        digest = "" if position and is_live else digest_file(f"{name}-wal", log)
+        is_current = position and (is_in_use or _ends_as_indexed(f"{name}-wal", log, head))
+        digest = "" if is_current else digest_file(f"{name}-wal", log)
         if is_failure(digest):
             return digest
         # Not ctime: a connection that root opens sets the log's owner anew.
@@ -51,12 +57,21 @@ def pending_commits(database: AnyPath) -> str:
         return "" if isinstance(error, ABSENT) else name
 
 
-def _position(index: str) -> tuple[str, bool]:
-    """Return where the index says the log ends, and whether any connection is using it."""
+def _read_index(index: str) -> tuple[bytes, bool]:
+    """Return its header, and whether some connection is known to keep that up to date."""
     try:
-        head = read_head(index, st := os.stat(index), _INDEX_HEADER_SIZE)
+        return read_part(index, st := os.stat(index), _INDEX_HEADER_SIZE), is_known_locked(st)
     except ABSENT as error:
         raise_unless_io_error(error)
-        return "", False
-    position = "".join(head[copy].hex() for copy in _COPIES) if any(head[_FRAME_COUNT]) else ""
-    return position, not is_known_unlocked(st)
+        return b"", False
+
+
+def _ends_as_indexed(log: str, st: os.stat_result, head: bytes) -> bool:
+    """A later commit adds a frame with the same salt, or starts the log over with another."""
+    page_size = int.from_bytes(head[_PAGE_SIZE], sys.byteorder)
+    frame_size = _FRAME_HEADER_SIZE + (65536 if page_size == 1 else page_size)
+    end = _LOG_HEADER_SIZE + int.from_bytes(head[_FRAME_COUNT], sys.byteorder) * frame_size
+    salt = head[_SALT]
+    # In this order, since starting over changes the log's header before any frame.
+    has_more = read_part(log, st, len(salt), end + _SALT_IN_FRAME) == salt
+    return not has_more and read_part(log, st, len(salt), _SALT_IN_LOG) == salt

@@ -129,7 +129,8 @@ def _entries(folder: str, limit: int) -> list[os.DirEntry[str]]:
 def compile_tree(tree: Tree) -> tuple[_Tails, _Tails]:
     """Return the tails to match and to exclude at the root, or refuse a bad pattern."""
     # As in .gitignore, a bare name is excluded at any depth.
-    unwanted = (_compile(text, anywhere="/" not in text.rstrip("/")) for text in tree.exclude)
+    texts = (text.replace(os.sep, "/") for text in tree.exclude)
+    unwanted = (_compile(text, anywhere="/" not in text.rstrip("/")) for text in texts)
     return _compile(tree.pattern, anywhere=False), frozenset().union(*unwanted)
 
 

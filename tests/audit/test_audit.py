@@ -49,6 +49,7 @@ def test_missing_file_only_if_declared(file):
 
 
 @pytest.mark.parametrize("mode", [0o640, 0o604])
+@pytest.mark.posix("file modes")
 def test_readable_secret_in_a_glob(file, mode):
     file.chmod(mode)
     load = cached_by_file(Glob(file.parent, "*"), tags="secret")(lambda: None)
@@ -61,6 +62,7 @@ def test_glob_that_cannot_be_listed(file, monkeypatch):
     assert findings(load) == [("warning", "unlisted-glob", str(file.parent))]
 
 
+@pytest.mark.posix("file modes")
 def test_sources_chosen_per_call_are_judged_once_in_use(file):
     file.chmod(0o644)
     load = cached_by_file(lambda path: path, tags="secret")(lambda path: None)
@@ -92,6 +94,7 @@ def test_one_impossible_name_does_not_stop_the_audit(tmp_path, name, shape):
     assert all(found.to_json() for found in audit())
 
 
+@pytest.mark.posix("a way to delete the working directory")
 def test_a_deleted_working_directory(tmp_path, monkeypatch):
     (gone := tmp_path / "gone").mkdir()
     monkeypatch.chdir(gone)

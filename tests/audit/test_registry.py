@@ -37,7 +37,7 @@ def test_describes_a_site_without_running_it(file, io_calls):
         "line": line,
         "doc": "First line.",
         "tags": ["secret"],
-        "sources": [str(file), "skills/*.md", "lambda(name)"],
+        "sources": [str(file), f"skills{os.sep}*.md", "lambda(name)"],
         "policy": {
             "always_digest": False,
             "maxsize": 128,

@@ -5,7 +5,7 @@ import os
 import threading
 
 import pytest
-from support import PATIENCE, hidden_edit, in_thread, loads, reader, write
+from support import PATIENCE, READING_A_FOLDER, hidden_edit, in_thread, loads, reader, write
 
 from filecache import cached_by_file, frozen, read_text
 
@@ -123,7 +123,7 @@ def test_edit_during_the_first_load_is_a_change(file, changes):
 def test_an_unreadable_optional_file_silences_nothing(file, changes):
     @cached_by_file(on_change=changes)
     def load():
-        with contextlib.suppress(IsADirectoryError):
+        with contextlib.suppress(READING_A_FOLDER):
             read_text(file.parent)
         return read_text(file)
 

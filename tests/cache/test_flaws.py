@@ -69,13 +69,13 @@ def test_says_so_once(code, sources, body, caplog):
         ((), {}, lambda: Glob(".", "*.absent").paths()),
         (["absent.csv"], {}, lambda: 1),
         ([lambda: None], {}, lambda: 1),
-        (["a[1]*.csv"], {}, lambda: 1),
+        (["a[1].csv"], {}, lambda: 1),
         (["rows.csv"], {}, lambda: itertools.cycle("ab")),
         (["rows.csv"], {"copy": True}, lambda: io.StringIO("text")),
     ],
 )
 def test_sound_sites_say_nothing_however_often_they_reload(rows, sources, options, body, caplog):
-    write("a[1]*.csv", "")
+    write("a[1].csv", "")
     load = cached_by_file(*sources, **options)(body)
     for number in range(40):
         hidden_edit(rows, f"{number:03}")

@@ -167,6 +167,7 @@ def test_interrupt_in_a_loader_frees_the_waiters(file):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.posix("fork")
 def test_fork_while_another_thread_loads(file):
     load = gated_reader(file, gate := Gate())
     in_flight = in_thread(load)
@@ -183,6 +184,7 @@ def test_fork_while_another_thread_loads(file):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.posix("fork")
 def test_fork_inside_the_loader(file):
     parent = os.getpid()
     load = cached_by_file(file)(lambda: os.fork() if os.getpid() == parent else 0)

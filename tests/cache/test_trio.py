@@ -8,8 +8,10 @@ from support import hidden_edit, loads, python, write
 
 from filecache import cached_by_file, read_text
 
+runs_trio = pytest.mark.not_on_wine("the socket calls that trio starts with")
 
-@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+
+@pytest.mark.parametrize("backend", ["asyncio", pytest.param("trio", marks=runs_trio)])
 @pytest.mark.parametrize("padding", [0, 2_000_000], ids=["small", "large"])
 def test_many_tasks_load_once_and_see_edits(file, backend, padding):
     @cached_by_file(file)
@@ -39,6 +41,7 @@ def test_many_tasks_load_once_and_see_edits(file, backend, padding):
 
 
 @pytest.mark.parametrize("cancelled", [0, 1], ids=["leader", "waiter"])
+@runs_trio
 def test_a_waiter_takes_over_from_a_cancelled_task(file, cancelled):
     release, results = trio.Event(), []
 
@@ -66,6 +69,7 @@ def test_a_waiter_takes_over_from_a_cancelled_task(file, cancelled):
 
 
 @pytest.mark.parametrize("fallback", [lambda: "fallback", lambda: 1 / 0])
+@runs_trio
 def test_what_a_cancelled_loader_makes_of_it_is_not_kept(file, fallback):
     @cached_by_file(file)
     async def load():
@@ -83,6 +87,7 @@ def test_what_a_cancelled_loader_makes_of_it_is_not_kept(file, fallback):
     assert trio.run(main, clock=trio.testing.MockClock(autojump_threshold=0)) == "loaded"
 
 
+@runs_trio
 def test_each_task_gets_its_own_error(file):
     errors = []
 
@@ -105,6 +110,7 @@ def test_each_task_gets_its_own_error(file):
     assert (len(set(errors)), loads(load)) == (3, 1)
 
 
+@runs_trio
 def test_re_entry_and_a_swallowed_timeout(file):
     @cached_by_file(file)
     async def inner():

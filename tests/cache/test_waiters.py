@@ -8,10 +8,19 @@ import threading
 import time
 import traceback
 
-import pydantic
 import pytest
 from internals import setting
-from support import PATIENCE, Gate, in_thread, loads, python, wait_until, waiting, write
+from support import (
+    PATIENCE,
+    Gate,
+    in_thread,
+    loads,
+    needing_rust,
+    python,
+    wait_until,
+    waiting,
+    write,
+)
 
 from filecache import cached_by_file
 
@@ -55,7 +64,7 @@ FAILURES = {
     "unicode": lambda: b"\xff".decode(),
     "syntax": lambda: compile("(", "config.py", "exec"),
     "process": lambda: subprocess.run(["false"], check=True),
-    "extension type": lambda: pydantic.TypeAdapter(int).validate_python("x"),
+    "extension type": lambda: needing_rust("pydantic").TypeAdapter(int).validate_python("x"),
 }
 
 

@@ -43,6 +43,10 @@ def app(tmp_path):
     return App()
 
 
+def of_sites(output):
+    return [(found["site"], found["code"]) for found in json.loads(output) if found["site"]]
+
+
 def test_list_covers_submodules_and_nothing_else(app, tmp_path):
     app.add("app/a.py", options="tags=('secret',)")
     app.add("app/no_init/b.py")
@@ -61,7 +65,7 @@ def test_table(app):
     assert result.stdout.splitlines() == [
         "SITE / WHERE  CACHES   SOURCES    POLICY",
         "app.a.load    Things.  auth.json  #secret",
-        "app/a.py:8                        always_digest",
+        f"app{os.sep}a.py:8                        always_digest",
         "                                  maxsize=1",
     ]
 
@@ -86,8 +90,8 @@ def test_failed_imports_are_reported_by_type(app, tmp_path, command):
     assert "app.good.load" in result.stdout
     assert [line for line in result.stderr.splitlines() if "noise" not in line] == [
         "filecache: skipped app.__main__",
-        f"filecache: cannot import app.a: ValueError at {tmp_path}/app/a.py:1",
-        f"filecache: cannot import app.b: SystemExit at {tmp_path}/app/b.py:1",
+        f"filecache: cannot import app.a: ValueError at {tmp_path / 'app/a.py'}:1",
+        f"filecache: cannot import app.b: SystemExit at {tmp_path / 'app/b.py'}:1",
         "filecache: cannot import app.c: ModuleNotFoundError (no module named not_installed)",
         "filecache: to skip these, with any modules below them, add: "
         "--exclude app.a --exclude app.b --exclude app.c",
@@ -104,13 +108,14 @@ def test_unknown_package(app, name):
 
 
 def test_audit_fails_on_errors_only(app):
+    notes = "0 notes" if sys.platform == "linux" else "1 note"  # That mounts were not checked.
     app.add("app/a.py", "absent.json")
     assert app("audit", "app").returncode == 0
     app.add("app/b.py", options="tags='allowlist', keep_last_on=ValueError")
     result = app("audit", "app")
     assert result.returncode == 1
     assert result.stdout.startswith("error: app.b.load [fails-open]\n  cause:")
-    assert result.stdout.endswith("2 sites: 1 error, 1 warning, 0 notes\n")
+    assert result.stdout.endswith(f"2 sites: 1 error, 1 warning, {notes}\n")
 
 
 @pytest.mark.parametrize("command", ["list", "audit", "scan", "probe"])
@@ -138,8 +143,10 @@ def test_probe_command(app):
     assert result.stderr == "filecache: cannot probe 'absent': No such file or directory\n"
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_probe_removes_its_file_when_killed(tmp_path, number):
+@pytest.mark.posix("signals that another process can send")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_probe_removes_its_file_when_killed(tmp_path, name):
+    number = signal.Signals[name]
     script = """if True:
         import runpy, filecache.testing
         with filecache.testing.coarse_clock(1e6):
@@ -163,7 +170,7 @@ os.chdir("/")
     for more in ("", "threading.Thread(target=threading.Event().wait).start()"):
         write(tmp_path / "app/a.py", meddling + more)
         result = app("audit", "--json", "app")
-        assert (result.returncode, json.loads(result.stdout)) == (0, [])
+        assert (result.returncode, of_sites(result.stdout)) == (0, [])
 
 
 def test_audit_says_what_it_could_not_judge(app, tmp_path):
@@ -213,7 +220,7 @@ def broken(): ...
 def test_audit_calls_sources_that_need_no_arguments(app, tmp_path):
     write(tmp_path / "app/a.py", CALLABLES)
     output = app("audit", "--json", "app").stdout
-    assert [(found["site"], found["code"]) for found in json.loads(output)] == [
+    assert of_sites(output) == [
         ("app.a.default", "missing-file"),
         ("app.a.plain", "missing-file"),
         ("app.a.broken", "not-judged"),
@@ -232,7 +239,7 @@ def test_list_shows_each_lambda_and_calls_none(app, tmp_path):
     assert not (tmp_path / "called").exists()
 
 
-@pytest.mark.posix
+@pytest.mark.posix("pseudo-terminals")
 def test_only_a_terminal_wraps(app, tmp_path):
     app.add("app/a.py", path := "/folder" * 30, doc="word " * 40)
     assert path in app("list", "app").stdout

@@ -68,7 +68,7 @@ def test_each_bad_file_gets_one_line_and_the_scan_goes_on(scan, tmp_path):
         "encoding.py": b"x = '\xff'",
         "large.py": b"\n" * 5_000_001,
         "late.py": b"from z import get, version\nx = 1" + b" + 1" * 2950,
-        "nul.py": b"\0",
+        "null.py": b"\0",
         "sum.py": b"x = 1" + b" + 1" * 100_000,
         "syntax.py": b"key = 'hunter2",
         "unknown.py": b"# coding: hunter2",
@@ -83,7 +83,7 @@ def test_each_bad_file_gets_one_line_and_the_scan_goes_on(scan, tmp_path):
     assert "z.py" in files_in(result)
 
 
-@pytest.mark.posix
+@pytest.mark.posix("FIFOs, and such names")
 def test_odd_names_and_things_that_are_not_files(scan, tmp_path):
     write(tmp_path / "\x1b[2J\n\udcff.py", CACHE)
     os.mkfifo(tmp_path / "pipe.py")
@@ -93,7 +93,7 @@ def test_odd_names_and_things_that_are_not_files(scan, tmp_path):
     assert result.stderr == "filecache: skipped pipe.py: it is not a regular file\n"
 
 
-@pytest.mark.posix
+@pytest.mark.posix("pseudo-terminals")
 def test_progress_shows_on_a_terminal_and_is_wiped(tmp_path):
     write(tmp_path / "a.py", "")
     slow = "import itertools, runpy, time; time.monotonic = itertools.count(0, 5).__next__; "

@@ -2,12 +2,25 @@
 
 import contextlib
 import os
+import sys
 import time
 from pathlib import Path
 
 import pytest
 from freezegun import freeze_time
-from support import SECOND, Clock, hidden_edit, loads, reader, signature, site_of, swap_link, write
+from support import (
+    HOME,
+    ODD,
+    SECOND,
+    Clock,
+    hidden_edit,
+    loads,
+    reader,
+    signature,
+    site_of,
+    swap_link,
+    write,
+)
 
 from filecache import cached_by_file, read_bytes
 from filecache.testing import coarse_clock
@@ -233,7 +246,7 @@ def test_always_digest_sees_what_stat_never_shows(clock, file):
     assert (load(), control()) == ("new", "old")
 
 
-@pytest.mark.skipif(not os.path.exists("/proc/self/comm"), reason="needs /proc")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
 def test_size_zero_is_never_trusted(clock):
     comm = Path("/proc/self/comm")
     name = comm.read_text().strip()
@@ -257,14 +270,19 @@ def test_relative_path_follows_the_working_directory(clock, tmp_path, monkeypatc
 def test_tilde_follows_home(clock, tmp_path, monkeypatch):
     load = cached_by_file("~/auth.json")(lambda: Path("~/auth.json").expanduser().read_text())
     for name in "ab":
-        monkeypatch.setenv("HOME", str(write(tmp_path / name / "auth.json", name).parent))
+        monkeypatch.setenv(HOME, str(write(tmp_path / name / "auth.json", name).parent))
         assert load() == name
     hidden_edit(tmp_path / "b/auth.json", "c")
     assert load() == "c"
 
 
 @pytest.mark.parametrize(
-    "name", ["a b", "ключ", "-x", "a\nb", "[*]", os.fsdecode(b"\xff")], ids=ascii
+    "name",
+    [
+        *("a b", "ключ", "-x", "[a]", ODD),
+        *(pytest.param(name, marks=pytest.mark.posix("such names")) for name in ("a\nb", "[*]")),
+    ],
+    ids=ascii,
 )
 @pytest.mark.parametrize("spell", [str, os.fsencode, Path])
 def test_odd_names(clock, tmp_path, name, spell):
@@ -275,6 +293,7 @@ def test_odd_names(clock, tmp_path, name, spell):
     assert load() == "new"
 
 
+@pytest.mark.posix("FIFOs")
 def test_fifo_is_passed_through(tmp_path):
     fifo = tmp_path / "fifo"
     os.mkfifo(fifo)

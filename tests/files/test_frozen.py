@@ -107,7 +107,7 @@ def loaded_by(path):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", [pytest.param("fork", marks=pytest.mark.posix("fork")), "spawn"])
 def test_freeze_as_a_pool_initializer(clock, file, start):
     clock.settle(lambda: loaded_by(file), lambda: loaded_by(file))
     context = multiprocessing.get_context(start)

@@ -1,7 +1,6 @@
 """Nothing that we do releases one of the process's POSIX locks."""
 
 import contextlib
-import fcntl
 import json
 import os
 
@@ -19,6 +18,8 @@ from filecache import (
     read_bytes,
     read_text,
 )
+
+fcntl = pytest.importorskip("fcntl", reason="Windows lacks POSIX locks")
 
 LOOKS = {
     "source": lambda path: cached_by_file(path)(lambda: 1)(),

@@ -1,9 +1,11 @@
 """A commit to a database is an edit."""
 
 import os
+import sys
 
 import pytest
-from support import connect, loads, python, signature
+from internals import setting
+from support import bytes_read, connect, loads, python, signature
 
 from filecache import Glob, Stamp, cached_by_file, file_cache_version, frozen
 
@@ -25,13 +27,14 @@ def number_in(path):
         return number(db)
 
 
-def update(path, value):
-    with connect(path, f"update t set x = {value}"):
+def update(path, value, before=""):
+    with connect(path, f"{before}update t set x = {value}"):
         pass
 
 
-def update_elsewhere(path, value, end="db.close()"):
-    script = f"db = sqlite3.connect('app.db'); db.executescript('update t set x = {value}'); {end}"
+def update_elsewhere(path, value, before="", end="db.close()"):
+    sql = f"{before}update t set x = {value}"
+    script = f"db = sqlite3.connect('app.db'); db.executescript('{sql}'); {end}"
     assert python("-c", f"import os, sqlite3; {script}", cwd=path.parent).returncode == 0
 
 
@@ -48,7 +51,7 @@ def test_sees_every_commit_and_hits_between(clock, path, mode, writer, long_live
             if settled:
                 clock.settle(load, load)
             before = signature(path)
-            writer(path, value)
+            writer(path, value, f"pragma journal_mode={mode}; ")
             assert settled or signature(path) == before  # The control: stat alone misses it.
             assert load() == value
             count = loads(load)
@@ -140,22 +143,49 @@ def test_a_frozen_database_is_not_opened(path, io_calls):
     assert not io_calls["open"]
 
 
-def test_exclusive_mode_beside_an_index_that_a_crash_left(path):
+@pytest.mark.parametrize("step", ["", "pragma wal_checkpoint"], ids=["appended", "started over"])
+@pytest.mark.parametrize("can_ask_about_locks", [True, False])
+def test_exclusive_mode_beside_an_index_that_a_crash_left(
+    path, monkeypatch, step, can_ask_about_locks
+):
+    if not can_ask_about_locks:
+        monkeypatch.setattr(*setting("lock_holder"), lambda descriptor: 0)
     with connect(path, WAL):
         pass
-    update_elsewhere(path, "2; insert into t select zeroblob(99999)", end="os._exit(0)")
-    with connect(path, "pragma locking_mode=exclusive; pragma wal_checkpoint") as db:
-        load = cached_by_file(path)(lambda: number(db))
+    long_log = "create table big as select zeroblob(99999); pragma wal_checkpoint; "
+    update_elsewhere(path, 2, long_log, end="os._exit(0)")
+    with connect(path, f"pragma locking_mode=exclusive; {step}") as db:
+        load, before = cached_by_file(path)(lambda: number(db)), signature(f"{path}-wal")
+        assert load() == 2
         for value in range(3, 9):
-            db.execute(f"update t set x = {value} where rowid = 1")
+            db.execute(f"update t set x = {value}")
             assert load() == value
+        assert signature(f"{path}-wal") == before
 
 
-def test_commits_that_only_the_index_shows(path):
-    with connect(path, f"{WAL}; create table big as select zeroblob(99999)") as db:
+@pytest.mark.parametrize("page_size", [512, 4096, 65536])
+@pytest.mark.parametrize("can_ask_about_locks", [True, False])
+def test_commits_that_only_the_index_shows(path, monkeypatch, page_size, can_ask_about_locks):
+    if not can_ask_about_locks:
+        monkeypatch.setattr(*setting("lock_holder"), lambda descriptor: 0)
+    big = "create table big as select zeroblob(999999)"
+    with connect(path, f"pragma page_size={page_size}; {WAL}; {big}") as db:
         db.execute("pragma wal_checkpoint")  # The log is written over from here on, at one size.
         load, before = cached_by_file(path)(lambda: number(db)), signature(f"{path}-wal")
         for value in range(2, 6):
             db.execute(f"update t set x = {value}")
             assert load() == value
         assert signature(f"{path}-wal") == before
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts bytes through /proc")
+@pytest.mark.parametrize("page_size", [512, 4096, 65536])
+def test_a_hit_does_not_hash_the_log_even_without_asking(clock, path, monkeypatch, page_size):
+    monkeypatch.setattr(*setting("lock_holder"), lambda descriptor: 0)
+    big = "create table big as select zeroblob(99999)"
+    with connect(path, f"pragma page_size={page_size}; {WAL}; {big}") as db:
+        load = cached_by_file(path)(lambda: number(db))
+        clock.settle(load, load)
+        before = bytes_read()
+        load()
+        assert bytes_read() - before < 1000

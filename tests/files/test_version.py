@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 from freezegun import freeze_time
-from support import PATIENCE, hidden_edit, in_thread, signature, write
+from support import IS_WINDOWS, PATIENCE, hidden_edit, in_thread, signature, write
 
 from filecache import RACY_MTIME_WINDOW_NS, file_cache_version, file_signature
 
@@ -35,6 +35,7 @@ def test_file_is_not_opened_once_the_window_has_passed(file, clock, io_calls):
     assert io_calls == {"stat": 1}
 
 
+@pytest.mark.posix("a change time")
 def test_restored_mtime_does_not_age_a_file(file):
     os.utime(file, (0, 0))
     assert file_cache_version(file).digest
@@ -65,18 +66,20 @@ def test_given_stat_is_used(file):
     ("name", "digest"),
     [
         ("absent", "FileNotFoundError"),
-        ("auth.json/below", "NotADirectoryError"),
+        ("auth.json/below", "FileNotFoundError" if IS_WINDOWS else "NotADirectoryError"),
         ("nul\0", "ValueError"),
-        ("\ud800", "UnicodeEncodeError"),
-        ("x" * 5000, "OSError"),
+        ("\ud800", "FileNotFoundError" if IS_WINDOWS else "UnicodeEncodeError"),
+        ("x" * 5000, "FileNotFoundError" if IS_WINDOWS else "OSError"),
+        ("*?:", "FileNotFoundError"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_failed_stat_gives_the_error_name(file, name, digest):
     assert file_cache_version(f"{file.parent}/{name}") == (None, digest)
 
 
 @pytest.mark.parametrize("age", [0, 10])
+@pytest.mark.posix("FIFOs")
 def test_other_kinds_of_file_are_never_opened(tmp_path, clock, io_calls, age):
     os.mkfifo(tmp_path / "fifo")
     clock.advance(age)
@@ -86,6 +89,7 @@ def test_other_kinds_of_file_are_never_opened(tmp_path, clock, io_calls, age):
     assert not io_calls["open"]
 
 
+@pytest.mark.posix("FIFOs")
 def test_fifo_that_replaces_the_file_after_the_stat_does_not_block(file):
     st = os.stat(file)
     file.unlink()

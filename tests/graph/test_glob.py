@@ -14,7 +14,7 @@ from filecache import Glob, cached_by_file, read_text
 
 
 def names(root, pattern, **options):
-    return [str(path.relative_to(root)) for path in Glob(root, pattern, **options).paths()]
+    return [path.relative_to(root).as_posix() for path in Glob(root, pattern, **options).paths()]
 
 
 def manifest(root, **options):
@@ -22,7 +22,7 @@ def manifest(root, **options):
 
     @cached_by_file(skills, **options)
     def load():
-        return {str(path.relative_to(root)): path.read_text() for path in skills.paths()}
+        return {path.relative_to(root).as_posix(): path.read_text() for path in skills.paths()}
 
     return load
 
@@ -124,6 +124,8 @@ def test_cycles_and_aliases_list_each_file_once_by_its_real_name(tmp_path):
         ("**/tmp/**", ["a/b.md", "b.md"]),
         ("tmp/*", ["a/b.md", "a/tmp/c.md", "b.md"]),
         (["b.*", "a/tmp"], ["tmp/d.md"]),
+        (f"tmp{os.sep}*", ["a/b.md", "a/tmp/c.md", "b.md"]),
+        (f"tmp{os.sep}", ["a/b.md", "b.md"]),
     ],
 )
 def test_exclude(tmp_path, exclude, left):

@@ -3,7 +3,7 @@ import contextlib
 import os
 
 import pytest
-from support import hidden_edit, loads, signature, site_of, swap_link, write
+from support import ODD, hidden_edit, loads, signature, site_of, swap_link, write
 
 from filecache import cached_by_file, frozen, list_dir
 
@@ -18,11 +18,10 @@ def lister(folder, **options):
 
 
 def test_names_are_sorted_and_of_every_kind(tmp_path):
-    odd = os.fsdecode(b"\xff")
-    for name in ("b", ".hidden", "a/inner", odd):
+    for name in ("b", ".hidden", "a/inner", ODD):
         write(tmp_path / name, "")
     (tmp_path / "dangling").symlink_to("absent")
-    expected = [".hidden", "a", "b", "dangling", odd]
+    expected = [".hidden", "a", "b", "dangling", ODD]
     assert list_dir(os.fsencode(tmp_path)) == lister(tmp_path)() == expected
 
 
@@ -69,7 +68,11 @@ def test_only_the_names_count(clock, file, io_calls):
 
 
 @pytest.mark.parametrize(
-    ("name", "error"), [("absent", FileNotFoundError), ("auth.json", NotADirectoryError)]
+    ("name", "error"),
+    [
+        ("absent", FileNotFoundError),
+        pytest.param("auth.json", NotADirectoryError, marks=pytest.mark.not_on_wine("this error")),
+    ],
 )
 def test_absence_is_an_error_as_for_a_read(file, name, error):
     for call in (list_dir, cached_by_file()(list_dir)):

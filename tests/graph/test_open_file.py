@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 import yaml
-from support import hidden_edit, loads
+from support import READING_A_FOLDER, hidden_edit, loads
 
 from filecache import cached_by_file, frozen, open_file
 
@@ -76,7 +76,7 @@ def test_real_parsers(file):
 def test_errors_are_those_of_read_bytes(file):
     with pytest.raises(FileNotFoundError, match="absent"):
         open_file(file.with_name("absent"))
-    with pytest.raises(IsADirectoryError, match=file.parent.name):
+    with pytest.raises(READING_A_FOLDER, match=file.parent.name):
         open_file(file.parent)
     with frozen(file), pytest.raises(RuntimeError, match="frozen"):
         open_file(file)

@@ -5,7 +5,7 @@ import contextvars
 import os
 
 import pytest
-from support import hidden_edit, loads, swap_link, write
+from support import HOME, hidden_edit, loads, swap_link, write
 
 from filecache import Glob, cached_by_file, depends_on, read_bytes, read_text
 
@@ -133,7 +133,7 @@ def test_other_encodings_are_named_not_guessed(file):
 def test_tilde_follows_home(clock, tmp_path, monkeypatch):
     load = cached_by_file()(lambda: read_text("~/f"))
     for name in "ab":
-        monkeypatch.setenv("HOME", str(write(tmp_path / name / "f", name).parent))
+        monkeypatch.setenv(HOME, str(write(tmp_path / name / "f", name).parent))
         assert load() == load() == name
     assert loads(load) == 2
 

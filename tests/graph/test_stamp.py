@@ -1,11 +1,12 @@
 import json
 import os
 import pickle
+import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, hidden_edit, python, write
+from support import ODD, ROOT, hidden_edit, python, write
 
 from filecache import Glob, Stamp, frozen
 
@@ -48,6 +49,7 @@ def test_frozen_file_is_judged_by_its_signature(file):
         assert stamp.changed() == [file]
 
 
+@pytest.mark.posix("names of any bytes")
 @given(name=st.binary(min_size=1, max_size=20).filter(lambda n: not set(n) & set(b"/\0.")))
 def test_any_file_name_round_trips(tmp_path_factory, name):
     file = write(tmp_path_factory.mktemp("names") / os.fsdecode(name), "old")
@@ -58,13 +60,19 @@ def test_any_file_name_round_trips(tmp_path_factory, name):
     assert stamp.changed() == [file]
 
 
+def here(saved_name):
+    return saved_name.replace(r"\udce9", ODD)
+
+
 @pytest.mark.parametrize("save", [str, lambda text: "\ufeff" + text.replace("\n", "\r\n")])
 def test_format_1_opens_whole(tmp_path, save):
-    text = SAVED.replace("/srv/app", str(tmp_path))
+    text = re.sub(
+        r'"/srv/app/(.*?)"', lambda name: json.dumps(str(tmp_path / here(name[1]))), SAVED
+    )
     stamp = Stamp.from_json(save(text))
     assert json.loads(stamp.to_json()) == json.loads(text)
     write(tmp_path / "auth.json", "sk-old")
-    for name in ("a/SKILL.md", os.fsdecode(b"caf\xe9/SKILL.md"), "drafts/SKILL.md"):
+    for name in ("a/SKILL.md", f"caf{ODD}/SKILL.md", "drafts/SKILL.md"):
         write(tmp_path / "skills" / name, "skill")
     assert stamp.changed() == []
     changed = [write(tmp_path / "absent.yaml", ""), write(tmp_path / "auth.json", "sk-new")]

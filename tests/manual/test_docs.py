@@ -4,10 +4,11 @@ import gc
 import os
 import re
 import shlex
+import sys
 from unittest import mock
 
 import pytest
-from support import ROOT, python, write
+from support import ROOT, needing_rust, python, write
 
 import filecache
 
@@ -15,10 +16,11 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def blocks(page):
-    return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text(), re.MULTILINE | re.DOTALL)
+    return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
 HEAVY = {"data.md": ["pandas", "streamlit"]}  # The `recipes` extra.
+RUST = {"credentials.md": "cryptography", "settings.md": "pydantic"}
 
 
 @pytest.mark.filterwarnings("ignore:::(fastapi|starlette|streamlit)")  # Theirs to mend.
@@ -34,6 +36,10 @@ HEAVY = {"data.md": ["pandas", "streamlit"]}  # The `recipes` extra.
 def test_code_prints_the_text_below_it(page, clock, tmp_path, monkeypatch, capsys):
     for name in HEAVY.get(page.name, ()):
         pytest.importorskip(name)
+    if page.name in RUST:
+        needing_rust(RUST[page.name])
+    if page.name == "kernel-events.md" and sys.platform != "linux":
+        pytest.skip("needs inotify")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": page.stem}
     for number, (language, text) in enumerate(blocks(page)):
@@ -50,15 +56,16 @@ def test_code_prints_the_text_below_it(page, clock, tmp_path, monkeypatch, capsy
 @pytest.mark.parametrize("text", [text for kind, text in blocks(PAGES[0]) if kind == "console"])
 def test_console_output_in_the_readme_is_real(text):
     command, _, output = text.partition("\n")
-    assert python("-m", *shlex.split(command)[1:], cwd=ROOT / "examples").stdout == output
+    shown = python("-m", *shlex.split(command)[1:], cwd=ROOT / "examples").stdout
+    assert shown.replace(os.sep, "/") == output
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text())
+    targets = re.findall(r"\]\(([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
 def test_every_public_name_is_in_the_api_page():
-    text = (ROOT / "docs/api.md").read_text()
+    text = (ROOT / "docs/api.md").read_text("utf-8")
     assert [name for name in filecache.__all__ if name not in text] == []

@@ -1,14 +1,7 @@
-import os
 import warnings
 
 import pytest
-from support import hidden_edit, python, reader, write
-
-from examples import monitoring
-
-with warnings.catch_warnings():
-    warnings.simplefilter("ignore")  # Starlette's own deprecations are not ours to mend.
-    from fastapi.testclient import TestClient
+from support import hidden_edit, needing_rust, python, reader, write
 
 
 def test_rotate_key():
@@ -39,7 +32,13 @@ def test_gateway_passes_filecache_check():
 
 @pytest.mark.by_stat
 def test_monitoring(file, no_old_sites):
-    file = write(file.with_name(os.fsdecode(b"caf\xe9")), "old")
+    needing_rust("pydantic")
+    from examples import monitoring
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Starlette's own deprecations are not ours to mend.
+        from fastapi.testclient import TestClient
+    file = write(file.with_name("caf\udce9"), "old")
     load = reader(file)
     load()
     hidden_edit(file, "new")

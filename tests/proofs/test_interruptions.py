@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import contextvars
 import errno
-import fcntl
 import linecache
 import os
 import signal
@@ -224,7 +223,10 @@ def test_a_handler_may_call_the_loader_at_every_line(clock, file, state, where):
 
 @pytest.mark.parametrize("look", [file_cache_version, Stamp.take, read_bytes])
 @pytest.mark.parametrize("kind", ["locked", "database"])
+@pytest.mark.posix("POSIX locks")
 def test_no_lock_is_lost_at_any_line(tmp_path, look, kind):
+    import fcntl
+
     for number, injection in enumerate(injections(TimeoutError)):
         with contextlib.ExitStack() as stack:
             path = tmp_path / str(number)
@@ -247,11 +249,11 @@ def handler_raising(error):
     def ring(*_):
         raise error
 
-    previous = signal.signal(signal.SIGUSR1, ring)
+    previous = signal.signal(signal.SIGTERM, ring)
     try:
-        yield lambda: signal.raise_signal(signal.SIGUSR1)
+        yield lambda: signal.raise_signal(signal.SIGTERM)
     finally:
-        signal.signal(signal.SIGUSR1, previous)
+        signal.signal(signal.SIGTERM, previous)
 
 
 @pytest.mark.parametrize("error", [TimeoutError(errno.ETIMEDOUT, "late"), OSError(), ValueError()])
@@ -313,6 +315,7 @@ def test_one_callers_timeout_is_not_anothers(file):
     assert others[0].result(PATIENCE) == "old"
 
 
+@pytest.mark.posix("interval timers")
 def test_real_signals_leak_no_descriptor(tmp_path):
     load = cached_by_file(file := write(tmp_path / "f", "x"), always_digest=True)(file.read_bytes)
     load()

@@ -7,7 +7,7 @@ from argparse import Namespace
 import pytest
 from internals import Reader
 from store.programs import entries
-from support import ROOT, python, write
+from support import ROOT, needing_rust, python, write
 
 SOURCE = """
     import argparse, dataclasses, enum, functools, re, threading
@@ -114,8 +114,9 @@ def test_comments_counters_and_other_code_are_not(program, old, new):
     ],
 )
 def test_values_and_wrappers_from_libraries(program, thing):
+    extra = f", {needing_rust('pydantic').__name__}" if "pydantic" in thing else ""
     source = (
-        "import array, configparser, datetime, functools, pydantic, string, types, wrapt\n"
+        f"import array, configparser, datetime, functools, string, types, wrapt{extra}\n"
         f"{thing}\n"
         "@cached_by_file('data', store=STORE)\ndef load(): runs.append(THING)"
     )

@@ -8,11 +8,12 @@ import shutil
 import threading
 from collections import UserDict
 from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 from store.programs import causes, entries
-from support import connect, hidden_edit, write
+from support import HOME, connect, hidden_edit, write
 
 from filecache import cached_by_file, clear_all, frozen, list_sites
 
@@ -72,7 +73,7 @@ SHAPES = {
 def test_a_new_process_reuses_it_until_an_edit_in_the_same_tick(
     program, monkeypatch, caplog, shape, in_a_mapping
 ):
-    monkeypatch.setenv("HOME", os.getcwd())
+    monkeypatch.setenv(HOME, os.getcwd())
     source, args = SHAPES[shape]
     program.store = {} if in_a_mapping else program.store
     assert program.call(source, *args)[0] == "old"
@@ -85,7 +86,7 @@ def test_a_new_process_reuses_it_until_an_edit_in_the_same_tick(
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_what_came_from_the_store_still_follows_its_files(program, monkeypatch, shape):
-    monkeypatch.setenv("HOME", os.getcwd())
+    monkeypatch.setenv(HOME, os.getcwd())
     source, args = SHAPES[shape]
     program.call(source, *args)
     app = program.start(source)
@@ -153,7 +154,7 @@ def test_on_another_machine_content_decides(program, clock, monkeypatch):
     real = os.stat
     monkeypatch.setattr(os, "stat", lambda p, **k: before if p == "data" else real(p, **k))
     assert program.call(READS) == ("old", 0)  # The control: here, the signature is trusted.
-    monkeypatch.setattr(os, "uname", lambda: os.uname_result(["elsewhere"] * 5))
+    monkeypatch.setattr(os, "uname", lambda: SimpleNamespace(nodename="other"), raising=False)
     assert program.call(READS) == ("new", 1)
 
 
@@ -410,6 +411,7 @@ def test_a_file_is_no_store(file):
         cached_by_file(store=file)
 
 
+@pytest.mark.posix("file modes")
 def test_the_folder_is_made_private(program):
     mask = os.umask(0)
     try:
@@ -421,6 +423,7 @@ def test_the_folder_is_made_private(program):
 
 
 @pytest.mark.parametrize("mode", [0o770, 0o702, 0o1777], ids=oct)
+@pytest.mark.posix("file modes")
 def test_a_folder_that_others_can_write_to_is_refused(program, mode):
     program.call(READS)
     app = program.start(READS)
@@ -431,6 +434,7 @@ def test_a_folder_that_others_can_write_to_is_refused(program, mode):
         program.start(READS)
 
 
+@pytest.mark.posix("file modes")
 def test_an_entry_that_others_can_write_to_is_a_miss(program):
     program.call(READS)
     entries(program.store)[0].chmod(0o666)

@@ -267,7 +267,7 @@ def test_check_sees_listings_and_databases(run):
     result.stdout.fnmatch_lines(["* listed '*tree' *list_dir()*", "* connected to '*app.db' *"])
 
 
-@pytest.mark.posix
+@pytest.mark.posix("dir_fd")
 @pytest.mark.long
 def test_check_follows_dir_fd(run):
     tests = """

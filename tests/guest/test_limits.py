@@ -1,0 +1,252 @@
+"""The manual's table of limits, row by row."""
+
+import functools
+import mmap
+import os
+import time
+from pathlib import Path
+
+import pytest
+from guest.shares import mounted, share, shell
+from guest.trials import CONTENT, EDITS, stored, try_edits
+from support import findings, reader, signature, swap_link, write
+
+from filecache import Glob, cached_by_file, list_dir, read_text
+from filecache.testing import coarse_clock
+
+pytestmark = pytest.mark.usefixtures("no_old_sites")
+
+NONE = set()
+WITHOUT_LINKS = [edit for edit in EDITS if edit != "link swap"]
+FEW_READERS = ["read_text", "Glob", "sqlite3"]
+SMB_CACHE = 1.1  # Seconds, and a few of the kernel's ticks.
+
+
+def settle(*loaders):
+    for pause in (2.6, 2.6, 0):
+        for load in loaders:
+            load()
+        time.sleep(pause)
+
+
+def codes(loader):
+    return [code for _, code, _ in findings(loader)]
+
+
+def test_local_disk():
+    with share("ext4") as top:
+        assert try_edits(top) == (NONE, NONE)
+
+
+@pytest.mark.parametrize("kind", ["NFS as advised", "NFSv3 as advised", "FUSE as advised"])
+def test_at_once_as_advised(kind):
+    with share(kind) as top:
+        assert try_edits(top, always_digest=True) == (NONE, NONE)
+
+
+def test_nfs_with_always_digest_alone():
+    with share("NFS") as top:
+        late, stuck = try_edits(top, always_digest=True, patience=61)
+    assert "link swap" in late
+    assert not late & {*CONTENT}
+    assert stuck == NONE
+
+
+def test_nfs_with_nothing_set():
+    with share("NFS") as top:
+        late, stuck = try_edits(top, only=FEW_READERS, patience=61)
+    assert "rewrite" in late
+    assert stuck == NONE
+
+
+@pytest.mark.parametrize(
+    "kind", ["SMB as advised", "SMB with nolease", "SMB with nobrl as advised", "SMB"]
+)
+def test_smb_with_always_digest(kind):
+    with share(kind) as top:
+        late, stuck = try_edits(top, always_digest=True, patience=SMB_CACHE)
+    assert late <= {"create"}
+    assert stuck == NONE
+
+
+def test_smb_with_nothing_set():
+    with share("SMB") as top:
+        late, stuck = try_edits(top, only=FEW_READERS, patience=SMB_CACHE)
+    assert "rewrite" in late
+    assert stuck == {"restored mtime"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [("SMB", "new"), ("SMB with nobrl", "old"), ("SMB with nobrl as advised", "new")],
+)
+def test_smb_under_a_stream_of_calls(kind, expected):
+    """Only without byte-range locks does the client still hand us its old handle."""
+    with share(kind) as top:
+        write(top.real / "file", "old")
+        load = reader(top.ours / "file", always_digest=True)
+        for turn in range(40):
+            if turn == 20:
+                EDITS["rename"](top)
+            time.sleep(0.2)
+            seen = load()
+        assert seen == expected
+
+
+def test_fuse_with_its_caches_on():
+    with share("FUSE") as top:
+        write(top.real / "file", "old")
+        load = reader(top.ours / "file", always_digest=True)
+        assert load() == "old"
+        EDITS["rewrite"](top)
+        assert load() == (top.ours / "file").read_text() == "old"
+
+
+def test_rclone_as_advised():
+    with share("rclone as advised") as top:
+        assert try_edits(top, WITHOUT_LINKS, always_digest=True) == (NONE, NONE)
+
+
+def test_rclone_with_its_caches_on():
+    with share("rclone") as top:
+        load = cached_by_file(always_digest=True)(lambda: Glob(top.ours, "*").paths())
+        assert load() == []
+        EDITS["listing"](top)
+        assert load() == os.listdir(top.ours) == []
+
+
+def test_fat():
+    with share("FAT") as top:
+        assert try_edits(top, WITHOUT_LINKS, always_digest=True) == (NONE, NONE)
+    with share("FAT") as top:
+        assert try_edits(top, WITHOUT_LINKS)[1] == {"restored mtime"}
+
+
+def count_stale(top, **options):
+    """Same-size rewrites, back to back: stale reads through us, by stat alone, and uncached."""
+    path = top.ours / "file"
+    write(top.theirs / "file", "old")
+    by_stat = functools.lru_cache(1)(lambda signature: path.read_text())
+    ways = [reader(path, **options), lambda: by_stat(signature(path)), path.read_text]
+    stale = [0, 0, 0]
+    for number in range(200):
+        with open(top.theirs / "file", "r+") as file:
+            file.write(text := f"{number:03}")
+        stale = [count + (read() != text) for count, read in zip(stale, ways, strict=True)]
+    return stale
+
+
+@pytest.mark.parametrize("kind", ["ext4", "FAT", "NFS as advised", "SMB as advised"])
+def test_edits_within_one_tick(kind):
+    with share(kind) as top:
+        ours, by_stat, _ = count_stale(top, always_digest="advised" in kind)
+    assert ours == 0
+    assert by_stat > 0
+
+
+def test_nfsv3_hides_an_edit_within_the_servers_tick_even_from_open():
+    with share("NFSv3 as advised") as top:
+        ours, _, uncached = count_stale(top, always_digest=True)
+    assert ours > 0
+    assert uncached > 0
+
+
+def test_sys():
+    path = Path("/sys/class/net/lo/statistics/tx_packets")
+    by_stat, by_digest = (
+        cached_by_file(path)(lambda: read_text(path)),
+        reader(path, always_digest=True),
+    )
+    settle(by_stat, by_digest)
+    before = by_stat()
+    shell("busybox ping -c 1 127.0.0.1")
+    assert by_stat() == before
+    assert int(by_digest()) > int(before)
+    assert (codes(by_stat), codes(by_digest)) == (["unreliable-stat"], [])
+
+
+def test_a_listing_of_proc(tmp_path):
+    def descriptors():
+        return list_dir("/proc/self/fdinfo")
+
+    by_stat, by_digest = (cached_by_file(always_digest=on)(descriptors) for on in (False, True))
+    settle(by_stat)
+    before = by_stat()
+    with open(tmp_path / "a", "w"), open(tmp_path / "b", "w"):
+        assert by_stat() == before
+        assert len(by_digest()) > len(before)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        "mksquashfs {tree} {image} -noappend -all-time 0 -mkfs-time 0",
+        "mkfs.erofs -T 0 {image} {tree}",
+    ],
+    ids=["SquashFS", "EROFS"],
+)
+def test_an_image_that_is_rebuilt(tmp_path, build):
+    tree, image, point = tmp_path / "tree", tmp_path / "image", tmp_path / "point"
+    point.mkdir()
+
+    def deploy(text):
+        write(tree / "key", text)
+        shell(f"{build.format(tree=tree, image=image)} && mount -r {image} {point}")
+
+    deploy("old")
+    key = point / "key"
+    by_stat, by_digest = (
+        cached_by_file(key)(lambda: read_text(key)),
+        reader(key, always_digest=True),
+    )
+    restarted = [stored(key, tmp_path / f"store{on}", always_digest=on) for on in (False, True)]
+    settle(by_stat, by_digest, *restarted)
+    shell(f"umount {point}")
+    deploy("new")
+    assert (by_stat(), by_digest()) == ("old", "new")
+    assert [load() for load in restarted] == ["old", "new"]
+    assert (codes(by_stat), codes(by_digest)) == (["image-mount"], [])
+    shell(f"umount {point}")
+
+
+def test_a_writer_that_uses_mmap(tmp_path):
+    with open(path := write(tmp_path / "key", "old"), "r+b") as file:
+        by_stat, by_digest = reader(path), reader(path, always_digest=True)
+        with mmap.mmap(file.fileno(), 0) as memory:
+            memory[:] = b"old"
+            settle(by_stat, by_digest)
+            memory[:] = b"new"
+            assert (by_stat(), by_digest()) == ("old", "new")
+
+
+def test_a_large_file_on_a_clock_that_is_behind():
+    with share("ext4") as top, coarse_clock(tick=3600, offset=-7200):
+        path = write(top.ours / "large", "old" * 2**20)
+        by_stat, by_digest = reader(path), reader(path, always_digest=True)
+        by_stat()
+        write(path, "new" * 2**20)
+        assert (by_stat()[:3], by_digest()[:3]) == ("old", "new")
+
+
+@pytest.mark.parametrize(
+    ("sub_path", "name", "expected", "found"),
+    [
+        ("certs/key", "", "old", ["file-mount"]),
+        ("certs", "key", "old", ["subpath-mount"]),
+        ("", "certs/key", "new", []),
+    ],
+)
+def test_a_kubernetes_volume(tmp_path, sub_path, name, expected, found):
+    with mounted("mount -t tmpfs tmpfs {point}") as volume:
+        write(volume / "..2026_01_31_12_00_00.1/certs/key", "old")
+        write(volume / "..2026_01_31_12_05_00.2/certs/key", "new")
+        (volume / "..data").symlink_to("..2026_01_31_12_00_00.1")
+        (volume / "certs").symlink_to("..data/certs")
+        point = tmp_path / "point"
+        point.mkdir() if name else point.touch()
+        shell(f"mount --bind {volume / sub_path} {point}")
+        load = reader(point / name, always_digest=True)
+        assert load() == "old"
+        swap_link(volume / "..data", "..2026_01_31_12_05_00.2")
+        assert (load(), codes(load)) == (expected, found)
+        shell(f"umount {point}")
