@@ -49,7 +49,8 @@ def cached_by_file(
     Args:
         sources: Paths, `Glob`s, or callables that return them. A callable is given those of
             the loader's arguments that it names.
-        always_digest: Compare content on every call, where ``stat`` cannot be trusted (NFS).
+        always_digest: Compare content on every call, where ``stat`` cannot be trusted.
+            NFS and SMB need mount options too, which `audit` names.
         key: Takes the loader's arguments and returns what stands for them in the cache key.
         maxsize: How many entries to keep, or None for no limit.
         copy: True to hand out deep copies, or a function that makes the copy.
