@@ -220,6 +220,17 @@ def in_mount_namespace(setup, *, as_root=False, teardown=":"):
     return prefix
 
 
+def descriptor_count():
+    if not IS_WINDOWS:
+        return len(os.listdir("/dev/fd"))
+    count = 0
+    for number in range(64):  # The lowest free number is taken first.
+        with contextlib.suppress(OSError):
+            os.get_inheritable(number)
+            count += 1
+    return count
+
+
 def open_files():
     """What this process's descriptors refer to."""
     links = (f"/proc/self/fd/{number}" for number in os.listdir("/proc/self/fd"))

@@ -8,7 +8,7 @@ import os
 import sys
 
 import pytest
-from support import hidden_edit, loads, write
+from support import descriptor_count, hidden_edit, loads, write
 
 from filecache import Glob, cached_by_file, clear_all, read_text
 
@@ -59,7 +59,7 @@ def loader(kind, file):
 @pytest.mark.parametrize("state", ["cold", "racy", "edited", "settled", "settled and edited"])
 @pytest.mark.parametrize("code", [errno.EIO, errno.EMFILE, errno.EACCES, "interrupt"])
 def test_a_fault_at_each_step_leaves_nothing_stale(clock, file, kind, state, code, pytestconfig):
-    descriptors = len(os.listdir("/dev/fd"))
+    descriptors = descriptor_count()
     for number in itertools.count():
         write(file, current := "old")
         load = loader(kind, file)
@@ -80,7 +80,7 @@ def test_a_fault_at_each_step_leaves_nothing_stale(clock, file, kind, state, cod
             break
     assert number > 0 or (pytestconfig.option.kernel_events and state in ("racy", "settled"))
     clear_all()
-    assert len(os.listdir("/dev/fd")) == descriptors
+    assert descriptor_count() == descriptors
 
 
 def test_result_loaded_while_unreadable_is_not_cached(file, monkeypatch):
@@ -109,12 +109,12 @@ def test_memory_and_descriptors_stay_flat(tmp_path, churn):
         def usage_after(numbers):
             for number in numbers:
                 if churn == "edits":
-                    os.pwrite(writer.fileno(), b"%06d" % number, 0)
+                    writer.seek(0), writer.write(b"%06d" % number)
                     assert store.load() == [f"{number:06}"]
                 else:
                     store.load(number) if churn == "keys" else Store().load()
             gc.collect()
-            return sys.getallocatedblocks(), len(os.listdir("/dev/fd"))
+            return sys.getallocatedblocks(), descriptor_count()
 
         blocks, descriptors = usage_after(range(1000))
         blocks_later, descriptors_later = usage_after(range(1000, 101_000))

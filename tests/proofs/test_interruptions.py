@@ -16,6 +16,7 @@ from support import (
     LIBRARY,
     PATIENCE,
     connect,
+    descriptor_count,
     hidden_edit,
     in_thread,
     is_locked,
@@ -133,7 +134,7 @@ def prepare(clock, file, call, state):
     ("error", "caught_by"), [(TimeoutError, "an outer loader"), (KeyboardInterrupt, "the caller")]
 )
 def test_at_every_line(clock, file, kind, state, error, caught_by, pytestconfig):
-    descriptors = len(os.listdir("/dev/fd")) + 4 * pytestconfig.option.kernel_events
+    descriptors = descriptor_count() + 4 * pytestconfig.option.kernel_events
     with ThreadPoolExecutor(1) as elsewhere:
         for injection in injections(error):
             call = inner_call(kind, file)
@@ -148,7 +149,7 @@ def test_at_every_line(clock, file, kind, state, error, caught_by, pytestconfig)
 
             load = cached_by_file()(attempt) if caught_by == "an outer loader" else attempt
             assert load() == ("fallback" if injection.place else current), injection.place
-            assert len(os.listdir("/dev/fd")) <= descriptors, injection.place
+            assert descriptor_count() <= descriptors, injection.place
             assert elsewhere.submit(load).result(5) == current, injection.place
             (write if state == "settled" else hidden_edit)(file, "end")
             assert load() == "end", injection.place
@@ -156,7 +157,7 @@ def test_at_every_line(clock, file, kind, state, error, caught_by, pytestconfig)
 
 @pytest.mark.long
 @pytest.mark.parametrize("state", ["empty", "stored"])
-def test_at_every_line_of_the_store(program, state):
+def test_at_every_line_of_the_store(program, state, pytestconfig):
     source = """
         inner = cached_by_file(lambda name: f"./{name}")(lambda name: read_text(name))
         @cached_by_file(Glob(".", "dat*"), store=STORE)
@@ -164,6 +165,7 @@ def test_at_every_line_of_the_store(program, state):
             return inner(depends_on_value(os.getenv, "UNSET", "data"))
     """
     program.call(source)
+    descriptors = descriptor_count() + 4 * pytestconfig.option.kernel_events
     for injection in injections(TimeoutError):
         hidden_edit("data", "old")
         if state == "stored":
@@ -172,7 +174,7 @@ def test_at_every_line_of_the_store(program, state):
         with contextlib.suppress(TimeoutError), injection:
             load()
             assert injection.place is None
-        assert not [name for name in open_files() if str(program.store) in name], injection.place
+        assert descriptor_count() <= descriptors, injection.place
         assert load() == "old", injection.place
         hidden_edit("data", "new")
         assert program.call(source)[0] == "new", injection.place
@@ -200,7 +202,9 @@ def test_at_every_line_of_an_async_call(clock, file, state):
 @pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("state", ["cold", "edited"])
-@pytest.mark.parametrize("where", ["this thread", "a forked child"])
+@pytest.mark.parametrize(
+    "where", ["this thread", pytest.param("a forked child", marks=pytest.mark.posix("fork"))]
+)
 def test_a_handler_may_call_the_loader_at_every_line(clock, file, state, where):
     def handler():
         if where == "this thread":
@@ -319,7 +323,7 @@ def test_one_callers_timeout_is_not_anothers(file):
 def test_real_signals_leak_no_descriptor(tmp_path):
     load = cached_by_file(file := write(tmp_path / "f", "x"), always_digest=True)(file.read_bytes)
     load()
-    before = len(open_files())
+    before = descriptor_count()
 
     def ring(*_):
         raise Timeout
@@ -333,7 +337,7 @@ def test_real_signals_leak_no_descriptor(tmp_path):
                     load()
     finally:
         signal.signal(signal.SIGALRM, previous)
-    assert len(open_files()) <= before
+    assert descriptor_count() <= before
     assert loads(load) == 1
 
 

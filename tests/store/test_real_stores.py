@@ -127,7 +127,7 @@ def test_processes_that_race_and_are_killed_get_nothing_stale_or_half(tmp_path):
         try:
             wait_until((tmp_path / "log").exists)
             for number in range(1, 601):
-                os.pwrite(writer.fileno(), b"%08d" % number * 2, 0)
+                writer.seek(0), writer.write(b"%08d" % number * 2)
                 os.truncate(finished, number)
                 time.sleep(0.015)
                 if number % 40 == 0:
