@@ -139,10 +139,16 @@ def _judge_sources(site: Subject) -> tuple[list[Finding], list[Place]]:
     for load in site.loads:
         for path, file in load.basis.files().items():
             digested[path] = digested.get(path, True) and file.always_digest
+    # Globs that were met while loading. An audit that passed once must not begin to fail on them.
+    globbed: dict[str, bool] = {}
     for basis, edge in site.edges():
-        if isinstance(edge, TreeEdge) and isinstance(edge.tree, Folder):
-            digested[os.path.join(basis.cwd, edge.tree.root)] = edge.always_digest
-    return findings, [place_of(*item) for item in sorted(digested.items())]
+        if isinstance(edge, TreeEdge):
+            roots = digested if isinstance(edge.tree, Folder) else globbed
+            root = os.path.join(basis.cwd, edge.tree.root)
+            roots[root] = roots.get(root, True) and edge.always_digest
+    places = [place_of(*item) for item in sorted(digested.items())]
+    places += (place_of(*item, only_warns=True) for item in sorted(globbed.items()))
+    return findings, places
 
 
 def _judge_modes(site: Subject, places: list[Place]) -> Iterator[Finding]:

@@ -33,6 +33,7 @@ class Place(NamedTuple):
     mode: int  # 0 if it is absent.
     size: int
     is_digested: bool
+    only_warns: bool = False
 
 
 class Hazard(NamedTuple):
@@ -41,10 +42,10 @@ class Hazard(NamedTuple):
     advice: str = ""  # Follows the code's own remedy.
 
 
-def place_of(path: str, is_digested: bool) -> Place:
+def place_of(path: str, is_digested: bool, *, only_warns: bool = False) -> Place:
     st = try_stat(path)
     mode, size = (0, 0) if isinstance(st, str) else (st.st_mode, st.st_size)
-    return Place(path, real_path(path), mode, size, is_digested)
+    return Place(path, real_path(path), mode, size, is_digested, only_warns)
 
 
 def judge_mounts(
@@ -58,7 +59,8 @@ def judge_mounts(
                 reported.add((code, mount))
                 finding = finding_of(code, site, f"{place.path} {why}", place.path, advice)
                 # An audit that passes while the share is unmounted must not begin to fail.
-                if finding.severity == "error" and earlier_mounts.find(place.real_path) != mount:
+                is_automount = earlier_mounts.find(place.real_path) != mount
+                if finding.severity == "error" and (is_automount or place.only_warns):
                     finding = dataclasses.replace(finding, severity="warning")
                 yield finding
 
@@ -75,12 +77,13 @@ def _hazards(place: Place, mount: Mount) -> Iterator[Hazard]:
 
 def _of_stat(place: Place, mount: Mount) -> Hazard | None:
     kind = mount.kind
-    if _REMOTE.fullmatch(kind):
-        options = _options_to_add(mount)
-        advice = options and f", and mount it with {options}"
-        return Hazard("remote-mount", "where stat can be out of date", advice)
-    if _SHARED.fullmatch(kind):
-        return Hazard("unreliable-stat", "where stat can be out of date")
+    if _REMOTE.fullmatch(kind) or _SHARED.fullmatch(kind):
+        code = "unreliable-stat" if _SHARED.fullmatch(kind) else "remote-mount"
+        if options := _options_to_add(mount):
+            advice = f", and mount it with {options}"
+        else:
+            advice = ", and turn off its own caches" if _has_unseen_caches(mount) else ""
+        return Hazard(code, "where stat can be out of date", advice)
     if _FAT.fullmatch(kind):
         return Hazard("unreliable-stat", "where stat misses an edit that restores the mtime")
     if _GENERATED.fullmatch(kind):
@@ -91,15 +94,21 @@ def _of_stat(place: Place, mount: Mount) -> Hazard | None:
         return Hazard("image-mount", "where a rebuilt image can give new content the same stat")
     if mount.is_local or _SAFE.fullmatch(kind):
         return None
-    return Hazard("unknown-mount", "where stat is not known to show every edit")
+    why = "where stat is not known to show every edit"
+    return Hazard("unknown-mount", why, ", and pass always_digest=True")
 
 
 def _despite_digest(mount: Mount) -> Hazard | None:
     if options := _options_to_add(mount):
         return Hazard("mount-caches", "whose caches can hide an edit from always_digest", options)
-    if mount.kind.partition(".")[0] == "fuse":
-        return Hazard("unknown-mount", "whose caches do not show in the mount table")
+    if _has_unseen_caches(mount):
+        return Hazard("unknown-mount", "whose caches we cannot judge from the mount table")
     return None
+
+
+def _has_unseen_caches(mount: Mount) -> bool:
+    is_remote = _REMOTE.fullmatch(mount.kind) or _SHARED.fullmatch(mount.kind)
+    return bool(is_remote) and not (mount.is_smb or mount.kind in ("nfs", "nfs4", "fuseblk"))
 
 
 def _options_to_add(mount: Mount) -> str:

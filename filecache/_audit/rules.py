@@ -25,7 +25,7 @@ _RULES: dict[str, tuple[Severity, str]] = {
     **{code: ("warning", remedy) for code, remedy in REMEDIES.items()},
     "events-fallback": ("note", "none is needed for freshness; hits there cost a stat or more"),
     "image-mount": ("note", f"if the image is replaced without a reboot, {_DIGEST}"),
-    "unknown-mount": ("note", "pass always_digest=True, and turn off the file system's own caches"),
+    "unknown-mount": ("note", "turn off the file system's own caches"),
     "not-judged": ("note", "call audit() in the running process, once the site is in use"),
     "mounts-not-checked": ("note", "pass always_digest=True on network, FUSE or FAT volumes"),
 }

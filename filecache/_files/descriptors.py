@@ -101,7 +101,7 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
         st = st or os.fstat(descriptor)
         if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode) and not _closes_safely(descriptor, st):
             size = st.st_size
-            is_database = size % 512 <= 3 and _is_kept_as_database(descriptor, path, st)
+            is_database = size % 512 <= 3 and _is_database(descriptor, path, st)
             if (
                 is_database
                 or (not size and _may_be_a_new_database(st))
@@ -109,8 +109,9 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
             ):
                 os.lseek(descriptor, locks.OUR_OFFSET, os.SEEK_SET)
                 identity = (st.st_dev, st.st_ino)
-                if is_database or locks.may_be_locked(descriptor, identity):
-                    _parked[id(held)] = _reusable[identity] = _Parked(held, identity, is_database)
+                stays = is_database and _may_idle(st)
+                if stays or locks.may_be_locked(descriptor, identity):
+                    _parked[id(held)] = _reusable[identity] = _Parked(held, identity, stays)
                     return
     except OSError as error:
         raise_unless_io_error(error)
@@ -122,9 +123,12 @@ def _closes_safely(descriptor: int, st: os.stat_result) -> bool:
     return mount is not None and smb.prepare_to_close(descriptor, mount)
 
 
-def _is_kept_as_database(descriptor: int, path: AnyPath, st: os.stat_result) -> bool:
-    if smb.mount_of(st):  # There, an idle descriptor would hide the file's replacement.
-        return False
+def _may_idle(st: os.stat_result) -> bool:
+    """On SMB, an open descriptor hides the file's replacement, whatever the mount options."""
+    return smb.mount_of(st) is None
+
+
+def _is_database(descriptor: int, path: AnyPath, st: os.stat_result) -> bool:
     if fits_a_database(st) and os.pread(descriptor, 16, 0).startswith(_DATABASE_HEADERS):
         return True
     # An index is cut to 3 bytes, then filled with zeros, before it gets its header.
@@ -140,20 +144,20 @@ def _may_be_a_new_database(st: os.stat_result) -> bool:
 class _Parked:
     """Threads share it, so they read by offset and leave its own alone."""
 
-    __slots__ = ("held", "identity", "is_database", "used")
+    __slots__ = ("held", "identity", "stays", "used")
 
     latest_use = 0
 
-    def __init__(self, held: list[int], identity: Identity, is_database: bool) -> None:
+    def __init__(self, held: list[int], identity: Identity, stays: bool) -> None:
         self.held = held  # Empty once it is closed.
         self.identity = identity
-        self.is_database = is_database
+        self.stays = stays  # Even while the program does not have the file open.
         self.used = _Parked.latest_use = next(_uses)
 
     def read(self, consume: Callable[[Read, os.stat_result], T]) -> list[T]:
         """Return the result in a list, or no result if the descriptor went in the meantime."""
         self.used = _Parked.latest_use = next(_uses)
-        if not self.is_database:
+        if not self.stays:
             self.close_if_safe()  # On NFS, only a new open is sure to see new content.
         if (descriptor := self._descriptor()) is None:
             return []
@@ -170,12 +174,12 @@ class _Parked:
         if (descriptor := self._descriptor()) is not None:
             try:
                 st = os.fstat(descriptor)
-                is_database = self.is_database or _is_kept_as_database(descriptor, "", st)
+                stays = self.stays or (_is_database(descriptor, "", st) and _may_idle(st))
             except OSError as error:
                 raise_unless_io_error(error)
                 return False
             has_room = len(_parked) <= SPARE or _Parked.latest_use - self.used < SPARE
-            if is_database and st.st_nlink and has_room:
+            if stays and st.st_nlink and has_room:
                 return False
             if locks.may_be_locked(descriptor, self.identity):
                 return False

@@ -62,7 +62,8 @@ class Mounts:
 
 
 def _unescape(field: bytes) -> str:
-    return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), field))
+    # Some file systems leave a backslash in their options bare, so what follows may be no byte.
+    return os.fsdecode(re.sub(rb"\\([0-3][0-7]{2})", lambda code: bytes([int(code[1], 8)]), field))
 
 
 def not_local(mount: Mount | None) -> str:

@@ -63,7 +63,10 @@ def walk_anew(
     found = [(path, st and mark_of(st)) for path, st in landmarks]
     if found != marks:
         seen_ns = clock.steady_ns()
-    record.folders = (found, seen_ns, not problem and began_ns - seen_ns >= SETTLE_NS)
+    is_settled = not problem and began_ns - seen_ns >= SETTLE_NS
+    if is_settled and any(st and _is_root_of_fat(st) for _, st in landmarks):
+        is_settled = False
+    record.folders = (found, seen_ns, is_settled)
     record.compared = moment
     return record
 
@@ -76,6 +79,11 @@ def _list(folder: str, visit: Visit | None) -> tuple[tuple[str, ...], Landmarks,
         return tuple(sorted(os.listdir(folder))), landmarks, ""
     except ABSENT as error:
         return (), landmarks, io_error_name(error)
+
+
+def _is_root_of_fat(st: os.stat_result) -> bool:
+    """FAT has no place for that folder's times, so its stat never changes."""
+    return st.st_ino == 1 and st.st_ctime_ns == 0
 
 
 def _stands(landmark: tuple[str, Mark | None]) -> bool:

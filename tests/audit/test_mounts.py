@@ -7,7 +7,7 @@ import pytest
 from internals import setting
 from support import audit_of, findings, in_mount_namespace, python, reader, write
 
-from filecache import Glob, audit, cached_by_file, list_dir
+from filecache import Glob, audit, cached_by_file, list_dir, read_text
 
 pytestmark = [
     pytest.mark.usefixtures("no_old_sites"),
@@ -71,11 +71,12 @@ SHARED = ["fakeowner", "prl_fs", "vmhgfs", "panfs", "ocfs2", "wekafs"]
     ("kind", "by_stat", "by_digest"),
     [
         *((kind, None, None) for kind in ("ext4", "xfs", "btrfs", "zfs", "tmpfs", "overlay")),
-        *((kind, "warning unreliable-stat", None) for kind in (*SHARED, "vfat", "exfat", "sysfs")),
+        *((kind, "warning unreliable-stat", None) for kind in ("vfat", "exfat", "sysfs")),
+        *((kind, "warning unreliable-stat", "note unknown-mount") for kind in SHARED),
         *((kind, "note image-mount", None) for kind in ("squashfs", "erofs")),
         ("somethingnew", "note unknown-mount", None),
-        ("virtiofs", "error remote-mount", None),
-        ("fuse.rclone", "error remote-mount", "note unknown-mount"),
+        *((kind, "error remote-mount", "note unknown-mount") for kind in ("9p", "fuse.rclone")),
+        ("fuseblk", "error remote-mount", None),
     ],
 )
 @pytest.mark.parametrize("always_digest", [False, True])
@@ -108,6 +109,37 @@ def test_says_which_mount_options_to_add(file, mount_table, kind, options, to_ad
     by_digest = cached_by_file(file, always_digest=True)(lambda: None)
     said = [(found.severity, found.code, found.remedy) for found in audit_of(by_digest)]
     assert said == ([("warning", "mount-caches", f"mount it with {to_add}")] if to_add else [])
+
+
+@pytest.mark.parametrize("kind", ["9p", "fakeowner", "somethingnew"])
+def test_asks_for_both_remedies_and_then_for_what_is_left(file, mount_table, kind):
+    mount_table(mount(file.parent, kind))
+    (found,) = audit_of(reader(file))
+    assert "always_digest" in found.remedy
+    assert "own caches" in found.remedy
+    by_digest = cached_by_file(file, always_digest=True)(lambda: None)
+    assert not any("always_digest" in found.remedy for found in audit_of(by_digest))
+
+
+def test_a_glob_inside_a_loader_gets_a_warning_that_hides_no_error(file, mount_table):
+    mount_table(mount(file.parent, "nfs"))
+    inbox = Glob(file.parent, "*.mail")
+    listing = cached_by_file()(lambda: inbox.paths())
+    listing()
+    assert findings(listing) == [("warning", "remote-mount", str(file.parent))]
+
+    @cached_by_file()
+    def reading():
+        return inbox.paths(), read_text(file)
+
+    reading()
+    assert findings(reading) == [("error", "remote-mount", str(file))]
+
+
+def test_a_bare_backslash_in_another_mounts_options(file, mount_table):
+    wsl = mount("/mnt/p", "9p", r"rw,aname=drvfs;path=UNC\nas\500_Projects")
+    mount_table(wsl, mount(file.parent, "vfat"))
+    assert findings(reader(file)) == [("warning", "unreliable-stat", str(file))]
 
 
 def test_a_mount_is_reported_once(file, mount_table):

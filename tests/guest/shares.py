@@ -18,6 +18,9 @@ _SMB = "mount -t cifs //127.0.0.1/disk {point} -o nosharesock,guest"
 _RCLONE = "rclone mount -q --daemon {disk} {point}"
 COMMANDS = {
     "ext4": "mount --bind {disk} {point}",
+    "tmpfs": "mount -t tmpfs tmpfs {point}",
+    "overlay": "mkdir {point}.up {point}.work && mount -t overlay overlay {point}"
+    " -o lowerdir={disk},upperdir={point}.up,workdir={point}.work",
     "FAT": "truncate -s 64M {point}.img && mkfs.vfat {point}.img && mount {point}.img {point}",
     "NFS": _NFS,
     "NFS as advised": f"{_NFS},lookupcache=none,actimeo=0",
@@ -70,7 +73,7 @@ def share(kind):
     with contextlib.ExitStack() as stack:
         name = Path(tempfile.mkdtemp(dir=DISK)).name
         ours = stack.enter_context(mounted(COMMANDS[kind]))
-        if kind == "FAT":
+        if kind in ("tmpfs", "overlay", "FAT"):
             yield Views(ours, ours, ours)
         else:
             other = _OTHER_CLIENTS.get(kind[:3])

@@ -33,8 +33,9 @@ def codes(loader):
     return [code for _, code, _ in findings(loader)]
 
 
-def test_local_disk():
-    with share("ext4") as top:
+@pytest.mark.parametrize("kind", ["ext4", "tmpfs", "overlay"])
+def test_local_disk(kind):
+    with share(kind) as top:
         assert try_edits(top) == (NONE, NONE)
 
 
@@ -102,6 +103,13 @@ def test_fuse_with_its_caches_on():
         assert load() == (top.ours / "file").read_text() == "old"
 
 
+@pytest.mark.parametrize("kind", ["FUSE", "rclone"])
+def test_fuse_with_nothing_set(kind):
+    with share(kind) as top:
+        late, _ = try_edits(top, ["rewrite", "listing"], only=FEW_READERS)
+    assert late
+
+
 def test_rclone_as_advised():
     with share("rclone as advised") as top:
         assert try_edits(top, WITHOUT_LINKS, always_digest=True) == (NONE, NONE)
@@ -119,7 +127,18 @@ def test_fat():
     with share("FAT") as top:
         assert try_edits(top, WITHOUT_LINKS, always_digest=True) == (NONE, NONE)
     with share("FAT") as top:
-        assert try_edits(top, WITHOUT_LINKS)[1] == {"restored mtime"}
+        assert try_edits(top, WITHOUT_LINKS) == ({"restored mtime"}, {"restored mtime"})
+
+
+def test_the_root_of_fat_whose_stat_never_changes():
+    with share("FAT") as top:
+        globbed = cached_by_file()(lambda: Glob(top.ours, "*").paths())
+        listed = cached_by_file()(lambda: list_dir(top.ours))
+        settle(globbed, listed)
+        before = signature(top.ours)
+        write(top.ours / "file", "new")
+        assert signature(top.ours) == before
+        assert len(globbed()) == len(listed()) == 1
 
 
 def count_stale(top, **options):
@@ -170,7 +189,7 @@ def test_a_listing_of_proc(tmp_path):
         return list_dir("/proc/self/fdinfo")
 
     by_stat, by_digest = (cached_by_file(always_digest=on)(descriptors) for on in (False, True))
-    settle(by_stat)
+    settle(by_stat, by_digest)
     before = by_stat()
     with open(tmp_path / "a", "w"), open(tmp_path / "b", "w"):
         assert by_stat() == before
@@ -223,7 +242,7 @@ def test_a_large_file_on_a_clock_that_is_behind():
     with share("ext4") as top, coarse_clock(tick=3600, offset=-7200):
         path = write(top.ours / "large", "old" * 2**20)
         by_stat, by_digest = reader(path), reader(path, always_digest=True)
-        by_stat()
+        by_stat(), by_digest()
         write(path, "new" * 2**20)
         assert (by_stat()[:3], by_digest()[:3]) == ("old", "new")
 

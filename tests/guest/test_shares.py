@@ -42,6 +42,18 @@ def test_the_process_keeps_its_lock(kind):
             assert all(map(can_lock, views))
 
 
+def test_with_nobrl_an_open_connection_keeps_our_descriptor_open():
+    """Between transactions it holds no lock, but it can take one just as we close."""
+    with share("SMB with nobrl") as top:
+        path = top.ours / "db"
+        with connect(path, "create table t(value)"):
+            read_bytes(path)
+            assert open_files().count(str(path)) == 2
+        for _ in range(100):  # Each read closes a few.
+            read_bytes(path)
+        assert str(path) not in open_files()
+
+
 @pytest.mark.parametrize("kind", ["NFS", "SMB", "SMB with nolease"])
 def test_another_client_writes_and_locks_undisturbed(kind):
     def write_and_lock(path):

@@ -8,7 +8,7 @@ import os
 import sys
 
 import pytest
-from support import descriptor_count, hidden_edit, loads, write
+from support import IS_WINE, descriptor_count, hidden_edit, loads, write
 
 from filecache import Glob, cached_by_file, clear_all, read_text
 
@@ -104,6 +104,7 @@ def test_memory_and_descriptors_stay_flat(tmp_path, churn):
             return [read_text(file)]
 
     store = Store()
+    rounds = 5000 if IS_WINE else 100_000  # There, each call to the system takes far longer.
     with file.open("r+b", buffering=0) as writer:
 
         def usage_after(numbers):
@@ -117,7 +118,7 @@ def test_memory_and_descriptors_stay_flat(tmp_path, churn):
             return sys.getallocatedblocks(), descriptor_count()
 
         blocks, descriptors = usage_after(range(1000))
-        blocks_later, descriptors_later = usage_after(range(1000, 101_000))
-    assert loads(Store.load) >= 101_000
+        blocks_later, descriptors_later = usage_after(range(1000, 1000 + rounds))
+    assert loads(Store.load) >= 1000 + rounds
     assert blocks_later - blocks < 2000
     assert descriptors_later == descriptors
