@@ -11,7 +11,7 @@ import time
 
 import pytest
 from store.programs import causes, entries
-from support import hidden_edit, in_mount_namespace, python, wait_until, write
+from support import IS_WINE, hidden_edit, in_mount_namespace, python, wait_until, write
 
 pytestmark = pytest.mark.long
 
@@ -129,7 +129,7 @@ def test_processes_that_race_and_are_killed_get_nothing_stale_or_half(tmp_path):
             for number in range(1, 601):
                 writer.seek(0), writer.write(b"%08d" % number * 2)
                 os.truncate(finished, number)
-                time.sleep(0.015)
+                time.sleep(0.1 if IS_WINE else 0.015)  # Time for a few loads.
                 if number % 40 == 0:
                     racers[0].kill(), racers.pop(0).wait()
                     racers.append(start())

@@ -114,7 +114,7 @@ def test_inner_of_an_outer(monkeypatch):
     outer()
 
 def test_link_that_is_not_watched():
-    os.symlink(DATA, "link")
+    (os.symlink if os.name == "posix" else os.link)(DATA, "link")
     cached_by_file(DATA)(pathlib.Path("link").read_text)()
 """
 
@@ -160,7 +160,8 @@ def busy():
     pathlib.Path("log.txt").write_text("loaded")
     pathlib.Path(os.devnull).read_bytes()
     with tempfile.NamedTemporaryFile() as scratch:
-        pathlib.Path(scratch.name).read_bytes()
+        if os.name == "posix":  # Windows does not let it be opened twice.
+            pathlib.Path(scratch.name).read_bytes()
     return [inner(), DATA.resolve().read_text(), object(), float("nan"), lambda: 1]
 
 @cached_by_file(keep_last_on=ValueError, copy=True)
