@@ -7,9 +7,13 @@ import time
 import pytest
 from support import IS_WINDOWS, reader, write
 
-from filecache import Glob, audit, cached_by_file
+from filecache import Glob, audit, cached_by_file, read_text
 
 pytestmark = pytest.mark.skipif(not IS_WINDOWS, reason="is about Windows")
+
+
+def read_stored(path):
+    return read_text(path)
 
 
 def test_only_always_digest_sees_an_edit_that_restores_the_mtime(tmp_path):
@@ -62,6 +66,17 @@ def test_no_sharing_mode_lets_a_replace_through(file):
             os.replace(write(file.with_name("next"), "new"), file)
     finally:
         winapi.CloseHandle(handle)
+
+
+def test_a_store_entry_that_is_in_use_is_no_failure(file, tmp_path, caplog):
+    load = cached_by_file(store=tmp_path / "store", maxsize=1)(read_stored)
+    load(str(file))
+    (entry,) = tmp_path.glob("store/*/*")
+    with entry.open("rb"):
+        assert load(str(write(file, "new"))) == "new"
+        assert load(str(write(tmp_path / "other", "evicts"))) == "evicts"
+    assert caplog.text == ""
+    assert list(tmp_path.glob("store/*/*.tmp")) == []
 
 
 def test_a_backslash_in_exclude_is_a_slash(tmp_path):

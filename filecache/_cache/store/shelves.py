@@ -22,6 +22,8 @@ _ENTRY = re.compile(r"[0-9a-f]{40}")
 _SCRATCH = re.compile(r"[0-9a-f]{16}\.tmp")
 _ABANDONED_NS = 600 * 10**9
 _FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
+# How Windows refuses an entry that another process is reading or replacing. That costs one load.
+_IN_USE = (PermissionError,) if os.name == "nt" else ()
 
 
 class Unsafe(ValueError):
@@ -102,7 +104,10 @@ class Folder:
             # Its folders were private a moment ago. Only its own stat says whose this file is.
             return consume(file) if _is_private(os.fstat(file.fileno())) else None
 
-        return _with_file(path, os.O_RDONLY, if_private) if stat.S_ISREG(st.st_mode) else None
+        if stat.S_ISREG(st.st_mode):
+            with contextlib.suppress(*_IN_USE):
+                return _with_file(path, os.O_RDONLY, if_private)
+        return None
 
     def note_use(self, group: str, name: str) -> None:
         try:
@@ -121,7 +126,10 @@ class Folder:
             # No fsync: what a crash leaves behind fails its checksum.
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
             _with_file(scratch, flags, lambda file: file.writelines(parts))
-            os.replace(scratch, os.path.join(folder, name))
+            try:
+                os.replace(scratch, os.path.join(folder, name))
+            except _IN_USE:
+                _remove(scratch)
         except BaseException:
             _remove(scratch)
             raise
@@ -149,7 +157,8 @@ class Folder:
         entries = [os.path.join(folder, name) for name in filter(_ENTRY.fullmatch, names)]
         if self._maxsize is not None and (excess := len(entries) + room - self._maxsize) > 0:
             for path in sorted(entries, key=_used_ns)[:excess]:
-                _remove(path)
+                with contextlib.suppress(*_IN_USE):
+                    _remove(path)
         for path in (os.path.join(folder, name) for name in filter(_SCRATCH.fullmatch, names)):
             if clock.system_ns() - _used_ns(path) > _ABANDONED_NS:
                 _remove(path)
