@@ -2,7 +2,6 @@
 
 import bisect
 import contextlib
-import ctypes
 import importlib
 import os
 import sqlite3
@@ -25,7 +24,8 @@ ROOT = Path(__file__).parent.parent
 SECOND = 10**9
 PATIENCE = 30  # Seconds after which a wait counts as a deadlock. Nothing is timed.
 IS_WINDOWS = sys.platform == "win32"
-IS_WINE = IS_WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
+# Imported only there, since one proof runs without ctypes.
+IS_WINE = IS_WINDOWS and hasattr(__import__("ctypes").windll.ntdll, "wine_get_version")
 # A name that is not UTF-8. Windows has none, and takes what is not ASCII instead.
 ODD = "\xe9" if IS_WINDOWS else os.fsdecode(b"\xe9")
 HOME = "USERPROFILE" if IS_WINDOWS else "HOME"
