@@ -128,7 +128,8 @@ def test_processes_that_race_and_are_killed_get_nothing_stale_or_half(tmp_path):
             wait_until((tmp_path / "log").exists)
             for number in range(1, 601):
                 writer.seek(0), writer.write(b"%08d" % number * 2)
-                os.truncate(finished, number)
+                with finished.open("ab") as count:  # Wine's truncate overshoots for a moment.
+                    count.write(b".")
                 time.sleep(0.1 if IS_WINE else 0.015)  # Time for a few loads.
                 if number % 40 == 0:
                     racers[0].kill(), racers.pop(0).wait()
