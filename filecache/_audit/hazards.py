@@ -77,7 +77,7 @@ def _hazards(place: Place, mount: Mount) -> Iterator[Hazard]:
 
 def _of_stat(place: Place, mount: Mount) -> Hazard | None:
     kind = mount.kind
-    if _REMOTE.fullmatch(kind) or _SHARED.fullmatch(kind):
+    if _is_remote(mount):
         code = "unreliable-stat" if _SHARED.fullmatch(kind) else "remote-mount"
         if options := _options_to_add(mount):
             advice = f", and mount it with {options}"
@@ -106,9 +106,12 @@ def _despite_digest(mount: Mount) -> Hazard | None:
     return None
 
 
+def _is_remote(mount: Mount) -> bool:
+    return bool(_REMOTE.fullmatch(mount.kind) or _SHARED.fullmatch(mount.kind))
+
+
 def _has_unseen_caches(mount: Mount) -> bool:
-    is_remote = _REMOTE.fullmatch(mount.kind) or _SHARED.fullmatch(mount.kind)
-    return bool(is_remote) and not (mount.is_smb or mount.kind in ("nfs", "nfs4", "fuseblk"))
+    return _is_remote(mount) and not (mount.is_smb or mount.kind in ("nfs", "nfs4", "fuseblk"))
 
 
 def _options_to_add(mount: Mount) -> str:

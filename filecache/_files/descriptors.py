@@ -99,7 +99,7 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
     descriptor = held[0]
     try:
         st = st or os.fstat(descriptor)
-        if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode) and not _closes_safely(descriptor, st):
+        if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode) and not smb.prepare_to_close(descriptor, st):
             size = st.st_size
             is_database = size % 512 <= 3 and _is_database(descriptor, path, st)
             if (
@@ -116,11 +116,6 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
     except OSError as error:
         raise_unless_io_error(error)
     close_held(held)
-
-
-def _closes_safely(descriptor: int, st: os.stat_result) -> bool:
-    mount = smb.mount_of(st)
-    return mount is not None and smb.prepare_to_close(descriptor, mount)
 
 
 def _may_idle(st: os.stat_result) -> bool:

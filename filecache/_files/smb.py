@@ -22,9 +22,10 @@ def mount_of(st: os.stat_result) -> Mount | None:
     return _look_up(st.st_dev, clock.steady_ns() // 10**9)
 
 
-def prepare_to_close(descriptor: int, mount: Mount) -> bool:
-    """Tell whether the server keeps the locks, each with its own handle, so that none can go."""
-    if mount.options & {"nobrl", "unix"}:
+def prepare_to_close(descriptor: int, st: os.stat_result) -> bool:
+    """Tell whether an SMB server keeps the locks, each with its own handle, so that none can go."""
+    mount = mount_of(st)
+    if mount is None or mount.options & {"nobrl", "unix"}:
         return False
     locks.unlock_nothing(descriptor)  # After any call about locks, the client closes for real.
     return True

@@ -63,9 +63,8 @@ def walk_anew(
     found = [(path, st and mark_of(st)) for path, st in landmarks]
     if found != marks:
         seen_ns = clock.steady_ns()
-    is_settled = not problem and began_ns - seen_ns >= SETTLE_NS
-    if is_settled and any(st and _is_root_of_fat(st) for _, st in landmarks):
-        is_settled = False
+    has_stood_still = not problem and began_ns - seen_ns >= SETTLE_NS
+    is_settled = has_stood_still and not any(st and _is_root_of_fat(st) for _, st in landmarks)
     record.folders = (found, seen_ns, is_settled)
     record.compared = moment
     return record
