@@ -1,4 +1,4 @@
-"""Programs written against 0.1.0 keep working. Add to this file; never change what is here."""
+"""Programs written against a release keep working. Add to this file; never change what is here."""
 
 import inspect
 import json
@@ -37,6 +37,15 @@ SIGNATURES = {
     Stamp.changed: lambda self: 0,
     testing.coarse_clock: lambda tick=1.0, *, offset=0.0: 0,
 }  # fmt: skip
+SIGNATURES_OF_0_2 = {
+    filecache.cached_by_file: lambda *sources, always_digest=False, key=None, maxsize=128, copy=False, keep_last_on=(), on_change=None, tags=(), kernel_events=False, store=None: 0,  # noqa: E501
+    filecache.open_file: lambda path, mode="r", *, encoding="utf-8-sig", errors=None, newline=None: 0,  # noqa: E501
+    filecache.list_dir: lambda path: 0,
+    filecache.depends_on_value: lambda function, /, *args: 0,
+    filecache.Watcher: lambda *sources, always_digest=False, kernel_events=False: 0,
+    filecache.Watcher.changed: lambda self: 0,
+    filecache.SiteInfo: lambda name, file, line, doc, tags, sources, policy, paths, hits, loads, digest_catches, last_error, serving_last_good, value_functions=(): 0,  # noqa: E501
+}  # fmt: skip
 SITE_FIELDS = set(inspect.signature(SIGNATURES[filecache.SiteInfo]).parameters)
 FINDING_FIELDS = set(inspect.signature(SIGNATURES[filecache.Finding]).parameters)
 POLICY_FIELDS = {"always_digest", "maxsize", "key", "copy", "keep_last_on", "on_change"}
@@ -50,9 +59,15 @@ def parameters(function):
     return [(p.name, p.kind, p.default) for p in inspect.signature(function).parameters.values()]
 
 
-@pytest.mark.parametrize("function", SIGNATURES, ids=lambda function: function.__qualname__)
-def test_arguments_are_kept_and_new_ones_are_optional(function):
-    released, now = parameters(SIGNATURES[function]), parameters(function)
+@pytest.mark.parametrize(
+    ("function", "signature"),
+    [*SIGNATURES.items(), *SIGNATURES_OF_0_2.items()],
+    ids=lambda function: function.__name__,
+)
+def test_arguments_are_kept_and_new_ones_are_optional(function, signature, pytestconfig):
+    released, now = parameters(signature), parameters(function)
+    if pytestconfig.option.kernel_events:  # That run changes the default.
+        now = [(name, kind, False if name == "kernel_events" else d) for name, kind, d in now]
     assert now[: len(released)] == released
     assert inspect.Parameter.empty not in [default for *_, default in now[len(released) :]]
 
@@ -60,6 +75,7 @@ def test_arguments_are_kept_and_new_ones_are_optional(function):
 def test_star_import():
     names = {function.__qualname__.partition(".")[0] for function in SIGNATURES} - {"coarse_clock"}
     assert names | {"RACY_MTIME_WINDOW_NS"} <= set(filecache.__all__)
+    assert {"open_file", "list_dir", "depends_on_value", "Watcher"} <= set(filecache.__all__)
     assert filecache.RACY_MTIME_WINDOW_NS == 2_000_000_000
 
 
@@ -80,6 +96,9 @@ def test_json_of_the_live_process(file, no_old_sites):
     assert site.keys() >= SITE_FIELDS
     assert site["policy"].keys() >= POLICY_FIELDS
     assert site["paths"][0].items() >= {"path": str(file), "state": "racy"}.items()
+    assert site["policy"].keys() >= {"kernel_events", "store"}
+    assert "value_functions" in site
+    assert "checked_by" in site["paths"][0]
     assert json.loads(audit()[0].to_json()).keys() >= FINDING_FIELDS
 
 
@@ -90,6 +109,7 @@ def command(tmp_path):
     write(tmp_path / "warned.py", site("'*.absent'"))
     write(tmp_path / "unsound.py", site("__file__, tags='allowlist', keep_last_on=KeyError"))
     write(tmp_path / "broken.py", "1 / 0")
+    write(tmp_path / "memo.py", "from functools import cache\n@cache\ndef f(p): open(p).read()")
     return lambda line: python("-m", "filecache", *line.split(), cwd=tmp_path)
 
 
@@ -104,6 +124,12 @@ def command(tmp_path):
         ("audit broken", 1),
         ("audit absent", 2),
         ("probe absent", 2),
+        ("list broken --exclude broken", 0),
+        ("audit unsound --exclude unsound", 0),
+        ("scan sound.py", 0),
+        ("scan .", 1),
+        ("scan . --exclude memo.py", 0),
+        ("scan absent", 2),
         ("", 2),
     ],
 )
@@ -117,6 +143,9 @@ def test_json_of_the_command(command):
     assert finding.keys() >= FINDING_FIELDS
     assert (finding["severity"], finding["code"]) == ("error", "fails-open")
     assert json.loads(command("probe . --json").stdout).keys() >= PROBE_FIELDS
+    found = json.loads(command("scan . --json").stdout)[0]
+    assert found.keys() >= {"file", "line", "column", "function", "code", "message"}
+    assert found["code"] == "never-invalidated"
 
 
 @pytest.fixture

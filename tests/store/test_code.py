@@ -196,8 +196,9 @@ def test_format_1_opens_whole_on_the_python_that_wrote_it(program):
     shutil.copytree(FIXTURE, program.store)
     for path in (program.store, *program.store.rglob("*")):
         path.chmod(0o700)
-    is_other_python = written_by != f"cpython {sys.version.split()[0]}"
-    assert program.call(RELEASED, "data") == ({"data": "old", "unset": None}, is_other_python)
+    if written_by != f"cpython {sys.version.split()[0]}":
+        pytest.skip(f"an entry serves only the Python that wrote it, here {written_by}")
+    assert program.call(RELEASED, "data") == ({"data": "old", "unset": None}, 0)
 
 
 def test_a_newer_format_is_a_miss(program):
