@@ -237,11 +237,15 @@ def open_files():
     return [os.readlink(link) for link in links if os.path.lexists(link)]
 
 
+def inotify_descriptors():
+    numbers = [n for n in os.listdir("/proc/self/fd") if os.path.lexists(f"/proc/self/fd/{n}")]
+    return [int(n) for n in numbers if os.readlink(f"/proc/self/fd/{n}") == "anon_inode:inotify"]
+
+
 def kernel_watches():
     """For each inotify instance of this process, how many watches it has."""
-    numbers = [n for n in os.listdir("/proc/self/fd") if os.path.lexists(f"/proc/self/fd/{n}")]
-    ours = [n for n in numbers if os.readlink(f"/proc/self/fd/{n}") == "anon_inode:inotify"]
-    return [Path(f"/proc/self/fdinfo/{n}").read_text().count("inotify wd:") for n in ours]
+    notes = (Path(f"/proc/self/fdinfo/{number}").read_text() for number in inotify_descriptors())
+    return [note.count("inotify wd:") for note in notes]
 
 
 def bytes_read():

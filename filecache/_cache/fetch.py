@@ -8,7 +8,6 @@ from .._files.clock import moment
 from .._files.freshness import mark_of
 from .._files.frozen import current_block
 from .._files.interrupts import raise_unless_io_error
-from .._files.paths import working_directory
 from .._graph.basis import era
 from .._graph.edges import Reason
 from .._graph.recording import current_recording, interrupt_recording
@@ -17,7 +16,6 @@ from .keys import Args, Key, Kwargs
 from .miss import Miss
 from .offload import verify_ahead
 from .site import Site, inspectors
-from .table import Table
 
 _outer_load = current_recording.get
 _frozen_block = current_block.get
@@ -69,37 +67,7 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
             interrupt_recording(error)
             raise
 
-    has_one_entry = not (varies or copies)
-    return _listening(fetch, table) if site.options.lookout and has_one_entry else fetch
-
-
-def _listening(fetch: Callable[..., Any], table: Table) -> Callable[..., Any]:
-    """The hit by kernel events, for a loader with no arguments. All else is left to *fetch*."""
-    recent = table.recent
-
-    def fetch_if_quiet(*args: Any, **kwargs: Any) -> Any:
-        try:
-            try:
-                if (
-                    not (args or kwargs or inspectors or _outer_load() or _frozen_block())
-                    and (slot := recent.get(())) is not None
-                    and (entry := slot.entry) is not None
-                    and (cover := entry.basis.cover) is not None
-                    and cover.quiet_era is era.current
-                    and (kernel := cover.kernel).poll(0, 2) == kernel.no_news
-                    and kernel.news[0] == cover.heard
-                    and (not cover.cwd or cover.cwd == working_directory())
-                ):
-                    slot.used = next(table.ticks)
-                    return entry.value
-            except OSError as error:  # The program has closed our descriptors.
-                raise_unless_io_error(error)
-            return fetch(*args, **kwargs)
-        except BaseException as error:
-            interrupt_recording(error)
-            raise
-
-    return fetch_if_quiet
+    return fetch
 
 
 def async_fetcher(site: Site) -> Callable[..., Any]:

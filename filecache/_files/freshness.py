@@ -15,7 +15,17 @@ from stat import S_ISREG
 from typing import Any, Literal, cast
 
 from . import clock, sqlite
-from .content import MISSING, Hashed, hash_bytes, hash_file, kind_of, read_part, read_whole
+from .content import (
+    DIRECTORY,
+    MISSING,
+    SPECIAL,
+    Hashed,
+    hash_bytes,
+    hash_file,
+    kind_of,
+    read_part,
+    read_whole,
+)
 from .descriptors import SQLITE_HEADER, fits_a_database
 from .frozen import current_block, is_frozen
 from .interrupts import io_error_name
@@ -27,6 +37,7 @@ SETTLE_NS = RACY_MTIME_WINDOW_NS + 500_000_000
 # Where times have sub-second digits, a tick is at most 16 ms.
 FINE_WINDOW_NS = 100_000_000
 LARGE_FILE_SIZE = 1024 * 1024
+_READING_A_FOLDER = "PermissionError" if os.name == "nt" else "IsADirectoryError"
 
 State = Literal["racy", "settled", "missing", "unreadable"]
 
@@ -128,6 +139,13 @@ def compare_again(path: str, st: os.stat_result, record: FileRecord, since: int)
     return record
 
 
+def fails_alike(path: str, record: FileRecord, since: int) -> bool:
+    """Tell whether a file that could not be read still cannot, for the same reason."""
+    now = examine_file(path, try_stat(path), True, since).problem
+    # A pipe gives new bytes on each read.
+    return now != SPECIAL and record.problem in (now, now == DIRECTORY and _READING_A_FOLDER)
+
+
 def read_and_examine(path: str, always_digest: bool) -> tuple[bytes, FileRecord]:
     """Return the bytes of a file, and the record of exactly those. Errors are raised."""
     st = try_stat(path)
@@ -182,6 +200,18 @@ def latest(subject: Hashable) -> Any:
 
 def remember(subject: Hashable, record: object) -> None:
     _latest[subject] = on_death(record, _forget, subject)
+
+
+def note_writer(identity: tuple[int, int]) -> None:
+    """A writer has closed the file. If it used ``mmap``, only a digest could rule out an edit."""
+    if (record := latest(identity)) is not None and not record.digest:
+        record.digest = "unknown"
+
+
+def has_digest(st: os.stat_result | str) -> bool:
+    """Tell whether there is known content to compare this version with."""
+    record = None if isinstance(st, str) else latest((st.st_dev, st.st_ino))
+    return record is not None and record.mark == mark_of(st) and bool(record.digest)
 
 
 def forget_records() -> None:

@@ -1,15 +1,15 @@
 """The kernel's side of ``kernel_events``: one inotify instance, and one cheap look at it.
 
-The look is an ``epoll_wait`` on three things: the instance; the mount table, since a mount makes no
-inotify event; and a descriptor that is always ready. So "only the last is ready" means no news, and
-is not what we would hear if the program had closed our descriptors.
+The look is a ``poll`` of the instance, and of the mount table, since a mount makes no inotify
+event. It must not be an ``epoll_wait``: the kernel wakes an epoll only after it has queued an event
+and let go of the queue, and meanwhile a second writer's equal event can merge with it and return.
 
 Nothing here is a call that gevent or eventlet could have made to yield or wait.
 """
 
+import contextlib
 import ctypes
 import fcntl
-import importlib.util
 import mmap
 import os
 import resource
@@ -18,11 +18,11 @@ import sys
 import termios
 import weakref
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import repeat, starmap
 from typing import Any, NamedTuple
 
-from .interrupts import raise_if_interruption, raise_unless_io_error
+from .interrupts import raise_if_interruption
 
 if sys.platform != "linux":
     raise ImportError("inotify is Linux's")
@@ -30,20 +30,21 @@ if sys.platform != "linux":
 MODIFY, ATTRIB, CLOSE_WRITE = 0x2, 0x4, 0x8
 MOVED_FROM, MOVED_TO, CREATE, DELETE = 0x40, 0x80, 0x100, 0x200
 DELETE_SELF, MOVE_SELF, IS_DIR = 0x400, 0x800, 0x4000_0000
+ONLY_DIR = 0x0100_0000
 _OVERFLOW, _DONT_FOLLOW, _MASK_ADD = 0x4000, 0x0200_0000, 0x2000_0000
-_EPOLL_CTL_ADD, _EPOLL_CTL_MOD = 1, 3
+_EPOLL_CTL_ADD = 1
 _READABLE, _EDGE = 1, 1 << 31
 _MADV_WIPEONFORK = 18
 _EVENT = struct.Struct("iI4xI")
+_POLLED = struct.Struct("ihh" * 3)
+# A program may close our descriptors and use the numbers again. We know ours by this setting of
+# F_SETSIG, which does nothing without O_ASYNC.
+_TAG = 61
+BLANK_PAGE = bytes(mmap.PAGESIZE)
 
 # These keep the GIL, which is faster. None of them waits.
 _libc = ctypes.PyDLL(None)
 _checked = ctypes.PyDLL(None, use_errno=True)
-# A copy of our own, since gevent deletes `select.epoll`. It looks faster than ctypes can.
-_spec: Any = importlib.util.find_spec("select")
-_spec.loader.exec_module(_select := importlib.util.module_from_spec(_spec))
-
-Ready = list[tuple[int, int]]
 
 
 class Event(NamedTuple):
@@ -65,16 +66,15 @@ class Inotify:
     def __init__(self) -> None:
         # A forked child finds this page zeroed, even where no fork hook runs, as under uWSGI.
         # So it neither trusts its parent's queue nor removes its parent's watches.
-        page = mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
+        self.page = page = mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
         page.madvise(_MADV_WIPEONFORK)
-        self._wipe = partial(page.__setitem__, slice(None), bytes(len(page)))
         self.news = memoryview(page).cast("q")  # Item 0 is for `Listener`.
         self._is_live = ctypes.c_bool.from_buffer(page, 8)
         self._inotify = ctypes.c_int.from_buffer(page, 12)
         self._is_live.value = True
         self._held: list[int] = []
-        self.poll: Callable[[int, int], Ready] = lambda timeout, most: []
-        self.no_news: Ready | None = None  # What ``poll(0, 2)`` returns if there is none.
+        self._tagged: set[int] = set()
+        self._polled = ctypes.create_string_buffer(_POLLED.size)
         self.remove_watch = partial(_libc.inotify_rm_watch, self._inotify)
 
     @property
@@ -86,25 +86,19 @@ class Inotify:
         return self._inotify.value != 0
 
     def is_quiet(self) -> bool:
-        try:
-            return self.poll(0, 2) == self.no_news
-        except OSError as error:  # The program has closed our descriptors.
-            raise_unless_io_error(error)
-            return False
+        """A closed descriptor counts as ready, so it is not taken for a quiet one."""
+        inotify = self._inotify.value
+        return inotify != 0 and _libc.poll(self._polled, 3, 0) == 0 and _is_ours(inotify)
 
     def open(self) -> None:
-        # A look notices the loss of `everything` or `table`. They get the lowest and the highest
-        # number, so that a program that closes all below or above some number closes one of them.
-        everything = self._hold(_checked.epoll_create1, os.O_CLOEXEC)
         mounts = self._hold(_checked.epoll_create1, os.O_CLOEXEC)
-        inotify = self._hold(_checked.inotify_init1, os.O_CLOEXEC | os.O_NONBLOCK)
         table = self._hold(_checked.open, b"/proc/self/mountinfo", os.O_CLOEXEC)
+        inotify = self._hold(_checked.inotify_init1, os.O_CLOEXEC | os.O_NONBLOCK)
         # Polling the table uses up its news. An edge in an epoll of its own stays, for all to see.
-        _check(_control(mounts, _EPOLL_CTL_ADD, table, _READABLE | _EDGE))
+        edge = struct.pack("I12x", _READABLE | _EDGE)
+        _check(_checked.epoll_ctl(mounts, _EPOLL_CTL_ADD, table, edge))
         _libc.epoll_wait(mounts, ctypes.create_string_buffer(16), 1, 0)
-        for descriptor in (mounts, inotify, table):
-            _check(_control(everything, _EPOLL_CTL_ADD, descriptor))
-        self.poll, self.no_news = _epoll_at(everything).poll, [(table, _READABLE)]
+        self._polled.raw = _POLLED.pack(mounts, _READABLE, 0, table, 0, 0, inotify, _READABLE, 0)
         self._inotify.value = inotify
 
     def add_watch(self, path: str, mask: int) -> int:
@@ -119,10 +113,8 @@ class Inotify:
 
     def read(self) -> set[Event] | None:
         """Return all that is queued, or None if events alone no longer tell what has changed."""
-        if not self._is_intact():
-            return None
-        _, mounts, inotify, _ = self._held
-        if _libc.poll(ctypes.create_string_buffer(struct.pack("ihh", mounts, _READABLE, 0)), 1, 0):
+        inotify, held = self._inotify.value, self._held.copy()
+        if not (inotify and all(map(_is_ours, held))) or _libc.poll(self._polled, 2, 0):
             return None
         (size,) = struct.unpack("i", fcntl.ioctl(inotify, termios.FIONREAD, bytes(4)))
         queued = ctypes.create_string_buffer(size)
@@ -133,16 +125,12 @@ class Inotify:
 
     def end(self) -> None:
         """It can be called again, as after an interruption."""
-        self._wipe()
-        # Until the last is registered they are all new, and surely ours.
-        if self.no_news and not self._is_intact():
-            self._held.clear()
+        self.page[:] = BLANK_PAGE
+        for number in self._held.copy():
+            if number in self._tagged and not _is_ours(number):
+                with contextlib.suppress(ValueError):  # Another thread is ending it too.
+                    self._held.remove(number)
         _close_all(self._held)
-
-    def _is_intact(self) -> bool:
-        """An epoll knows each member by number and by file, so it can tell a reused number."""
-        held = self._held.copy()
-        return bool(held) and not any(_control(held[0], _EPOLL_CTL_MOD, n) for n in held[1:])
 
     def _hold(self, create: Callable[..., int], *args: object) -> int:
         """Move a new descriptor up, where a program that closes it will not soon open another."""
@@ -157,20 +145,13 @@ class Inotify:
         except BaseException:
             _close_all(low)
             raise
-        return self._held[-1]
+        fcntl.fcntl(number := self._held[-1], fcntl.F_SETSIG, _TAG)
+        self._tagged.add(number)
+        return number
 
 
-@cache
-def _epoll_at(number: int) -> Any:
-    epoll = _select.epoll.fromfd(number)
-    # Never freed: it would close the number, which by then may be the program's.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(epoll))
-    return epoll
-
-
-def _control(epoll: int, operation: int, descriptor: int, events: int = _READABLE) -> int:
-    event = struct.pack("Iii4x", events, descriptor, descriptor)  # Some processors pad, some not.
-    return int(_checked.epoll_ctl(epoll, operation, descriptor, event))
+def _is_ours(descriptor: int) -> bool:
+    return bool(_libc.fcntl(descriptor, fcntl.F_GETSIG) == _TAG)
 
 
 def _check(result: int) -> int:

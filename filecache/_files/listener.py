@@ -13,6 +13,7 @@ from _thread import get_ident
 from collections.abc import Callable
 
 from . import clock, inotify
+from .freshness import note_writer
 from .interrupts import raise_if_interruption
 from .mounts import Mounts
 from .weak import Living, on_death
@@ -53,17 +54,22 @@ class Listing(Bell):
 class Inode(Bell):
     """It rings when the file or folder itself changes. The kernel's watch lasts as it does."""
 
-    __slots__ = ()
+    __slots__ = ("identity",)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.identity = (0, 0)  # Its device and number.
 
 
 class Directory(Inode):
-    __slots__ = ("listings", "names", "path")
+    __slots__ = ("hears_names", "hears_removal", "listings", "names", "path")
 
     def __init__(self) -> None:
         super().__init__()
         self.names: dict[str, weakref.ref[Name]] = {}
         self.listings = Living[Listing]()
         self.path = ""
+        self.hears_names = self.hears_removal = False  # See `Watches.hear_names`.
 
     def name(self, text: str) -> Name | None:
         """Return None if another thread is just letting go of it."""
@@ -131,8 +137,10 @@ class Listener:
                 time.sleep(_PAUSE)
         except BaseException:
             if self._turn.get(None) is ours:
-                self.kernel.end()  # Events may have been read and not heard.
-                self._turn.clear()
+                # Events may have been read and not heard. With no stack left, a call might fail.
+                self.kernel.page[:] = inotify.BLANK_PAGE
+                del self._turn[None]
+                self.kernel.end()
             raise
         return True
 
@@ -163,6 +171,8 @@ class Listener:
         bells: list[Bell] = []
         if not text:
             bells.append(inode)
+            if mask & inotify.CLOSE_WRITE:
+                note_writer(inode.identity)
             self.kernel.remove_watch(wd)
         elif isinstance(inode, Directory):
             if (reference := inode.names.get(_fold(text))) and (name := reference()):

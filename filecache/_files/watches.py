@@ -1,20 +1,23 @@
 """Which bells stand for a path or a listing: those of every folder, name and link on the way.
 
 We watch first and look second. So what we find is true for as long as none of them rings.
+
+A file or folder reports its own move or unlink. So a folder is asked for the names that come and go
+in it only where nothing else would tell, and a busy ``/tmp`` on the way fills no queue.
 """
 
 import errno
 import os
 import weakref
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from stat import S_ISDIR, S_ISLNK, S_ISREG
 from typing import Any, NamedTuple
 
 from . import clock, inotify
-from .freshness import FileRecord, after_forgetting, examine_file
+from .freshness import FileRecord, after_forgetting, examine_file, has_digest
 from .frozen import current_block
-from .interrupts import raise_unless_io_error
+from .interrupts import raise_if_interruption, raise_unless_io_error
 from .listener import MEMBERSHIP, Bell, Directory, Inode, Listener, Listing
 from .mounts import Mount, not_local
 from .paths import ABSENT, working_directory
@@ -34,7 +37,10 @@ _CAUSES = {
     errno.EACCES: "it, or a folder above it, may not be read",
     errno.EBADF: _BUSY,
     errno.EINVAL: _BUSY,
+    errno.ENOENT: _BUSY,
+    errno.ENOTDIR: _BUSY,
 }
+_MOVED = partial(OSError, errno.ENOENT, "it moved as we watched it")
 PASSING = {_BUSY, _CAUSES[errno.EMFILE]}  # Worth trying again without waiting for a reload.
 _RUNG = Bell()
 _RUNG.ring()
@@ -86,11 +92,30 @@ class Watches:
         """*path* is absolute, and need not exist."""
         return self.quiet(path) or self.remember(path, self._follow(path, steps + 1))
 
+    def hear_names(self, place: Place) -> None:
+        """Have the names that come and go in a folder ring their bells. Errors are raised."""
+        if not place.inode.hears_names:
+            self._confirm(place, MEMBERSHIP)
+            place.inode.hears_names = True
+
+    def hear_removal(self, place: Place) -> None:
+        """An empty folder can be removed, and says nothing of it while a process is in it."""
+        if place.real and not place.inode.hears_removal:
+            if (above := self.of(place.real.rpartition("/")[0]).place) is None:
+                raise _MOVED()
+            self.hear_names(above)
+            self._confirm(place, _SELF)
+            place.inode.hears_removal = True
+
+    def _confirm(self, place: Place, mask: int) -> None:
+        if self.listener.watch(place.real or "/", mask, Directory) is not place.inode:
+            raise _MOVED()
+
     def _follow(self, path: str, steps: int) -> Watch:
         if steps > _MAX_STEPS:
             return Watch((), None, refusal="its path is too deep, or its links form a loop")
         if not path:
-            return self._enter("", self.listener.mounts.find("/"), (), None, steps)
+            return self._enter("", None, self.listener.mounts.find("/"), (), None, steps)
         folder, _, text = path.rpartition("/")
         above = self.of(folder, steps)
         if (place := above.place) is None or text in ("", "."):
@@ -102,40 +127,59 @@ class Watches:
             return Watch((), above, refusal=_BUSY)
         mounts = self.listener.mounts
         mount = mounts.find(path) if path in mounts.points else place.mount
-        return self._enter(path, mount, (*above.bells, name.bell), (above, name), steps)
+        watch = self._enter(path, place, mount, (*above.bells, name.bell), (above, name), steps)
+        return watch if watch.refusal or _stands(place) else self._follow(path, steps + 1)
 
     def _enter(
-        self, real: str, mount: Mount | None, bells: tuple[Bell, ...], keeps: object, steps: int
+        self,
+        real: str,
+        folder: Place | None,
+        mount: Mount | None,
+        bells: tuple[Bell, ...],
+        keeps: object,
+        steps: int,
     ) -> Watch:
-        """Watch what a name means. *bells* ring if it comes to mean something else."""
+        """Watch what a name in *folder* means. *bells* ring if it comes to mean something else."""
         if mount is None or not mount.is_local:
             return Watch((), keeps, refusal=not_local(mount))
         try:
-            st = os.lstat(path := real or "/")
+            was_heard = folder is None or folder.inode.hears_names
+            st = _lstat(path := real or "/")
+            if folder and not (st and (S_ISDIR(st.st_mode) or S_ISREG(st.st_mode))):
+                self.hear_names(folder)
+                self.hear_removal(folder)
+                st = _lstat(path)
+            if st is None:
+                return Watch(bells, keeps)
             # A rename above a mount point moves it, with no news of mounts.
             if not (mount := self.listener.mounts.by_device.get(st.st_dev, mount)).is_local:
                 return Watch((), keeps, refusal=not_local(mount))
-            # An overlay may have several inodes for one file, so there folders report writes too.
+            # An overlay may have several inodes for one file, so there folders report everything.
             is_overlay = mount.kind == "overlay"
             if S_ISLNK(st.st_mode):
                 target = os.path.join(real.rpartition("/")[0] + "/", os.readlink(path))
                 return _by_way_of(self.of(target, steps), bells, keeps)
             if S_ISDIR(st.st_mode):
-                mask = _SELF | MEMBERSHIP | _WRITES * is_overlay
+                mask = _SELF | inotify.ONLY_DIR | (MEMBERSHIP | _WRITES) * is_overlay
                 inode = self.listener.watch(path, mask, Directory)
-                if not isinstance(inode, Directory):  # It was a file a moment ago.
-                    return Watch((), keeps, refusal=_BUSY)
-                inode.path = path
+                if not isinstance(inode, Directory):
+                    raise _MOVED()
+                inode.path, inode.identity = path, (st.st_dev, st.st_ino)
                 return Watch((*bells, inode), keeps, Place(real, inode, mount))
             if not S_ISREG(st.st_mode):
                 return Watch(bells, keeps)
             inode = self.listener.watch(path, _SELF | _WRITES, Inode)
-            if is_overlay and os.lstat(path).st_nlink > 1:
+            if is_overlay or not was_heard:  # A link may have taken its place unheard.
+                st = os.lstat(path)
+            if not S_ISREG(st.st_mode):
+                raise _MOVED()
+            if is_overlay and st.st_nlink > 1:
                 return Watch((), keeps, refusal="it has several hard links, on an overlay mount")
+            inode.identity = (st.st_dev, st.st_ino)
             return Watch((*bells, inode), keeps)
         except (OSError, ValueError) as error:
             raise_unless_io_error(error)
-            return Watch(bells, keeps, refusal="" if isinstance(error, ABSENT) else _cause(error))
+            return Watch(bells, keeps, refusal=_cause(error))
 
 
 class Look:
@@ -171,7 +215,9 @@ class Look:
         watch = self.watches.quiet(path) if self.news else None
         if (watch := watch or self.path(path)).record is None and not watch.refusal:
             path = self._absolute(path)
-            record: FileRecord = examine_file(path, try_stat(path), False, watch.began)
+            # Even a settled file may have been written through mmap, while nobody was watching.
+            st = try_stat(path)
+            record: FileRecord = examine_file(path, st, has_digest(st), watch.began)
             if record.is_database:  # Its commits may be in other files, and in shared memory.
                 return Watch((), (watch, record), refusal="it is a SQLite database")
             if record.state == "unreadable":
@@ -184,7 +230,11 @@ class Look:
         if (root := self.path(tree.root)).refusal:
             return root
         subject = tree if os.path.isabs(tree.root) else (self.cwd, tree)
-        return self.watches.quiet(subject) or self.watches.remember(subject, self._walk(tree))
+        if watch := self.watches.quiet(subject):
+            return watch
+        if root.place:
+            _stands(root.place)
+        return self.watches.remember(subject, self._walk(tree))
 
     def _walk(self, tree: Tree | Folder) -> Watch:
         parts: list[Watch] = []
@@ -192,16 +242,29 @@ class Look:
         matches: set[str] = set()
         is_walking = Bell()
 
+        def hear(step: Callable[[Place], None], place: Place) -> None:
+            try:
+                step(place)
+            except OSError as error:
+                raise_unless_io_error(error)
+                parts.append(Watch((), None, refusal=_cause(error)))
+
         def visit(path: str, tests: NameTests | None) -> None:
             parts.append(watch := self.path(path))
-            if tests is not None and watch.place is not None:
+            if tests is not None and (place := watch.place) is not None:
                 listings.append(listing := Listing())
-                listing.matters = partial(
-                    _matters, path, watch.place.real, tests, matches, is_walking
-                )
-                watch.place.inode.listings.add(listing)
+                listing.matters = partial(_matters, path, place, tests, matches, is_walking)
+                place.inode.listings.add(listing)
+                hear(self.watches.hear_names, place)
+                if path != tree.root:
+                    hear(self.watches.hear_removal, place)
 
         record: TreeRecord = walk_anew(tree, visit)
+        if root := parts[0].place:
+            if not record.paths:  # Otherwise those would go first.
+                hear(self.watches.hear_removal, root)
+            if not _stands(root):
+                parts.append(Watch((), None, refusal=_BUSY))
         matches.update(record.paths)
         if isinstance(tree, Tree):  # In a `Folder`, every name matters.
             is_walking.ring()
@@ -225,20 +288,39 @@ class Look:
 
 
 def _matters(
-    folder: str, real: str, tests: NameTests, matches: set[str], is_walking: Bell, name: str
+    folder: str, place: Place, tests: NameTests, matches: set[str], is_walking: Bell, name: str
 ) -> bool:
     """Tell whether the listing may be wrong about *name*. After an atomic save, it is not."""
     is_match, may_lead_on = tests(name)
     if is_walking or not (is_match or may_lead_on):
         return bool(is_walking)
-    try:
-        mode = os.lstat(f"{real}/{name}").st_mode
-    except ABSENT:
-        mode = 0
-    if S_ISLNK(mode) or S_ISDIR(mode):
+    mode = st.st_mode if (st := _lstat(f"{place.real}/{name}")) else 0
+    if S_ISLNK(mode) or S_ISDIR(mode) or not _stands(place):
         return True
     path = name if folder == os.curdir else os.path.join(folder, name)
     return is_match and S_ISREG(mode) != (path in matches)
+
+
+def _stands(place: Place) -> bool:
+    """Tell whether a folder is still there, and ring its bell if it has gone unheard."""
+    if not place.inode.hears_removal:
+        try:
+            st = os.lstat(place.real or "/")
+            is_there = (st.st_dev, st.st_ino) == place.inode.identity
+        except OSError as error:
+            raise_unless_io_error(error)
+            is_there = False
+        if not is_there:
+            place.inode.ring()
+    return bool(place.inode)
+
+
+def _lstat(path: str) -> os.stat_result | None:
+    try:
+        return os.lstat(path)
+    except ABSENT as error:
+        raise_if_interruption(error)
+        return None
 
 
 def _by_way_of(target: Watch, bells: tuple[Bell, ...], keeps: object) -> Watch:

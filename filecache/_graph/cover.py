@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from .._files import clock
-from .._files.freshness import FileRecord, bytes_to_hash
+from .._files.freshness import FileRecord, bytes_to_hash, has_digest
 from .._files.inotify import Inotify
 from .._files.interrupts import raise_unless_io_error
 from .._files.paths import working_directory
+from .._files.version import try_stat
 from .._files.watches import PASSING, Look, Watch
 from .basis import Basis, Edge, Guard, InnerEdge, era
 from .edges import FileEdge, TreeEdge
@@ -21,7 +22,7 @@ _bells_of = attrgetter("bells")
 
 
 class Cover:
-    """What it covers is fixed: `renewed` makes another. `fetch` has `is_enough` written out."""
+    """What it covers is fixed: `renewed` makes another."""
 
     __slots__ = (
         *("_ahead", "_era", "_kept", "_rest", "_retry_ns", "_watched"),
@@ -92,7 +93,7 @@ class Cover:
         watches = {edge.path: look.path(edge.path) for edge in files if not edge.always_digest}
         self._ahead = watches
         return {
-            path: bytes_to_hash(path, False, watch.began)
+            path: bytes_to_hash(path, has_digest(try_stat(path)), watch.began)
             for path, watch in watches.items()
             if not (watch.record or watch.refusal)
         }
@@ -132,6 +133,9 @@ class Cover:
                     vouched[path] = edge.record
                 continue
             self._rest.append(edge)
+            if type(edge) is FileEdge and _has_trusted_mark(watch, edge):
+                edge.record.state = "racy"  # It has other content, with no trace in stat.
+                era.end()
             kept.append(watch)
             if watch.refusal:
                 name = path if type(edge) is FileEdge else str(edge.tree)  # type: ignore[union-attr]
@@ -162,3 +166,7 @@ def _shows_the_same(watch: Watch, edge: FileEdge | TreeEdge) -> bool:
     then = edge.record
     is_alike = (now.mark, now.problem) == (then.mark, then.problem) and not then.may_thaw
     return is_alike and (now.digest == then.digest or (not now.digest and then.is_trusted()))
+
+
+def _has_trusted_mark(watch: Watch, edge: FileEdge) -> bool:
+    return bool(watch.record) and edge.record.is_trusted() and watch.record.mark == edge.record.mark

@@ -6,10 +6,14 @@ import copy
 import errno
 import functools
 import gc
+import inspect
 import mmap
 import os
+import select
+import shutil
 import sys
 import threading
+import time
 from pathlib import Path
 from unittest import mock
 
@@ -18,10 +22,13 @@ from internals import setting
 from support import (
     connect,
     hidden_edit,
+    in_thread,
+    inotify_descriptors,
     kernel_watches,
     loads,
     open_files,
     reader,
+    signature,
     site_of,
     swap_link,
     write,
@@ -383,9 +390,100 @@ def test_an_mmap_writer_is_seen_once_it_lets_go_and_at_once_without_the_option(f
     assert outer() == "new"
 
 
+@pytest.mark.parametrize("size", [3, 2_000_000])
+@pytest.mark.parametrize("how", ["read", "declared", "nested"])
+def test_an_mmap_write_to_a_settled_file_is_seen_once_the_writer_lets_go(clock, file, how, size):
+    write(file, "old".ljust(size))
+    with file.open("r+b") as opened, mmap.mmap(opened.fileno(), 0) as mapped:
+        mapped[:3] = b"old"  # Only the first write to a page sets the file's times.
+        clock.advance(3)
+        inner = reader(file, kernel_events=False)
+        clock.settle(inner, inner)
+        load = {
+            "read": text_or_none(file),
+            "declared": reader(file, kernel_events=True),
+            "nested": listening()(lambda: inner()),
+        }[how]
+        watcher, before = Watcher(file, kernel_events=True), signature(file)
+        clock.settle(load, load)
+        mapped[:3] = b"new"
+    assert signature(file) == before
+    assert [load()[:3], load()[:3], loads(load)] == ["new", "new", 2]
+    assert watcher.changed() == [file]
+
+
+def test_temporary_files_on_the_way_make_no_event(tree, file):
+    loaders = [tree_loader(tree)[0], text_or_none(file)]
+    for load in loaders:
+        load()
+    for folder in (tree.parent, tree.parent.parent):
+        write(folder / "temporary", "").unlink()
+    assert select.select(inotify_descriptors(), [], [], 0)[0] == []
+
+
+@pytest.mark.parametrize("content", [[], ["other"], ["key"], ["sub/key"]], ids=str)
+@pytest.mark.parametrize("how", ["made again", "renamed over"])
+def test_a_folder_is_replaced_while_a_process_is_in_it(tmp_path, monkeypatch, content, how):
+    """Its own event then waits until that process leaves."""
+    (folder := tmp_path / "folder").mkdir()
+    for load in (
+        text_or_none(folder / "late"),
+        tree_loader(folder, "**/[kl]*")[0],
+        listening()(lambda: list_dir(folder)),
+    ):
+        clear_all()
+        shutil.rmtree(folder), folder.mkdir()
+        for name in content:
+            write(folder / name, "")
+        monkeypatch.chdir(folder)
+        load()
+        for child in folder.iterdir():
+            shutil.rmtree(child) if child.is_dir() else child.unlink()
+        (spare := tmp_path / "spare").mkdir()
+        if how == "made again":
+            folder.rmdir()
+        spare.rename(folder)
+        for name in content:
+            write(folder / name, "")
+        load()
+        write(folder / "late", "late")
+        assert "late" in load()
+
+
+def test_a_recursion_error_holds_up_no_other_thread(file, monkeypatch):
+    load, pauses = text_or_none(file), []
+
+    def from_depth(depth):
+        return from_depth(depth - 1) if depth else load()
+
+    room = sys.getrecursionlimit() - len(inspect.stack(0))
+    monkeypatch.setattr(time, "sleep", pauses.append)
+    for number, depth in enumerate(range(room, room - 60, -1)):
+        load()
+        hidden_edit(file, f"{number:03}")
+        with contextlib.suppress(RecursionError):
+            from_depth(depth)
+        assert in_thread(load).result(5) == f"{number:03}"
+    assert not pauses
+
+
+@pytest.mark.skipif(not hasattr(os, "splice"), reason="needs splice")
+def test_a_splice_is_seen_once_the_writer_lets_go(file):
+    load = text_or_none(file)
+    load()
+    source, sink = os.pipe()
+    with open(source), open(sink, "wb", buffering=0) as pipe, file.open("r+b") as target:
+        pipe.write(b"new")
+        os.splice(source, target.fileno(), 3)
+        if tuple(map(int, os.uname().release.split(".")[:2])) >= (6, 6):
+            assert load() == "new"
+    assert load() == "new"
+
+
 def test_queue_overflow(file):
     load, quiet = text_or_none(file), reader(write(file.with_name("quiet"), ""), kernel_events=True)
-    load(), quiet()
+    absent = text_or_none(file.with_name("absent"))  # So that the folder reports its names.
+    load(), quiet(), absent()
     names = [file.with_name("ping"), file.with_name("pong")]
     names[0].touch()
     for _ in range(int(Path("/proc/sys/fs/inotify/max_queued_events").read_text()) // 2 + 1):
@@ -416,11 +514,11 @@ def test_watches_go_with_their_entries(tree, file):
     assert kernel_watches() == []
 
 
-def test_four_descriptors_and_no_more(file):
+def test_three_descriptors_and_no_more(file):
     before = len(open_files())
     reader(file, kernel_events=True)()
     audit()
-    assert len(open_files()) == before + 4
+    assert len(open_files()) == before + 3
 
 
 def test_nothing_is_loaded_or_opened_without_the_option(file):

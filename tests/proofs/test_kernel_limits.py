@@ -1,6 +1,7 @@
 """``kernel_events=True`` in processes that mount, fork, run out of things or close everything."""
 
 import json
+import os
 import sys
 import textwrap
 
@@ -217,20 +218,22 @@ def test_fork_with_and_without_hooks(run, fork):
 @pytest.mark.parametrize(
     "reopen", ["None", "os.open(os.devnull, os.O_RDONLY)", "os.pipe()[0]", "libc.epoll_create1(0)"]
 )
-def test_a_daemon_closes_every_descriptor(run, reopen):
+@pytest.mark.parametrize("which", [":", "0:1", "1:2", "2:3"])
+def test_a_daemon_closes_our_descriptors(run, reopen, which):
     script = f"""
         import ctypes
         libc = ctypes.CDLL(None)
         load()
         ours = [int(name) for name in os.listdir("/proc/self/fd") if int(name) > 100]
-        os.closerange(3, 4096)
-        theirs = [os.dup2(new, number) for number in ours if (new := {reopen})]
+        for number in (closed := sorted(ours)[{which}]):
+            os.close(number)
+        theirs = [os.dup2(new, number) for number in closed if (new := {reopen})]
         hidden_edit(key, "new")
         result = [len(ours), load(), ways()]
         hidden_edit(key, "end")
         result += [load(), all(os.fstat(number) for number in theirs)]
     """
-    assert run(script) == [4, "new", ["events"], "end", True]
+    assert run(script) == [3, "new", ["events"], "end", True]
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -260,3 +263,12 @@ def test_a_python_without_ctypes(run):
     """
     before = "import sys; sys.modules['ctypes'] = None"
     assert run(script, before=before) == ["new", ["stat"], True]
+
+
+@pytest.mark.alone
+def test_a_second_writer_hides_no_write_of_the_first(tmp_path):
+    if len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("the race needs two cores")
+    counts = json.loads(python(ROOT / "tests/proofs/two_writers.py", tmp_path).stdout)
+    assert counts["reads"] > 5000
+    assert counts["stale"] == 0
