@@ -1,4 +1,7 @@
-"""Reuse a loader's result until its file changes, same-size edits included."""
+"""Reuse a loader's result until its file changes, same-size edits included.
+
+pytest loads a plugin from this package, which it must take as it is: PYTEST_DONT_REWRITE
+"""
 
 from . import _pickles as _pickles
 from ._audit.findings import audit

@@ -1,4 +1,7 @@
-"""Help for your tests. pytest loads this as a plugin; importing it does not need pytest."""
+"""Help for your tests. pytest loads this as a plugin; importing it does not need pytest.
+
+It may have been imported before pytest starts: PYTEST_DONT_REWRITE
+"""
 
 from ._testing.coarse import coarse_clock
 

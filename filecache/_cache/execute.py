@@ -128,6 +128,8 @@ class Load:
 
     def _take(self, found: "Found | None") -> bool:
         """Use the store's result in place of a run, if there is one."""
+        if inspectors:  # Only a run shows what the loader opens.
+            return False
         if found is not None:
             found.add_to(self._recording)
             self._value, self._is_from_store = found.value, True

@@ -15,14 +15,14 @@ def clear_all() -> None:
     forget_records()
 
 
-def _empty_memory() -> None:
+def empty_memory() -> None:
     for site in live_sites():
         site.table.clear()
     forget_records()
 
 
 # Once the whole process is frozen, no value from before may be served.
-after_freeze.append(_empty_memory)
+after_freeze.append(empty_memory)
 
 
 def register(site: Site) -> None:

@@ -1,4 +1,4 @@
-"""The pytest fixtures and the ``--filecache-check`` option."""
+"""The pytest fixtures and the ``--filecache-check`` option. PYTEST_DONT_REWRITE"""
 
 # This module loads in every pytest run on the machine, so it must suit old versions too.
 from __future__ import annotations
@@ -11,7 +11,7 @@ import pytest
 from .._audit.findings import audit_sites
 from .._audit.rules import Finding
 from .._audit.subjects import subject_of
-from .._cache.registry import clear_all
+from .._cache.registry import clear_all, empty_memory
 from .._cli.report import finding_lines
 from .check import Check
 from .coarse import coarse_clock
@@ -48,7 +48,7 @@ def pytest_configure(config: pytest.Config) -> None:
     if config.getoption("--filecache-check"):
         check = Check()
         check.switch(True)
-        clear_all()  # What conftest.py loaded has not been checked.
+        empty_memory()  # What conftest.py loaded has not been checked.
         config.add_cleanup(lambda: check.switch(False))
         config.pluginmanager.register(_Reporter(check))
 
@@ -66,7 +66,7 @@ class _Reporter:
         self._check.switch(not is_left_out)
         yield
         if is_left_out:
-            clear_all()  # What it loaded has not been checked, and it may have changed any value.
+            empty_memory()  # What it loaded is unchecked, and it may have changed any value.
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Generator[None, Any, None]:

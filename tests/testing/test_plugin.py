@@ -341,3 +341,35 @@ def test_it():
         assert load() == load()
 """
     run(tests, "--filecache-check").assert_outcomes(passed=1)
+
+
+@pytest.mark.long
+def test_check_leaves_stored_entries_alone_and_still_sees_their_loaders(run, pytester):
+    pytester.makepyfile(
+        app="""
+        import pathlib, filecache
+        load = filecache.cached_by_file("absent", store="store")(lambda: open_it())
+        open_it = lambda: pathlib.Path("data.json").read_text()
+        """,
+        conftest="import app",
+    )
+    write(pytester.path / "data.json", '["hunter2"]')
+    assert python("-c", "import app; app.load()", cwd=pytester.path).stderr == ""
+    (entry,) = pytester.path.glob("store/*/*")
+    before = entry.read_bytes()
+    tests = """
+@pytest.mark.no_filecache_check
+def test_left_out(): ...
+
+def test_undeclared():
+    __import__("app").load()
+"""
+    run(tests, "--filecache-check").assert_outcomes(passed=1, failed=1)
+    assert entry.read_bytes() == before
+
+
+@pytest.mark.long
+def test_it_may_be_imported_before_pytest_starts(tmp_path):
+    write(tmp_path / "test_it.py", "def test_it(): ...")
+    script = "import filecache.testing, pytest; raise SystemExit(pytest.main(['-W', 'error']))"
+    assert "1 passed" in python("-c", script, cwd=tmp_path).stdout
