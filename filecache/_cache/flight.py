@@ -3,6 +3,7 @@
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -34,8 +35,8 @@ class Inbox:
 
 class Flight:
     __slots__ = (
-        *("_flights", "_pid", "began", "has_ended", "has_overtaken"),
-        *("lane", "recording", "rescuers", "task", "thread", "waiters", "wakers"),
+        *("_flights", "_pid", "_started", "began", "has_ended", "has_overtaken", "lane"),
+        *("recording", "rescuers", "tasks", "thread", "waiters", "wakers", "was_rescue_cut"),
     )
 
     def __init__(self, flights: dict[int, "Flight"], lane: int, recording: Recording) -> None:
@@ -45,9 +46,11 @@ class Flight:
         self.began = sys.maxsize  # The moment, once it has.
         self.has_overtaken = False  # It was started beside a load that was out of date.
         self.has_ended = False
-        self.wakers: list[Callable[[], object]] = []
-        self.task: Callable[[], Any] | None = None  # Weakly, so that a closed loop's can go.
-        self.waiters = 0  # On that task.
+        self.wakers: dict[Callable[[], object], None] = {}
+        self.tasks: list[Callable[[], Any]] = []  # Weakly, so that a closed loop's can go.
+        self.waiters = 0  # On those tasks.
+        self.was_rescue_cut = False  # A caller that ran the loader beside it was cancelled.
+        self._started = time.monotonic()
         self.rescuers: dict[object, object] = {}  # See `stalls`.
         self._pid = os.getpid()
         self.thread = threading.get_ident() if lane == THREADS else None
@@ -68,7 +71,10 @@ class Flight:
         # A forked child lacks the other threads, and at exit they never run again.
         if self.has_ended or self._pid != os.getpid() or sys.is_finalizing():
             return False
-        return self.task is None or ((task := self.task()) is not None and not task.done())
+        return not self.tasks or ((task := self.tasks[0]()) is not None and not task.done())
+
+    def age(self) -> float:
+        return time.monotonic() - self._started
 
     def needs(self, caller: Recording | None) -> bool:
         """Tell whether this load is waiting, at any remove, for the one that *caller* is in."""
@@ -87,13 +93,16 @@ class Flight:
         """Block until the load ends, or return False after so many *seconds*."""
         woken = threading.Lock()  # One for each waiter, so that none can hold up another.
         woken.acquire()
-        self.wakers.append(woken.release)
-        return self.has_ended or woken.acquire(timeout=seconds)
+        self.wakers[woken.release] = None
+        try:
+            return self.has_ended or woken.acquire(timeout=seconds)
+        finally:
+            del self.wakers[woken.release]
 
     def end(self) -> None:
         """Let the waiters go. It can be called again, as after an interruption."""
         self.has_ended = True
-        if self.is_current():
+        if self._flights.get(self.lane) is self:  # No deeper than `claim`, if the stack is full.
             self._flights.pop(self.lane, None)
         for wake in self.wakers.copy():
             try:

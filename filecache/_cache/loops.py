@@ -1,17 +1,25 @@
 """What an async call needs of its event loop: asyncio's, or trio's."""
 
 import asyncio
+import contextlib
 import contextvars
+import inspect
+import os
 import sys
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from .._files.interrupts import raise_if_interruption
 from .flight import Flight, Outcome
 
 Execute = Callable[[], Coroutine[Any, Any, Outcome]]
+T = TypeVar("T")
+
+MAX_THREADS = 8  # For each loop.
+
+_threads = weakref.WeakValueDictionary[tuple[int, int], Any]()
 
 
 def current_loop() -> "Asyncio | Trio":
@@ -37,31 +45,44 @@ class Asyncio:
         """Load in a task of its own, which goes on for as long as anyone is waiting."""
         task = asyncio.create_task(execute())
         asyncio.gather(task, return_exceptions=True)  # Or asyncio logs an unseen error's message.
-        flight.task = weakref.ref(task)
-        await _wait_beside(flight, task, [], None)
+        flight.tasks.append(weakref.ref(task))
+        await asyncio.wait([task])
         return task.result()
+
+    async def rescue(self, flight: Flight, execute: Execute) -> Outcome:
+        """Load beside a stalled load, in the caller's task, which may hold a lock that it needs."""
+        if flight.was_rescue_cut:  # Callers time out sooner than a load can end.
+            flight.was_rescue_cut = False
+            return await self.lead(flight, execute)
+        try:
+            return await execute()
+        except asyncio.CancelledError:
+            flight.was_rescue_cut = True
+            raise
 
     async def wait(self, flight: Flight, seconds: float) -> bool:
         """Wait until the load ends, or return False after so many *seconds*."""
-        if flight.is_running() and flight.task is not None:
+        if flight.is_running() and flight.tasks:
             woken = asyncio.get_running_loop().create_future()
-            flight.wakers.append(woken.cancel)
-            await _wait_beside(flight, flight.task(), [woken], seconds)
+            flight.wakers[woken.cancel] = None
+            try:
+                either = [woken, flight.tasks[0]()]
+                await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                del flight.wakers[woken.cancel]
         return not flight.is_running()
 
     async def stop_if_cancelled(self) -> None:
         """Nothing to do: a cancelled load's flight has ended, so its result is not kept."""
 
     async def in_thread(self, work: Callable[[], object]) -> bool:
-        # A thread of its own: the program's pool may be full of callers that wait for this load.
-        pool = ThreadPoolExecutor(1, "filecache")
+        # Not the program's pool, which may be full of callers that wait for this load.
+        pool = _shared(self.lane(), lambda: ThreadPoolExecutor(MAX_THREADS, "filecache"))
         try:
-            done = pool.submit(contextvars.copy_context().run, work)
+            done = pool.submit(_run, contextvars.copy_context(), work, pool)
         except RuntimeError as error:  # At exit, no thread can be had.
             raise_if_interruption(error)
             return False
-        finally:
-            pool.shutdown(wait=False)
         await asyncio.wrap_future(done)
         return True
 
@@ -80,21 +101,28 @@ class Trio:
         """Load in the caller's task. If that is cancelled the flight ends, and a waiter leads."""
         return await execute()
 
+    rescue = lead
+
     async def wait(self, flight: Flight, seconds: float) -> bool:
         if flight.is_running():
             woken = self._trio.Event()
-            flight.wakers.append(woken.set)
-            with self._trio.move_on_after(seconds):
-                await woken.wait()
+            flight.wakers[woken.set] = None
+            try:
+                with self._trio.move_on_after(seconds):
+                    await woken.wait()
+            finally:
+                del flight.wakers[woken.set]
         return not flight.is_running()
 
     async def stop_if_cancelled(self) -> None:
         await self._trio.lowlevel.checkpoint_if_cancelled()
 
     async def in_thread(self, work: Callable[[], object]) -> bool:
-        await self._trio.to_thread.run_sync(
-            work, abandon_on_cancel=True, limiter=self._trio.CapacityLimiter(1)
-        )
+        run_sync = self._trio.to_thread.run_sync
+        known = inspect.signature(run_sync).parameters
+        abandon = "abandon_on_cancel" if "abandon_on_cancel" in known else "cancellable"  # 0.22's.
+        limiter = _shared(self.lane(), lambda: self._trio.CapacityLimiter(MAX_THREADS))
+        await run_sync(work, limiter=limiter, **{abandon: True})
         return True
 
 
@@ -106,16 +134,27 @@ def _is_in(current_task: Callable[[], object]) -> bool:
         return False
 
 
-async def _wait_beside(
-    flight: Flight, task: "asyncio.Task[Any]", others: list[Any], timeout: float | None
-) -> None:
+@contextlib.contextmanager
+def waiting_on(flight: Flight) -> Iterator[None]:
+    """A load's own tasks go on for as long as some caller is in this block."""
     flight.waiters += 1
     try:
-        await asyncio.wait([task, *others], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
-    except asyncio.CancelledError:
-        if flight.waiters == 1:
-            flight.end()  # Nobody may join it now, nor keep what a cut-short loader returns.
-            task.cancel()
-        raise
+        yield
     finally:
         flight.waiters -= 1
+        tasks = [task for each in flight.tasks if (task := each()) and not task.done()]
+        if tasks and not flight.waiters:
+            flight.end()  # Nobody may join it now, nor keep what a cut-short loader returns.
+            for task in tasks:
+                if not task.get_loop().is_closed():
+                    task.cancel()
+
+
+def _shared(lane: int, make: Callable[[], T]) -> T:
+    """One for each loop, for as long as it is in use. So no thread lingers."""
+    return cast(T, _threads.setdefault((os.getpid(), lane), make()))
+
+
+def _run(context: contextvars.Context, work: Callable[[], object], pool: object) -> None:
+    """It holds the *pool*, so that work whose caller has gone still counts against the limit."""
+    context.run(work)

@@ -5,7 +5,7 @@ since. So those who come too late for one load all share the next.
 """
 
 import logging
-from typing import Any
+from typing import Any, cast
 
 from .._files.frozen import current_block
 from .._graph.basis import Doubt
@@ -69,12 +69,14 @@ class Miss:
                         if call.is_served_by(entry):
                             self._end(None)
                             return entry.value
-                elif flight is self._own:
-                    outcome = await loop.lead(flight, self._load(flight).execute_async)
-                    break
-                elif not await self._wait_for_async(flight):
-                    outcome = await self._load(flight).execute_async()
-                    break
+                    continue
+                with loops.waiting_on(flight):
+                    if flight is self._own:
+                        outcome = await loop.lead(flight, self._load(flight).execute_async)
+                        break
+                    if not await self._wait_for_async(flight):
+                        outcome = await loop.rescue(flight, self._load(flight).execute_async)
+                        break
             self._end(outcome)
         except BaseException:
             self._end(None)
@@ -126,7 +128,7 @@ class Miss:
     def _wait_for(self, flight: Flight) -> bool:
         """Return False to have this caller run the loader beside the load that it waited for."""
         look = 0
-        while not flight.wait(stalls.seconds_until(look)):
+        while not flight.wait(stalls.seconds_until(flight, look)):
             if self._gives_up(flight, look):
                 return False
             look += 1
@@ -134,7 +136,7 @@ class Miss:
 
     async def _wait_for_async(self, flight: Flight) -> bool:
         look = 0
-        while not await loops.current_loop().wait(flight, stalls.seconds_until(look)):
+        while not await loops.current_loop().wait(flight, stalls.seconds_until(flight, look)):
             if self._gives_up(flight, look):
                 return False
             look += 1
@@ -146,8 +148,8 @@ class Miss:
         if not stalls.may_rescue(flight, look):
             return False
         log.warning(
-            "%s: a load has kept a caller waiting for %g s or more, so that caller is loading too. "
-            "Does it hold a lock that the loader needs?",
+            "%s: a load has run for %g s or more, so a caller that was waiting is loading too. "
+            "Does the loader hang, or does a caller hold a lock that the loader needs?",
             self._call.site.name,
             stalls.PATIENCE,
         )
@@ -155,6 +157,9 @@ class Miss:
 
     def _take_offer(self) -> Outcome | None:
         """Return the outcome of another caller's load, if one is good enough for this call."""
+        if (earlier := self._recording.uncached.pop(self._slot, None)) and self._may_reuse(earlier):
+            next(self._call.site.table.ticks)
+            return cast(Outcome, earlier)
         outcome = self._inbox.outcome
         if outcome is None or outcome is self._last_judged:
             return None
@@ -177,6 +182,10 @@ class Miss:
         self._goes_alone = error is None
         return None if error is None else outcome._replace(error=error)
 
+    def _may_reuse(self, earlier: Outcome) -> bool:
+        """Or loaders that share inner ones would take exponential time over an unreadable file."""
+        return not self._slot.is_cleared and earlier.basis.changed_edge(self._call.began) is None
+
     def _load(self, flight: Flight) -> Load:
         self._announce(self._recording)
         return Load(self._call, self._slot, flight, self._recording)
@@ -195,11 +204,13 @@ class Miss:
         """It can be called again, as after an interruption."""
         call, own = self._call, self._own
         self._slot.inboxes.pop(self._inbox, None)
-        if own and not own.has_ended and (own.task is None or not own.is_running()):
+        if own and not own.has_ended and not (own.tasks and own.is_running()):
             own.end()  # Unless its task goes on, for other callers.
         if self._outer is not None:
             self._outer.waits_for.pop(id(self), None)
             if outcome is not None:
+                if outcome.error is None and outcome.basis.doubt is Doubt.UNREADABLE:
+                    self._outer.uncached[self._slot] = outcome
                 record_call(
                     self._outer, call.site, self._slot, outcome.basis, call.args, call.kwargs
                 )
@@ -208,5 +219,5 @@ class Miss:
         if outcome.error is None:
             return outcome.value
         if self._outer is not None:
-            self._outer.inner_error = outcome.error
+            self._outer.recorded_error = outcome.error
         raise outcome.error

@@ -11,7 +11,7 @@ from types import FrameType
 
 from .flight import Flight
 
-PATIENCE = 9.0  # Seconds before the first look.
+PATIENCE = 9.0  # The age of a load, in seconds, at the first look.
 _LOOKS = 10  # In each such period from then on.
 
 _LOCKING = ("acquire", "__enter__")
@@ -19,7 +19,8 @@ _LOCKING = ("acquire", "__enter__")
 
 def may_rescue(flight: Flight, look: int) -> bool:
     """Tell a waiting caller, at its *look* from 0 on, whether to run the loader for itself."""
-    kind: object = look // _LOOKS  # It seems merely slow: one caller in each period.
+    # It seems merely slow: one caller in each period. The looks count too, for a frozen clock.
+    kind: object = max(flight.age() // PATIENCE, 1 + look // _LOOKS)
     if flight.thread and _is_taking_a_lock(sys._current_frames().get(flight.thread)):
         if look > 0:
             return True
@@ -28,8 +29,9 @@ def may_rescue(flight: Flight, look: int) -> bool:
     return flight.rescuers.setdefault(kind, mine := object()) is mine
 
 
-def seconds_until(look: int) -> float:
-    return PATIENCE / _LOOKS if look else PATIENCE
+def seconds_until(flight: Flight, look: int) -> float:
+    """It goes by the age of the load, since callers with timeouts may each wait only briefly."""
+    return PATIENCE / _LOOKS if look else min(max(PATIENCE - flight.age(), 0), PATIENCE)
 
 
 def _is_taking_a_lock(frame: FrameType | None) -> bool:

@@ -46,7 +46,7 @@ def _record(
         raise_if_interruption(error)
         is_comparable = False
     if not is_comparable:
-        recording.doubts.append(Doubt.UNREADABLE)
+        recording.doubts.append(Doubt.UNCOMPARABLE)
         return
     asked, instance = (function, *args), None
     if isinstance(function, MethodType):  # Taken apart, so that an entry can hold `self` weakly.

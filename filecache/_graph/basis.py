@@ -20,7 +20,8 @@ class Doubt(enum.IntEnum):
 
     CHANGED = enum.auto()  # Something changed while it loaded.
     TRANSIENT_ERROR = enum.auto()  # It came of an error that says nothing about the content.
-    UNREADABLE = enum.auto()  # A file or an answer cannot be examined, as a pipe cannot.
+    UNREADABLE = enum.auto()  # A file or a folder could not be read. An edge says how it failed.
+    UNCOMPARABLE = enum.auto()  # A function's answer cannot be compared, or it gave none.
     INTERRUPTED = enum.auto()  # A call that it made was cut short, so edges may be lacking.
     SWITCHED = enum.auto()  # Its own callable sources chose other files while it loaded.
     FAILED = enum.auto()  # The loader raised.

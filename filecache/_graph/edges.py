@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .._files import sqlite
-from .._files.freshness import FileRecord, Mark, bytes_to_hash, compare_again, mark_of
+from .._files.freshness import FileRecord, Mark, bytes_to_hash, compare_again, fails_alike, mark_of
 from .._files.frozen import is_frozen
 from .._files.interrupts import io_error_name, raise_if_interruption, raise_unless_io_error
 from .._files.trees import TreeRecord, examine_tree
@@ -51,6 +51,8 @@ class FileEdge:
         path, record = self.path, self.record
         if self.commits is not None and sqlite.pending_commits(path) != self.commits:
             return Reason("edit", path)
+        if record.state == "unreadable":
+            return None if fails_alike(path, record, since) else Reason("edit", path)
         try:
             st = os.stat(path)
         except (OSError, ValueError) as error:

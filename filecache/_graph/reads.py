@@ -115,6 +115,7 @@ def _read(given: AnyPath) -> bytes:
         content, record = read_and_examine(path, recording.always_digest)
     except (OSError, ValueError) as error:
         recording.add_read(path, problem_record(io_error_name(error)))
+        recording.recorded_error = error
         raise
     recording.add_read(path, record)
     return content

@@ -4,12 +4,13 @@ import functools
 import os
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from .._files import clock
 from .._files.content import DIRECTORY, MISSING
 from .._files.freshness import SETTLE_NS, FileRecord, examine_file, problem_record, rerun_time
 from .._files.interrupts import (
+    io_error_name,
     is_interruption,
     raise_if_interruption,
     raise_unless_io_error,
@@ -43,11 +44,11 @@ def active_recording() -> "Recording | None":
 def interrupt_recording(error: BaseException | None = None) -> None:
     """A call of ours was cut short, and the loader may carry on without the edges it would add.
 
-    There is no doubt about an *error* that an inner loader raised, once its edges are recorded.
+    There is no doubt about an *error* whose cause is among the edges.
     """
     if (recording := active_recording()) is None:
         return
-    if error is None or is_interruption(error) or error is not recording.inner_error:
+    if error is None or is_interruption(error) or error is not recording.recorded_error:
         recording.doubts.append(Doubt.INTERRUPTED)
 
 
@@ -60,7 +61,7 @@ def records(function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
         except BaseException as error:
             if type(error) not in _REPEATABLE or is_interruption(error):
-                interrupt_recording()
+                interrupt_recording(error)
             raise
 
     return guarded
@@ -89,7 +90,10 @@ class Recording:
         self.owner = owner  # The instance, if the loader is a method.
         self.is_open = True
         self.doubts: list[Doubt] = []
-        self.inner_error: Exception | None = None  # The last that an inner loader raised.
+        self.recorded_error: Exception | None = None  # The last whose cause is among the edges.
+        # Results over unreadable files, which only the loads within the outermost one may reuse.
+        outer = active_recording()
+        self.uncached: dict[Hashable, Any] = {} if outer is None else outer.uncached
         self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
         self.callbacks: list[Callable[[], None]] = []  # Due once the outermost load has ended.
         self._edges: dict[Hashable, Edge] = {}
@@ -153,8 +157,10 @@ class Recording:
         try:
             record = self.lookout.listing(tree) if self.lookout else None
             record = record or examine_tree(tree, self.always_digest, since)
-        except BaseException:
+        except (OSError, ValueError) as error:
             self.doubts.append(Doubt.UNREADABLE)
+            self.add_answer(_listing_error, (tree,), {}, io_error_name(error))
+            self.recorded_error = error
             raise
         edge = TreeEdge(tree, record, self.always_digest, was_read=not is_declared)
         self._add(edge)
@@ -255,8 +261,8 @@ class Recording:
     def close(self) -> None:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
-        self.owner = self.inner_error = self.lookout = None
-        self._edges, self._declared, self._listed = {}, {}, set()
+        self.owner = self.recorded_error = self.lookout = None
+        self._edges, self._declared, self._listed, self.uncached = {}, {}, set(), {}
 
     def run_callbacks(self) -> None:
         """Run them, or hand them to the outer load: one may block, and must hold nobody up."""
@@ -285,6 +291,14 @@ class Recording:
             self._edges[edge.identity()] = edge
         else:
             self._edges.setdefault(edge.identity(), edge)
+
+
+def _listing_error(tree: Tree | Folder) -> str:
+    try:
+        examine_tree(tree, True, clock.moment())
+    except (OSError, ValueError) as error:
+        return io_error_name(error)
+    return ""
 
 
 def _inner_reruns(basis: Basis) -> list[int | None]:

@@ -116,7 +116,7 @@ def declare(recording: Recording, sources: Iterable[str | Tree | Picker]) -> Non
             try:
                 picked = source.pick_alone()
             except BaseException:  # The loader may carry on, with no edge to say what would help.
-                recording.doubts.append(Doubt.UNREADABLE)
+                recording.doubts.append(Doubt.UNCOMPARABLE)
                 raise
             recording.add_answer(pick, (source.function,), {}, picked)
         else:

@@ -128,6 +128,23 @@ def test_re_entry_and_a_swallowed_timeout(file):
     assert trio.run(outer, clock=clock()) is threading.current_thread()
 
 
+@runs_trio
+def test_a_large_file_on_a_trio_from_before_abandon_on_cancel(file, monkeypatch):
+    real, calls = trio.to_thread.run_sync, []
+
+    async def run_sync(work, *, cancellable=False, limiter=None):
+        calls.append(cancellable)
+        return await real(work, limiter=limiter)
+
+    @cached_by_file(write(file, "x" * 2_000_000))
+    async def load():
+        return "loaded"
+
+    monkeypatch.setattr(trio.to_thread, "run_sync", run_sync)
+    assert trio.run(load) == "loaded"
+    assert set(calls) == {True}
+
+
 def test_neither_library_is_imported():
     script = "import sys, filecache; print({'trio', 'anyio', 'sniffio'} & set(sys.modules))"
     assert python("-c", script).stdout == "set()\n"

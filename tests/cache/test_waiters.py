@@ -1,7 +1,9 @@
 """Callers that share a load: their errors, their patience, and the end of the process."""
 
 import asyncio
+import contextlib
 import dataclasses
+import gc
 import json
 import subprocess
 import threading
@@ -218,3 +220,52 @@ def test_a_task_that_holds_what_the_loader_needs_gets_out(file, patience):
         assert await leader == "loaded"
 
     asyncio.run(asyncio.wait_for(main(), PATIENCE))
+
+
+@pytest.mark.parametrize("load_takes", [0, 0.3])
+def test_a_hung_load_does_not_block_callers_with_timeouts(file, patience, load_takes):
+    served, cancelled = [], []
+
+    @cached_by_file(file)
+    async def load():
+        try:
+            await asyncio.sleep(load_takes if loads(load) > 1 else PATIENCE)
+        except asyncio.CancelledError:
+            cancelled.append(1)
+            raise
+        return "loaded"
+
+    async def request():
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(0.2):
+                served.append(await load())
+
+    async def main():
+        async with asyncio.TaskGroup() as requests:
+            while not served:
+                requests.create_task(request())
+                await asyncio.sleep(0.01)
+        await asyncio.sleep(0)
+        assert cancelled  # The hung one too, now that nobody waits for it.
+        assert len(asyncio.all_tasks()) <= 2
+
+    asyncio.run(asyncio.wait_for(main(), PATIENCE / 2))
+
+
+def test_callers_that_time_out_leave_nothing_behind(file):
+    load = cached_by_file(file)(asyncio.Event().wait)
+
+    async def main():
+        leader, counts = asyncio.create_task(load()), []
+        for _ in range(2):
+            for _ in range(50):
+                waiter = asyncio.create_task(load())
+                await asyncio.sleep(0)
+                waiter.cancel()
+                await asyncio.wait([waiter])
+            gc.collect()
+            counts.append(sum(type(each) is asyncio.Future for each in gc.get_objects()))
+        leader.cancel()
+        assert counts[1] <= counts[0]
+
+    asyncio.run(main())

@@ -7,7 +7,7 @@ import os
 import pytest
 from support import SECOND, hidden_edit, loads, reader, write
 
-from filecache import cached_by_file, frozen
+from filecache import Glob, cached_by_file, frozen, list_dir, read_text
 
 
 @pytest.mark.parametrize("warm", [False, True])
@@ -152,3 +152,53 @@ def test_what_was_frozen_for_an_inner_call_is_not_trusted_outside(file):
     outer()
     hidden_edit(file, "new")
     assert outer() == "new"
+
+
+def loop_of_links(path):
+    path.symlink_to(path.name)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "read"),
+    [
+        (os.mkdir, read_text),
+        (loop_of_links, read_text),
+        (loop_of_links, list_dir),
+        (loop_of_links, cached_by_file(lambda path: path)(lambda path: path.read_text())),
+        (lambda path: None, lambda path: Glob(path.with_name("x" * 300), "*").paths()),
+    ],
+)
+@pytest.mark.posix("these errors")
+def test_stacked_diamonds_over_what_cannot_be_read_run_each_key_once(clock, tmp_path, spoil, read):
+    spoil(path := tmp_path / "local.conf")
+
+    @cached_by_file()
+    def module(layer, side):
+        if layer:
+            return module(layer - 1, 0) + module(layer - 1, 1)
+        with contextlib.suppress(OSError):
+            return len(read(path))
+        return 1
+
+    assert [module(10, 0), loads(module)] == [1024, 21]
+    assert [module(10, 0), loads(module)] == [1024, 42]  # No later call is served from it.
+
+
+def test_an_uncached_inner_result_follows_its_outer_loaders_edits(file):
+    (local := file.with_name("local")).mkdir()
+
+    @cached_by_file()
+    def inner():
+        with contextlib.suppress(OSError):
+            return read_text(file) + read_text(local)
+        return read_text(file)
+
+    @cached_by_file()
+    def outer():
+        seen = [inner(), inner()]
+        hidden_edit(file, "new")
+        seen += [inner()]
+        local.rmdir(), write(local, "!")
+        return [*seen, inner()]
+
+    assert [outer(), loads(inner)] == [["old", "old", "new", "new!"], 3]

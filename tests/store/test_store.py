@@ -6,14 +6,16 @@ import logging
 import os
 import shutil
 import threading
+import time
 from collections import UserDict
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
+import anyio
 import pytest
 from store.programs import causes, entries
-from support import HOME, connect, hidden_edit, write
+from support import HOME, connect, hidden_edit, wait_until, write
 
 from filecache import cached_by_file, clear_all, frozen, list_sites
 
@@ -310,6 +312,31 @@ def test_an_async_loader_uses_the_store_off_the_loop(program):
         assert (asyncio.run(app.load()), len(app.runs)) == ("old", runs)
     assert len(threads) == 3
     assert threading.current_thread() not in threads
+
+
+@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+def test_many_async_misses_share_a_few_threads(program, backend):
+    inside, most = [], []
+
+    class Slow(UserDict):
+        def __getitem__(self, key):
+            inside.append(key)
+            time.sleep(0.02)
+            most.append(len(inside))
+            inside.pop()
+            raise KeyError(key)
+
+    async def main():
+        async with anyio.create_task_group() as group:
+            for key in range(60):
+                group.start_soon(app.load, key)
+
+    program.store = Slow()
+    app = program.start(KEYED.replace("def", "async def"))
+    anyio.run(main, backend=backend)
+    assert (len(app.runs), len(most)) == (60, 60)
+    assert max(most) <= 8
+    wait_until(lambda: not any("filecache" in each.name for each in threading.enumerate()))
 
 
 def test_a_hit_in_memory_leaves_the_store_alone(program):
