@@ -1,5 +1,6 @@
 """Every live site."""
 
+from .._files.descriptors import let_go_of_all
 from .._files.freshness import forget_records
 from .._files.frozen import after_freeze
 from .._files.weak import Living
@@ -13,6 +14,7 @@ def clear_all() -> None:
     for site in live_sites():
         site.clear()
     forget_records()
+    let_go_of_all()
 
 
 def empty_memory() -> None:

@@ -3,19 +3,23 @@
 Closing *any* descriptor of a file drops all of the process's POSIX locks on it, SQLite's among
 them. So where a lock is held, or could be taken just as we close, we park the descriptor, read
 through it next time, and close it once that is safe.
+
+It is safe when the program does not have the file open. To know that takes a look through all of
+the process's descriptors, so we close ours in batches, with one look for each.
 """
 
 import functools
 import itertools
 import os
 import sys
-from collections.abc import Callable
+from collections import OrderedDict
+from collections.abc import Callable, Collection
 from stat import S_ISREG
 from typing import TypeVar
 
 from . import clock, locks, smb
 from .held import close_held
-from .interrupts import raise_unless_io_error
+from .interrupts import raise_if_interruption, raise_unless_io_error
 from .locks import Identity
 from .paths import AnyPath
 
@@ -23,8 +27,10 @@ T = TypeVar("T")
 # Takes a size, and the offset that the reads so far have led to.
 Read = Callable[[int, int], bytes]
 
-# How many databases stay parked although the program has no connection to them just now.
+# How many descriptors stay parked although the program does not have their files open just now.
 SPARE = 32
+_BATCH = 16  # How many more may gather before we close them.
+_LOCKED_FILES_REMEMBERED = 4096
 
 SQLITE_HEADER = b"SQLite format 3\0"
 _DATABASE_HEADERS = (SQLITE_HEADER, (3007000).to_bytes(4, sys.byteorder))  # And -shm's.
@@ -35,9 +41,12 @@ _NONBLOCK = getattr(os, "O_NONBLOCK", 0)
 
 # There is no lock: each change is one atomic step, and a repeated step does no harm.
 _parked: dict[int, "_Parked"] = {}
+_idle: dict[int, "_Parked"] = {}  # Those of them whose files the program is not known to have open.
+_to_visit: list["_Parked"] = []  # The others, as far as this round has not reached them.
 _reusable: dict[Identity, "_Parked"] = {}
+_seen_locked: OrderedDict[Identity, AnyPath] = OrderedDict()
 _uses = itertools.count()
-_turns = itertools.count()
+_calls_since_tidying = 0
 
 
 def read_file(
@@ -65,22 +74,30 @@ def read_file(
         result = consume(lambda size, _: os.read(descriptor, size), opened)
         _release(held, path, opened)
     except BaseException:
-        if held:
+        if id(held) not in _parked and held:
             _release(held, path, None)
         raise
     return result
 
 
 def let_go() -> None:
-    """Close parked descriptors that are done with. It takes them in turn, so it costs little."""
+    """Close parked descriptors that are done with. On average, a call costs a few system calls."""
+    global _calls_since_tidying
     if not _parked:
         return
-    waiting = list(_parked.values())
-    start, kept = 2 * next(_turns), 0
-    for turn in range(start, start + len(waiting)):
-        kept += not waiting[turn % len(waiting)].close_if_safe()
-        if kept == 2:
-            break
+    _find_newly_idle()
+    _calls_since_tidying += 1
+    if len(_idle) >= SPARE + _BATCH:
+        surplus = sorted(_idle.copy().values(), key=_Parked.last_use)[:-SPARE]
+        _close_unless_open(surplus, must_go=set(surplus))
+    elif _calls_since_tidying >= len(_idle) // 2 + locks.last_look_size // 128:
+        _calls_since_tidying = 0  # The more that tidying costs, the more calls share it.
+        _close_unless_open([parked for parked in _idle.copy().values() if not parked.is_wanted()])
+
+
+def let_go_of_all() -> None:
+    """Close every parked descriptor that is safe to close."""
+    _close_unless_open(list(_parked.copy().values()))
 
 
 def is_known_locked(st: os.stat_result) -> bool:
@@ -101,26 +118,90 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
         st = st or os.fstat(descriptor)
         if _HAS_POSIX_LOCKS and S_ISREG(st.st_mode) and not smb.prepare_to_close(descriptor, st):
             size = st.st_size
-            is_database = size % 512 <= 3 and _is_database(descriptor, path, st)
+            holder = locks.lock_holder(descriptor)
             if (
-                is_database
+                holder is not None
+                or (size % 512 <= 3 and _is_database(descriptor, path, st))
+                or (_seen_locked and _was_seen_locked(st))
                 or (not size and _may_be_a_new_database(st))
-                or locks.lock_holder(descriptor) is not None
             ):
                 os.lseek(descriptor, locks.OUR_OFFSET, os.SEEK_SET)
                 identity = (st.st_dev, st.st_ino)
-                stays = is_database and _may_idle(st)
+                stays = _should_stay(descriptor, path, st, holder)
                 if stays or locks.may_be_locked(descriptor, identity):
-                    _parked[id(held)] = _reusable[identity] = _Parked(held, identity, stays)
+                    key, parked = id(held), _Parked(held, path, identity, stays)
+                    _parked[key] = _idle[key] = _reusable[identity] = parked
                     return
     except OSError as error:
         raise_unless_io_error(error)
     close_held(held)
 
 
-def _may_idle(st: os.stat_result) -> bool:
-    """On SMB, an open descriptor hides the file's replacement, whatever the mount options."""
-    return smb.mount_of(st) is None
+def _find_newly_idle() -> None:
+    """Go round those whose files the program had open, until two turn out to be open still."""
+    for _ in range(2):
+        if not _to_visit:
+            _to_visit.extend([parked for key, parked in _parked.copy().items() if key not in _idle])
+        try:
+            while _to_visit and not (parked := _to_visit.pop()).is_known_open():
+                if id(parked.held) in _parked:
+                    _idle[id(parked.held)] = parked
+        except IndexError as error:  # Another thread took the last.
+            raise_if_interruption(error)
+
+
+def _close_unless_open(batch: list["_Parked"], must_go: Collection["_Parked"] = ()) -> None:
+    """Where we cannot tell what the program has open, keep all but the deleted and *must_go*."""
+    doubtful = {}
+    for parked in batch:
+        if (descriptor := parked.descriptor()) is None:
+            parked.close()
+        elif parked.is_known_open() or locks.is_open_just_below(descriptor, parked.identity):
+            _idle.pop(id(parked.held), None)
+        else:
+            doubtful[descriptor] = parked
+    if not doubtful:
+        return
+    numbers: Collection[int] | None = locks.list_descriptors(max(doubtful))
+    if numbers is None:
+        doubtful = {
+            descriptor: parked
+            for descriptor, parked in doubtful.items()
+            if parked in must_go or parked.is_deleted() or locks.lock_holder(descriptor) is None
+        }
+        if not doubtful:
+            return
+        numbers = locks.guess_descriptors(doubtful)
+    open_files = locks.look_through(numbers)
+    for descriptor, parked in doubtful.items():
+        if parked.identity in open_files or locks.is_locked_by_program(descriptor):
+            _idle.pop(id(parked.held), None)
+        else:
+            parked.close()
+
+
+def _should_stay(descriptor: int, path: AnyPath, st: os.stat_result, holder: int | None) -> bool:
+    """Another thread may open and lock such a file at any moment, so no close is quite safe."""
+    if _is_database(descriptor, path, st):
+        return smb.mount_of(st) is None  # There, an open descriptor hides the file's replacement.
+    if holder not in (None, locks.UNKNOWN):
+        _seen_locked[st.st_dev, st.st_ino] = path
+        if len(_seen_locked) > _LOCKED_FILES_REMEMBERED:
+            _seen_locked.popitem(last=False)
+    elif not _was_seen_locked(st):
+        return False
+    mount = smb.any_mount_of(st)
+    return mount is None or mount.is_local  # On NFS, only a new open is sure to see new content.
+
+
+def _was_seen_locked(st: os.stat_result) -> bool:
+    """The name must still lead to it, or else a new file may have got a deleted one's inode."""
+    path = _seen_locked.get((st.st_dev, st.st_ino))
+    try:
+        return path is not None and os.path.samestat(os.stat(path), st)
+    except OSError as error:
+        raise_unless_io_error(error)
+        return False
 
 
 def _is_database(descriptor: int, path: AnyPath, st: os.stat_result) -> bool:
@@ -139,22 +220,21 @@ def _may_be_a_new_database(st: os.stat_result) -> bool:
 class _Parked:
     """Threads share it, so they read by offset and leave its own alone."""
 
-    __slots__ = ("held", "identity", "stays", "used")
+    __slots__ = ("held", "identity", "path", "stays", "used")
 
-    latest_use = 0
-
-    def __init__(self, held: list[int], identity: Identity, stays: bool) -> None:
+    def __init__(self, held: list[int], path: AnyPath, identity: Identity, stays: bool) -> None:
         self.held = held  # Empty once it is closed.
+        self.path = path
         self.identity = identity
         self.stays = stays  # Even while the program does not have the file open.
-        self.used = _Parked.latest_use = next(_uses)
+        self.used = next(_uses)
 
     def read(self, consume: Callable[[Read, os.stat_result], T]) -> list[T]:
         """Return the result in a list, or no result if the descriptor went in the meantime."""
-        self.used = _Parked.latest_use = next(_uses)
-        if not self.stays:
-            self.close_if_safe()  # On NFS, only a new open is sure to see new content.
-        if (descriptor := self._descriptor()) is None:
+        self.used = next(_uses)
+        if not self.stays and not self.is_wanted():
+            _close_unless_open([self])  # On NFS, only a new open is sure to see new content.
+        if (descriptor := self.descriptor()) is None:
             return []
         try:
             result = consume(functools.partial(os.pread, descriptor), os.fstat(descriptor))
@@ -165,26 +245,42 @@ class _Parked:
             return []
         return [result] if self.held else []
 
-    def close_if_safe(self) -> bool:
-        if (descriptor := self._descriptor()) is not None:
-            try:
-                st = os.fstat(descriptor)
-                stays = self.stays or (_is_database(descriptor, "", st) and _may_idle(st))
-            except OSError as error:
-                raise_unless_io_error(error)
-                return False
-            has_room = len(_parked) <= SPARE or _Parked.latest_use - self.used < SPARE
-            if stays and st.st_nlink and has_room:
-                return False
-            if locks.may_be_locked(descriptor, self.identity):
-                return False
-            close_held(self.held)
+    def last_use(self) -> int:
+        """Of the file. Threads that open it together park one each, and no close is safer."""
+        return _reusable.get(self.identity, self).used
+
+    def is_known_open(self) -> bool:
+        """Tell whether the program has the file open, as far as that shows without a look."""
+        is_open = locks.is_still_open(self.identity)
+        return is_open or any(map(locks.is_locked_by_program, self.held[:]))
+
+    def is_wanted(self) -> bool:
+        """Tell whether to keep it while the program does not have the file open."""
+        if (descriptor := self.descriptor()) is None:
+            return False
+        try:
+            if not self.stays:  # It may have been locked since, or have become a database.
+                holder = locks.lock_holder(descriptor)
+                self.stays = _should_stay(descriptor, self.path, os.fstat(descriptor), holder)
+        except OSError as error:
+            raise_unless_io_error(error)
+        return self.stays and not self.is_deleted()
+
+    def is_deleted(self) -> bool:
+        try:
+            return not any(os.fstat(descriptor).st_nlink for descriptor in self.held[:])
+        except OSError as error:
+            raise_unless_io_error(error)
+            return False
+
+    def close(self) -> None:
+        close_held(self.held)
         if _reusable.get(self.identity) is self:
             _reusable.pop(self.identity, None)
+        _idle.pop(id(self.held), None)
         _parked.pop(id(self.held), None)
-        return True
 
-    def _descriptor(self) -> int | None:
+    def descriptor(self) -> int | None:
         for descriptor in self.held[:]:
             identity, is_ours = locks.describe(descriptor)
             if is_ours and identity == self.identity:

@@ -4,6 +4,7 @@ import errno
 import os
 import struct
 import sys
+from collections.abc import Collection, Iterable
 from stat import S_ISREG
 
 from . import clock
@@ -17,10 +18,15 @@ UNKNOWN = 0
 OUR_OFFSET = 0x7FFF_FC01
 
 _TICK_NS = 20_000_000
+# What /dev/fd lists on the BSDs without fdescfs, whatever is open.
+_FIXED_LISTINGS = (set(range(3)), set(range(64)))
+# The lowest free number is taken first, so the program's descriptors are seldom far above ours.
+_GUESS_MARGIN = 1024
 
-# The program's descriptors at our last look, and when that began.
+# The program's descriptors at our last look, when that began, and how many it went through.
 _last_seen: dict[Identity, int] = {}
 _last_look_ns = 0
+last_look_size = 0
 
 if sys.platform == "linux":
     import fcntl
@@ -54,13 +60,52 @@ else:
 
 def may_be_locked(descriptor: int, identity: Identity) -> bool:
     """A program that has the file open can lock it at any moment. One that has not holds none."""
-    try:
-        if _program_has_open(identity):
+    if is_still_open(identity) or (numbers := list_descriptors(descriptor)) is None:
+        return True
+    return identity in look_through(numbers) or is_locked_by_program(descriptor)
+
+
+def is_locked_by_program(descriptor: int) -> bool:
+    """Ask this last before closing, since the program may have opened the file as we looked."""
+    return lock_holder(descriptor) == os.getpid()
+
+
+def is_still_open(identity: Identity) -> bool:
+    """Tell whether the program has the file open under the number at which we last saw it."""
+    return (number := _last_seen.get(identity)) is not None and _is_open_as(number, identity)
+
+
+def is_open_just_below(descriptor: int, identity: Identity) -> bool:
+    """That is where a file is that the program opened just before we did. It spares a look."""
+    for number in range(descriptor)[-4:]:
+        if _is_open_as(number, identity):
+            _last_seen[identity] = number
             return True
+    return False
+
+
+def list_descriptors(ours: int) -> set[int] | None:
+    """Return the process's descriptors, or None if we cannot tell. *ours* must be among them."""
+    try:
+        numbers = set(map(int, os.listdir("/dev/fd")))
     except OSError as error:
         raise_unless_io_error(error)
-        return lock_holder(descriptor) not in (None, UNKNOWN)
-    return lock_holder(descriptor) == os.getpid()  # It may have opened the file as we looked.
+        return None
+    return numbers if ours in numbers and numbers not in _FIXED_LISTINGS else None
+
+
+def guess_descriptors(ours: Iterable[int]) -> range:
+    return range(max(ours, default=0) + _GUESS_MARGIN)
+
+
+def look_through(numbers: Collection[int]) -> Collection[Identity]:
+    """Return the files that the program has open under these numbers."""
+    global _last_seen, _last_look_ns, last_look_size
+    began_ns = clock.system_ns()
+    described = ((number, *describe(number)) for number in numbers)
+    _last_seen = seen = {file: number for number, file, ours in described if file and not ours}
+    _last_look_ns, last_look_size = began_ns, len(numbers)
+    return seen
 
 
 def was_closed_after(identity: Identity, file_time_ns: int) -> bool:
@@ -88,12 +133,5 @@ def _rests_at_our_offset(descriptor: int) -> bool:
         return False
 
 
-def _program_has_open(identity: Identity) -> bool:
-    global _last_seen, _last_look_ns
-    if (last := _last_seen.get(identity)) is not None and describe(last) == (identity, False):
-        return True
-    began_ns = clock.system_ns()
-    described = ((number, *describe(number)) for number in map(int, os.listdir("/dev/fd")))
-    _last_seen = seen = {file: number for number, file, ours in described if file and not ours}
-    _last_look_ns = began_ns
-    return identity in seen
+def _is_open_as(number: int, identity: Identity) -> bool:
+    return describe(number) == (identity, False)

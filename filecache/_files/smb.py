@@ -17,8 +17,12 @@ _SMALLEST_BLOCK = 16 * 1024  # That the client reports. It spares most local fil
 
 def mount_of(st: os.stat_result) -> Mount | None:
     """Return the SMB mount that a file is on, if any."""
-    if st.st_blksize < _SMALLEST_BLOCK:
-        return None
+    mount = None if st.st_blksize < _SMALLEST_BLOCK else any_mount_of(st)
+    return mount if mount and mount.is_smb else None
+
+
+def any_mount_of(st: os.stat_result) -> Mount | None:
+    """Return the mount that a file is on, of whatever kind, if the system tells."""
     return _look_up(st.st_dev, clock.steady_ns() // 10**9)
 
 
@@ -35,8 +39,7 @@ def prepare_to_close(descriptor: int, st: os.stat_result) -> bool:
 def _look_up(device: int, second: int) -> Mount | None:
     """The answer lasts a second, because a device's number is used again after an unmount."""
     try:
-        mount = Mounts().by_device.get(device)
+        return Mounts().by_device.get(device)
     except OSError as error:
         raise_unless_io_error(error)
         return None
-    return mount if mount and mount.is_smb else None

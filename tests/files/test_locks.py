@@ -13,6 +13,7 @@ from filecache import (
     Stamp,
     audit,
     cached_by_file,
+    clear_all,
     depends_on,
     file_cache_version,
     read_bytes,
@@ -70,6 +71,9 @@ def test_lock_survives(file, look, link, content):
         assert is_locked(file)
         assert len(held_below(file.parent)) <= 2
     carry_on(file.parent)
+    # It may be locked again at any moment. An audit opens nothing.
+    assert len(held_below(file.parent)) == (look is not LOOKS["audit"])
+    clear_all()
     assert held_below(file.parent) == []
 
 
