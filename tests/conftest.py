@@ -39,6 +39,11 @@ def pytest_addoption(parser):
     parser.addoption(
         "--kernel-events", action="store_true", help="run the tests with that option as the default"
     )
+    parser.addoption(
+        "--every-injection",
+        action="store_true",
+        help="interrupt a line in each kind of call that runs it, and not only in the first",
+    )
 
 
 def pytest_collection_modifyitems(config, items):

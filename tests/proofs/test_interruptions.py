@@ -76,17 +76,23 @@ class Injection:
         return self._step
 
 
-def injections(action):
-    """Yield a dry run, then one injection for the first and the last run of each line it ran."""
+def injections(action, done=None):
+    """Yield a dry run, then one injection for the first and the last run of each line it ran.
+
+    The lines in the set *done* are left out, and each line that is hit is added to it.
+    """
+    done = set() if done is None else done
     yield (survey := Injection(None, action))
     assert survey.runs
     for line, runs in survey.runs.items():
         # `try:` is no instruction. Before a call's first one, the call has not begun.
-        if not linecache.getline(*line).strip().startswith("try:"):
-            yield from (Injection((line, run), action) for run in {1, runs})
+        if line not in done and not linecache.getline(*line).strip().startswith("try:"):
+            for run in sorted({1, runs}):
+                yield (injection := Injection((line, run), action))
+                done.add(injection.place)
 
 
-def inner_call(kind, file):
+def method_call(file):
     class Store:
         path = file
 
@@ -94,23 +100,41 @@ def inner_call(kind, file):
         def load(self):
             return file.read_text()
 
-    glob, store = Glob(file.parent, "*.json"), Store()
-    return {
-        "declared": cached_by_file(file)(file.read_text),
-        "read": cached_by_file()(lambda: read_text(file)),
-        "glob": cached_by_file(glob)(lambda: "".join(map(read_text, glob.paths()))),
-        "method": lambda: store.load(),
-        "nested": cached_by_file()(lambda: store.load()),
-        "bare read": lambda: read_text(file),
-        "open_file": lambda: open_file(file).read(),
-        "list_dir": lambda: "".join(read_text(file.parent / n) for n in list_dir(file.parent)),
-        "value": lambda: depends_on_value(file.read_text),
-        "depends_on": lambda: depends_on(file) or file.read_text(),
-    }[kind]
+    store = Store()
+    return lambda: store.load()
 
 
-KINDS = ["declared", "read", "glob", "method", "nested", "bare read", "depends_on"]
-KINDS += ["open_file", "list_dir", "value"]
+def glob_call(file):
+    glob = Glob(file.parent, "*.json")
+    return cached_by_file(glob)(lambda: "".join(map(read_text, glob.paths())))
+
+
+def listing_call(file):
+    return lambda: "".join(read_text(file.parent / name) for name in list_dir(file.parent))
+
+
+# Each makes a call that returns the file's text. A line is interrupted in the first kind that runs
+# it, so the bare calls come first: a loader around one would make up for its missing safeguard.
+KINDS = {
+    "depends_on": lambda file: lambda: depends_on(file) or file.read_text(),
+    "bare read": lambda file: lambda: read_text(file),
+    "open_file": lambda file: lambda: open_file(file).read(),
+    "list_dir": listing_call,
+    "value": lambda file: lambda: depends_on_value(file.read_text),
+    "declared": lambda file: cached_by_file(file)(file.read_text),
+    "read": lambda file: cached_by_file()(lambda: read_text(file)),
+    "glob": glob_call,
+    "method": method_call,
+    "nested": lambda file: cached_by_file()(method_call(file)),
+}
+
+
+def injections_by_kind(error, config):
+    """The kinds share one test, so what is left out does not depend on which other tests run."""
+    done = None if config.option.every_injection else set()
+    for kind in KINDS:
+        for injection in injections(error, done):
+            yield kind, injection
 
 
 def prepare(clock, file, call, state):
@@ -128,16 +152,15 @@ def prepare(clock, file, call, state):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("state", ["cold", "racy", "settled", "edited"])
 @pytest.mark.parametrize(
     ("error", "caught_by"), [(TimeoutError, "an outer loader"), (KeyboardInterrupt, "the caller")]
 )
-def test_at_every_line(clock, file, kind, state, error, caught_by, pytestconfig):
+def test_at_every_line(clock, file, state, error, caught_by, pytestconfig):
     descriptors = descriptor_count() + 4 * pytestconfig.option.kernel_events
     with ThreadPoolExecutor(1) as elsewhere:
-        for injection in injections(error):
-            call = inner_call(kind, file)
+        for kind, injection in injections_by_kind(error, pytestconfig):
+            call = KINDS[kind](file)
             current = prepare(clock, file, call, state)
 
             def attempt(call=call, chances=[contextlib.nullcontext()] * 3 + [injection]):  # noqa: B008
@@ -148,11 +171,12 @@ def test_at_every_line(clock, file, kind, state, error, caught_by, pytestconfig)
                     return "fallback"
 
             load = cached_by_file()(attempt) if caught_by == "an outer loader" else attempt
-            assert load() == ("fallback" if injection.place else current), injection.place
-            assert descriptor_count() <= descriptors, injection.place
-            assert elsewhere.submit(load).result(5) == current, injection.place
+            first, where = load(), (kind, injection.place)
+            assert first == ("fallback" if injection.place else current), where
+            assert descriptor_count() <= descriptors, where
+            assert elsewhere.submit(load).result(5) == current, where
             (write if state == "settled" else hidden_edit)(file, "end")
-            assert load() == "end", injection.place
+            assert load() == "end", where
 
 
 @pytest.mark.long
@@ -219,7 +243,7 @@ def test_a_handler_may_call_the_loader_at_every_line(clock, file, state, where):
                 os._exit(1)
 
     for injection in injections(handler):
-        load = inner_call("declared", file)
+        load = KINDS["declared"](file)
         current = prepare(clock, file, load, state)
         with injection:
             assert load() == current
