@@ -125,8 +125,11 @@ def large_reads(monkeypatch):
     return threads
 
 
+@pytest.mark.alone  # On a busy machine, a hash can end before the rest of the crowd has begun.
 @pytest.mark.parametrize(
-    "options", [{}, {"always_digest": True}, {"on_change": lambda old, new: None}], ids=str
+    "options",
+    [{}, {"always_digest": True}, {"on_change": lambda old, new: None}],
+    ids=["plain", "always_digest", "on_change"],
 )
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_large_file_is_hashed_off_the_loop_and_once_for_many(

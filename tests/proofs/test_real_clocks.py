@@ -48,6 +48,7 @@ def test_rewrites_and_real_writers(run_script):
     assert results["in place"]["stat"] > 1000
 
 
+@pytest.mark.alone
 def test_no_read_is_older_than_the_last_finished_write(run_script):
     counts = run_script("stress.py")
     for kind in ("threads", "tasks", "children"):

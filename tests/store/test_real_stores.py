@@ -115,6 +115,7 @@ with coarse_clock(), open(sys.argv[1], "a", buffering=1) as log:
 """
 
 
+@pytest.mark.alone
 def test_processes_that_race_and_are_killed_get_nothing_stale_or_half(tmp_path):
     data, finished = write(tmp_path / "data", "0" * 16), write(tmp_path / "finished", "")
 
