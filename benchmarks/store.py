@@ -31,6 +31,15 @@ began = time.perf_counter()
 frame = load(sys.argv[1])
 print(time.perf_counter() - began, frame.iloc[0, 0])
 """
+MANY_MODULES = """
+import sys, time, m0
+from filecache import *
+
+load = cached_by_file(store="s")(lambda path: m0.run(read_text(path)))
+began = time.perf_counter()
+text = load(sys.argv[1])
+print(time.perf_counter() - began, text)
+"""
 
 
 def write_table(path: Path, has_text: bool) -> None:
@@ -71,8 +80,34 @@ def compare(folder: Path, has_text: bool) -> dict[str, tuple[float, bool]]:
     }
 
 
+def source_check(folder: Path) -> dict[str, float]:
+    """Time a new process's first call, of a loader that reaches 50 modules of 100 lines each."""
+    function = (
+        "def f{0}(text):\n    words = text.split()\n    return [w for w in words if w != '{0}']\n\n"
+    )
+    for number in range(50):
+        below = f"import m{number + 1}\n" if number < 49 else ""
+        call = f"m{number + 1}.run(text)" if below else "text"
+        body = "".join(map(function.format, range(24)))
+        run = f"def run(text): return f0(text) and {call}\n"
+        (folder / f"m{number}.py").write_text(below + body + run)
+    (script := folder / "many.py").write_text(MANY_MODULES)
+    (data := folder / "words").write_text("one")
+    seconds: dict[str, list[float]] = {"a miss": [], "a hit": [], "a hit after a comment": []}
+    for round_number in range(7):
+        data.write_text(f"word{round_number}")
+        for case, times in seconds.items():
+            if "comment" in case:
+                with (folder / "m25.py").open("a") as module:
+                    module.write("# More.\n")
+            times.append(first_call(script, data)[0])
+    return {case: statistics.median(times) for case, times in seconds.items()}
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
+        for case, seconds in source_check(Path(name)).items():
+            print(f"A program of 50 modules, {case}: {seconds * 1000:.0f} ms")
         numbers, text = (compare(Path(name), has_text) for has_text in (False, True))
     print("| Cache | Numbers | With a text column | Right after an edit |\n|---|--:|--:|---|")
     for name in DECORATORS:

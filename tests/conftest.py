@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies
-from store.programs import Program
+from store.programs import Program, Scripts
 from support import IS_WINDOWS, IS_WINE, Clock, default_to_kernel_events, write
 
 from filecache import clear_all
@@ -39,6 +39,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--kernel-events", action="store_true", help="run the tests with that option as the default"
     )
+    parser.addoption("--programs", default=0, help="which batch of random programs to store")
     parser.addoption(
         "--every-injection",
         action="store_true",
@@ -128,3 +129,9 @@ def program(clock, tmp_path, monkeypatch):
     write("data", "old")
     yield (program := Program(tmp_path / "store"))
     program.stop()
+
+
+@pytest.fixture
+def scripts(tmp_path):
+    write(tmp_path / "data", "3")
+    return Scripts(tmp_path)

@@ -93,7 +93,7 @@ def subject_of(site: Site) -> Subject:
             keep_last_on=tuple(error.__name__ for error in options.keep_last_on),
             on_change=options.on_change is not None,
             kernel_events=options.kernel_events,
-            store=site.store is not None,
+            store=options.shelf is not None,
         ),
         loads=loads,
         tags=options.tags,

@@ -22,7 +22,7 @@ from .call import Call
 from .errors import copy_error
 from .flight import Flight, Outcome
 from .loops import current_loop
-from .site import inspectors
+from .site import FOR_INNER_LOADS, inspectors
 from .table import Entry, LastGood, Setback, Slot
 from .verdict import Verdict, decide, is_transient
 
@@ -54,8 +54,8 @@ class Load:
         # The exception that the caller was handling, left out of the copies that waiters get.
         self._handling: BaseException | None = None
         self._has_run = self._is_from_store = False
-        store = call.site.store
-        self._visit = None if store is None else store.visit(call.site, call.key)
+        store = call.site.store or recording.shared.get(FOR_INNER_LOADS)
+        self._visit = None if store is None else store.visit(call.site, call.key, recording)
         self._value: Any = None
         self._error: Exception | None = None
         self._keeps_last = False
@@ -109,7 +109,7 @@ class Load:
             await offload.compare_ahead(unsure, ended)
             outcome = self._conclude(basis, unsure, ended)
             if save := self._saver(outcome):
-                await current_loop().in_thread(save)
+                await current_loop().in_thread(save, self._site)
             self._end()
         except GeneratorExit:  # The garbage collector, which runs in someone else's context.
             self._flight.end()
@@ -139,8 +139,10 @@ class Load:
     async def _take_off_loop(self) -> bool:
         if (visit := self._visit) is None:
             return False
+        if not (self._site.store and self._site.store.is_slow):
+            return self._take(visit.look(self._began))
         found: list[Found | None] = [None]
-        await current_loop().in_thread(lambda: found.append(visit.look(self._began)))
+        await current_loop().in_thread(lambda: found.append(visit.look(self._began)), self._site)
         return self._take(found[-1])
 
     def _declare_trees(self) -> list[str]:
@@ -197,7 +199,7 @@ class Load:
         current_recording.set(self._outer)
         basis, unsure = self._recording.finish()
         site, slot = self._site, self._slot
-        site.sign(basis)
+        site.sign(basis, self._visit and self._visit.maker)
         basis.is_last_good = self._keeps_last
         # If this key's loads go unused, ask every edge, so that never-hits can be reported.
         was_never_hit = (
@@ -211,7 +213,7 @@ class Load:
     def _unhashed(self, basis: Basis) -> list[FileEdge]:
         """The large files to hash after all, for a site that must tell an edit from a touch."""
         if self._site.options.on_change is None and not (
-            self._visit and self._visit.is_worth_saving
+            self._visit and self._visit.is_worth_saving and self._site.options.shelf
         ):
             return []
         return [

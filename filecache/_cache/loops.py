@@ -17,9 +17,9 @@ from .flight import Flight, Outcome
 Execute = Callable[[], Coroutine[Any, Any, Outcome]]
 T = TypeVar("T")
 
-MAX_THREADS = 8  # For each loop.
+MAX_THREADS = 8  # For each loop and purpose, so that a dead server holds up only its own site.
 
-_threads = weakref.WeakValueDictionary[tuple[int, int], Any]()
+_threads = weakref.WeakValueDictionary[tuple[int, int, object], Any]()
 
 
 def current_loop() -> "Asyncio | Trio":
@@ -75,9 +75,9 @@ class Asyncio:
     async def stop_if_cancelled(self) -> None:
         """Nothing to do: a cancelled load's flight has ended, so its result is not kept."""
 
-    async def in_thread(self, work: Callable[[], object]) -> bool:
+    async def in_thread(self, work: Callable[[], object], purpose: object) -> bool:
         # Not the program's pool, which may be full of callers that wait for this load.
-        pool = _shared(self.lane(), lambda: ThreadPoolExecutor(MAX_THREADS, "filecache"))
+        pool = _shared(self.lane(), purpose, lambda: ThreadPoolExecutor(MAX_THREADS, "filecache"))
         try:
             done = pool.submit(_run, contextvars.copy_context(), work, pool)
         except RuntimeError as error:  # At exit, no thread can be had.
@@ -117,11 +117,11 @@ class Trio:
     async def stop_if_cancelled(self) -> None:
         await self._trio.lowlevel.checkpoint_if_cancelled()
 
-    async def in_thread(self, work: Callable[[], object]) -> bool:
+    async def in_thread(self, work: Callable[[], object], purpose: object) -> bool:
         run_sync = self._trio.to_thread.run_sync
         known = inspect.signature(run_sync).parameters
         abandon = "abandon_on_cancel" if "abandon_on_cancel" in known else "cancellable"  # 0.22's.
-        limiter = _shared(self.lane(), lambda: self._trio.CapacityLimiter(MAX_THREADS))
+        limiter = _shared(self.lane(), purpose, lambda: self._trio.CapacityLimiter(MAX_THREADS))
         await run_sync(work, limiter=limiter, **{abandon: True})
         return True
 
@@ -150,9 +150,9 @@ def waiting_on(flight: Flight) -> Iterator[None]:
                     task.cancel()
 
 
-def _shared(lane: int, make: Callable[[], T]) -> T:
-    """One for each loop, for as long as it is in use. So no thread lingers."""
-    return cast(T, _threads.setdefault((os.getpid(), lane), make()))
+def _shared(lane: int, purpose: object, make: Callable[[], T]) -> T:
+    """One for each loop and purpose, for as long as it is in use. So no thread lingers."""
+    return cast(T, _threads.setdefault((os.getpid(), lane, purpose), make()))
 
 
 def _run(context: contextvars.Context, work: Callable[[], object], pool: object) -> None:

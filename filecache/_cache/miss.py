@@ -157,7 +157,7 @@ class Miss:
 
     def _take_offer(self) -> Outcome | None:
         """Return the outcome of another caller's load, if one is good enough for this call."""
-        if (earlier := self._recording.uncached.pop(self._slot, None)) and self._may_reuse(earlier):
+        if (earlier := self._recording.shared.pop(self._slot, None)) and self._may_reuse(earlier):
             next(self._call.site.table.ticks)
             return cast(Outcome, earlier)
         outcome = self._inbox.outcome
@@ -210,7 +210,7 @@ class Miss:
             self._outer.waits_for.pop(id(self), None)
             if outcome is not None:
                 if outcome.error is None and outcome.basis.doubt is Doubt.UNREADABLE:
-                    self._outer.uncached[self._slot] = outcome
+                    self._outer.shared[self._slot] = outcome
                 record_call(
                     self._outer, call.site, self._slot, outcome.basis, call.args, call.kwargs
                 )

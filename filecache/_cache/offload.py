@@ -21,7 +21,7 @@ async def hash_off_loop(weigh: Callable[[], dict[str, int]], work: Callable[[], 
         return False
     loop, largest = current_loop(), max(sizes, key=sizes.__getitem__)
     async with _turns.setdefault((loop.lane(), largest), loop.new_lock()):
-        return sum(weigh().values()) > LARGE_FILE_SIZE and await loop.in_thread(work)
+        return sum(weigh().values()) > LARGE_FILE_SIZE and await loop.in_thread(work, "hashing")
 
 
 async def compare_ahead(edges: Iterable[Leaf], since: int) -> None:

@@ -16,6 +16,7 @@ from .table import Entry, Table
 
 if TYPE_CHECKING:
     from .store.visit import Store
+    from .store.witness import Witness
 
 
 class Inspector(Protocol):
@@ -29,6 +30,7 @@ class Inspector(Protocol):
 
 
 inspectors: list[Inspector] = []
+FOR_INNER_LOADS = "store"  # In `Recording.shared`: what stands in where a site has no store.
 
 
 class Site:
@@ -50,15 +52,15 @@ class Site:
         self.caller = caller  # The module that decorated it.
         self.modules = {str(named.__module__), caller}
         self.is_guest = False  # It came from another process.
-        self.store: Store | None = None
+        self.store: Store | Witness | None = None
         if options.shelf is not None:
             from .store import visit
 
             self.store = visit.Store(options.shelf, self)
 
-    def sign(self, basis: Basis) -> None:
+    def sign(self, basis: Basis, maker: object) -> None:
         """Say whose it is, for the outer loaders that come to rest on it."""
-        basis.site = weakref.ref(self)
+        basis.site, basis.maker = weakref.ref(self), maker
         if self.options.keep_last_on:
             basis.tolerant_site = self.name
 

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import reduce
 from hashlib import sha256
+from types import MethodType
 from typing import Any, NamedTuple
 
 from .._files.interrupts import raise_if_interruption
@@ -48,8 +49,10 @@ _is_on_trial = ContextVar("filecache.trial", default=False)
 
 
 def is_importable(code: Any) -> bool:
-    home, names = sys.modules.get(code.__module__), getattr(code, "__qualname__", "").split(".")
-    return reduce(lambda at, name: getattr(at, name, None), names, home) is code
+    home = sys.modules.get(getattr(code, "__module__", ""))
+    names = getattr(code, "__qualname__", "").split(".")
+    found: Any = reduce(lambda at, name: getattr(at, name, None), names, home)
+    return found is code or (type(found) is MethodType and found.__func__ is code)
 
 
 def prepare(loader: CachedFunction, cloudpickle: Mapping[str, Any]) -> bool:

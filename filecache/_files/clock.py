@@ -27,3 +27,6 @@ if hasattr(time, "clock_gettime_ns"):
 else:  # Windows. freezegun replaces module attributes, and does not look inside a partial.
     system_ns = functools.partial(time.time_ns)
     steady_ns = functools.partial(time.monotonic_ns)
+
+# When the process started, or a little later: its first thread has run for at least this long.
+STARTED_NS = system_ns() - time.thread_time_ns()

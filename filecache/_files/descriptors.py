@@ -138,16 +138,19 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
 
 
 def _find_newly_idle() -> None:
-    """Go round those whose files the program had open, until two turn out to be open still."""
-    for _ in range(2):
+    """Go round those whose files the program had open, until two in a row are open still."""
+    still_open = 0
+    while still_open < 2:
         if not _to_visit:
             _to_visit.extend([parked for key, parked in _parked.copy().items() if key not in _idle])
         try:
-            while _to_visit and not (parked := _to_visit.pop()).is_known_open():
-                if id(parked.held) in _parked:
-                    _idle[id(parked.held)] = parked
-        except IndexError as error:  # Another thread took the last.
+            parked = _to_visit.pop()
+        except IndexError as error:  # There are none, or another thread took the last.
             raise_if_interruption(error)
+            return
+        still_open = still_open + 1 if parked.is_known_open() else 0
+        if not still_open and id(parked.held) in _parked:
+            _idle[id(parked.held)] = parked
 
 
 def _close_unless_open(batch: list["_Parked"], must_go: Collection["_Parked"] = ()) -> None:

@@ -139,11 +139,18 @@ def compare_again(path: str, st: os.stat_result, record: FileRecord, since: int)
     return record
 
 
-def fails_alike(path: str, record: FileRecord, since: int) -> bool:
-    """Tell whether a file that could not be read still cannot, for the same reason."""
-    now = examine_file(path, try_stat(path), True, since).problem
-    # A pipe gives new bytes on each read.
-    return now != SPECIAL and record.problem in (now, now == DIRECTORY and _READING_A_FOLDER)
+def fails_alike(path: str, record: FileRecord, mark: Mark | None, since: int) -> bool:
+    """Tell whether a file that could not be read, and had this *mark*, still fails in that way."""
+    if record.problem in MISSING or mark_if_any(st := try_stat(path)) != mark:
+        return False
+    now = examine_file(path, st, True, since).problem
+    if now == SPECIAL:  # A pipe gives new bytes on each read.
+        return mark == mark_if_any(try_stat(os.devnull))
+    return record.problem in (now, now == DIRECTORY and _READING_A_FOLDER)
+
+
+def mark_if_any(st: os.stat_result | str) -> Mark | None:
+    return None if isinstance(st, str) else mark_of(st)
 
 
 def read_and_examine(path: str, always_digest: bool) -> tuple[bytes, FileRecord]:

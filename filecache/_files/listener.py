@@ -62,14 +62,14 @@ class Inode(Bell):
 
 
 class Directory(Inode):
-    __slots__ = ("hears_names", "hears_removal", "listings", "names", "path")
+    __slots__ = ("hears_names", "listings", "names", "path")
 
     def __init__(self) -> None:
         super().__init__()
         self.names: dict[str, weakref.ref[Name]] = {}
         self.listings = Living[Listing]()
         self.path = ""
-        self.hears_names = self.hears_removal = False  # See `Watches.hear_names`.
+        self.hears_names = False  # See `Watches.hear_names`.
 
     def name(self, text: str) -> Name | None:
         """Return None if another thread is just letting go of it."""

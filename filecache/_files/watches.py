@@ -31,6 +31,7 @@ _WRITES = inotify.MODIFY | inotify.CLOSE_WRITE
 _MAX_STEPS = 100  # Folders and links.
 
 _BUSY = "the queue or a watch was being changed just then"
+_IRREGULAR = "it is not a readable, regular file"
 _CAUSES = {
     errno.ENOSPC: "the user's inotify watches are used up (fs.inotify.max_user_watches)",
     errno.EMFILE: "descriptors or inotify instances are used up (fs.inotify.max_user_instances)",
@@ -100,12 +101,11 @@ class Watches:
 
     def hear_removal(self, place: Place) -> None:
         """An empty folder can be removed, and says nothing of it while a process is in it."""
-        if place.real and not place.inode.hears_removal:
+        if place.real:
             if (above := self.of(place.real.rpartition("/")[0]).place) is None:
                 raise _MOVED()
             self.hear_names(above)
             self._confirm(place, _SELF)
-            place.inode.hears_removal = True
 
     def _confirm(self, place: Place, mask: int) -> None:
         if self.listener.watch(place.real or "/", mask, Directory) is not place.inode:
@@ -120,6 +120,8 @@ class Watches:
         above = self.of(folder, steps)
         if (place := above.place) is None or text in ("", "."):
             return _by_way_of(above, (), None)
+        if text == ".." and (refusal := _refusal_of(self.hear_removal, place)):
+            return Watch((), above, refusal=refusal)
         if text == ".." or folder != place.real:
             real = place.real.rpartition("/")[0] if text == ".." else f"{place.real}/{text}"
             return _by_way_of(self.of(real, steps), above.bells, above)
@@ -214,6 +216,8 @@ class Look:
         """Return a watch that has either a record or a refusal."""
         watch = self.watches.quiet(path) if self.news else None
         if (watch := watch or self.path(path)).record is None and not watch.refusal:
+            if watch.place is not None:  # If that folder has gone, the next look finds out.
+                return Watch((), watch, refusal=_IRREGULAR if _stands(watch.place) else _BUSY)
             path = self._absolute(path)
             # Even a settled file may have been written through mmap, while nobody was watching.
             st = try_stat(path)
@@ -221,7 +225,7 @@ class Look:
             if record.is_database:  # Its commits may be in other files, and in shared memory.
                 return Watch((), (watch, record), refusal="it is a SQLite database")
             if record.state == "unreadable":
-                return Watch((), watch, refusal="it is not a readable, regular file")
+                return Watch((), watch, refusal=_IRREGULAR)
             watch.record = record
         return watch
 
@@ -243,11 +247,8 @@ class Look:
         is_walking = Bell()
 
         def hear(step: Callable[[Place], None], place: Place) -> None:
-            try:
-                step(place)
-            except OSError as error:
-                raise_unless_io_error(error)
-                parts.append(Watch((), None, refusal=_cause(error)))
+            if refusal := _refusal_of(step, place):
+                parts.append(Watch((), None, refusal=refusal))
 
         def visit(path: str, tests: NameTests | None) -> None:
             parts.append(watch := self.path(path))
@@ -303,16 +304,25 @@ def _matters(
 
 def _stands(place: Place) -> bool:
     """Tell whether a folder is still there, and ring its bell if it has gone unheard."""
-    if not place.inode.hears_removal:
-        try:
-            st = os.lstat(place.real or "/")
-            is_there = (st.st_dev, st.st_ino) == place.inode.identity
-        except OSError as error:
-            raise_unless_io_error(error)
-            is_there = False
-        if not is_there:
-            place.inode.ring()
+    try:
+        st = os.lstat(place.real or "/")
+        is_there = (st.st_dev, st.st_ino) == place.inode.identity
+    except OSError as error:
+        raise_unless_io_error(error)
+        is_there = False
+    if not is_there:
+        place.inode.ring()
     return bool(place.inode)
+
+
+def _refusal_of(step: Callable[[Place], None], place: Place) -> str:
+    try:
+        step(place)
+    except OSError as error:
+        raise_unless_io_error(error)
+        _stands(place)
+        return _cause(error)
+    return ""
 
 
 def _lstat(path: str) -> os.stat_result | None:

@@ -92,7 +92,7 @@ class Basis:
 
     __slots__ = (
         *("cover", "cwd", "doubt", "edges", "guard", "is_last_good", "needs_owner", "rerun_at_ns"),
-        *("site", "tolerant_site"),
+        *("maker", "site", "tolerant_site"),
     )
 
     def __init__(self, edges: tuple[Edge, ...], cwd: str, doubt: Doubt | None) -> None:
@@ -103,6 +103,7 @@ class Basis:
         self.needs_owner = False  # Some question refers weakly to the method's instance.
         self.tolerant_site: str | None = None  # For the audit: its name, if it has keep_last_on.
         self.site: Callable[[], Any] | None = None  # For the store: a weak reference to it.
+        self.maker: object = None  # For the store: the code that the loader ran.
         self.is_last_good = False  # Its load failed, and an older value stands in.
         self.guard = _NOT_DERIVED
         self.cover: Cover | None = None  # With kernel_events, it stands in for the guard.

@@ -8,10 +8,19 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
 from .._files import sqlite
-from .._files.freshness import FileRecord, Mark, bytes_to_hash, compare_again, fails_alike, mark_of
+from .._files.freshness import (
+    FileRecord,
+    Mark,
+    bytes_to_hash,
+    compare_again,
+    fails_alike,
+    mark_if_any,
+    mark_of,
+)
 from .._files.frozen import is_frozen
 from .._files.interrupts import io_error_name, raise_if_interruption, raise_unless_io_error
 from .._files.trees import TreeRecord, examine_tree
+from .._files.version import try_stat
 from .._files.walk import Folder, Tree
 from .._files.weak import can_be_weak
 from .values import is_a_value, typed
@@ -35,7 +44,7 @@ class Reason(NamedTuple):
 class FileEdge:
     """One version of one file, or its absence."""
 
-    __slots__ = ("_keep_alive", "always_digest", "commits", "path", "record", "was_read")
+    __slots__ = ("_keep_alive", "_mark", "always_digest", "commits", "path", "record", "was_read")
 
     def __init__(self, path: str, record: FileRecord, always_digest: bool, was_read: bool) -> None:
         self.path = path
@@ -43,6 +52,8 @@ class FileEdge:
         self.always_digest = always_digest
         self.was_read = was_read  # Through us, so the loader got exactly this version.
         self.commits = sqlite.pending_commits(path) if record.is_wal else None
+        if record.state == "unreadable":  # Its record is shared by all that fail in that way.
+            self._mark = mark_if_any(try_stat(path))
 
     def identity(self) -> Hashable:
         return self.path, self.record, self.always_digest, self.commits
@@ -52,7 +63,7 @@ class FileEdge:
         if self.commits is not None and sqlite.pending_commits(path) != self.commits:
             return Reason("edit", path)
         if record.state == "unreadable":
-            return None if fails_alike(path, record, since) else Reason("edit", path)
+            return None if fails_alike(path, record, self._mark, since) else Reason("edit", path)
         try:
             st = os.stat(path)
         except (OSError, ValueError) as error:

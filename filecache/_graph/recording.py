@@ -91,9 +91,10 @@ class Recording:
         self.is_open = True
         self.doubts: list[Doubt] = []
         self.recorded_error: Exception | None = None  # The last whose cause is among the edges.
-        # Results over unreadable files, which only the loads within the outermost one may reuse.
         outer = active_recording()
-        self.uncached: dict[Hashable, Any] = {} if outer is None else outer.uncached
+        self.is_inner = outer is not None
+        # Notes that last for one outermost load, and that all the loads within it share.
+        self.shared: dict[Hashable, Any] = {} if outer is None else outer.shared
         self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
         self.callbacks: list[Callable[[], None]] = []  # Due once the outermost load has ended.
         self._edges: dict[Hashable, Edge] = {}
@@ -262,7 +263,7 @@ class Recording:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
         self.owner = self.recorded_error = self.lookout = None
-        self._edges, self._declared, self._listed, self.uncached = {}, {}, set(), {}
+        self._edges, self._declared, self._listed, self.shared = {}, {}, set(), {}
 
     def run_callbacks(self) -> None:
         """Run them, or hand them to the outer load: one may block, and must hold nobody up."""

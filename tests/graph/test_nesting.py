@@ -1,6 +1,7 @@
 """Loaders that call loaders."""
 
 import contextlib
+import errno
 import gc
 import os
 
@@ -164,6 +165,7 @@ def loop_of_links(path):
         (os.mkdir, read_text),
         (loop_of_links, read_text),
         (loop_of_links, list_dir),
+        (lambda path: path.symlink_to(os.devnull), lambda path: read_text(path) or "1"),
         (loop_of_links, cached_by_file(lambda path: path)(lambda path: path.read_text())),
         (lambda path: None, lambda path: Glob(path.with_name("x" * 300), "*").paths()),
     ],
@@ -202,3 +204,13 @@ def test_an_uncached_inner_result_follows_its_outer_loaders_edits(file):
         return [*seen, inner()]
 
     assert [outer(), loads(inner)] == [["old", "old", "new", "new!"], 3]
+
+
+def test_an_inner_call_sees_an_edit_to_a_source_that_we_cannot_read(file, monkeypatch):
+    def refuse(*_):
+        raise PermissionError(errno.EACCES, "")
+
+    inner = cached_by_file(file)(lambda: os.path.getsize(file))
+    outer = cached_by_file()(lambda: [inner(), write(file, "longer") and inner()])
+    monkeypatch.setattr(os, "read", refuse)
+    assert outer() == [3, 6]

@@ -5,6 +5,8 @@ import sys
 import textwrap
 import types
 
+from support import python, write
+
 from filecache import audit
 
 PRELUDE = """
@@ -45,3 +47,33 @@ def causes(code):
 
 def entries(folder):
     return sorted(path for path in folder.rglob("*") if path.is_file())
+
+
+HEAD = """\
+import json, os, sys
+from pathlib import Path
+from filecache import *
+STORE = {store!r}
+def ran(): print("RAN", file=sys.stderr)
+"""
+
+
+class Scripts:
+    """Real processes that share a store. A loader calls ``ran()`` to be counted."""
+
+    def __init__(self, top):
+        self.top = top
+        self.stderr = ""
+
+    def put(self, name, *parts):
+        return write(self.top / name, "\n".join(map(textwrap.dedent, parts)))
+
+    def script(self, name, *parts):
+        return self.put(name, HEAD.format(store=str(self.top / "store")), *parts)
+
+    def run(self, name, *args, cwd=".", **env):
+        """Return what it printed, and how many loaders ran."""
+        done = python("-B", self.top / name, *args, cwd=self.top / cwd, **env)
+        assert done.returncode == 0, done.stderr
+        self.stderr = done.stderr.replace("RAN\n", "")
+        return done.stdout.strip(), done.stderr.count("RAN")

@@ -204,5 +204,5 @@ def test_format_1_opens_whole_on_the_python_that_wrote_it(program):
 def test_a_newer_format_is_a_miss(program):
     program.call(RELEASED, "data")
     (entry,) = entries(program.store)
-    entry.write_bytes(entry.read_bytes().replace(b"filecache\1", b"filecache\2", 1))
+    entry.write_bytes(entry.read_bytes().replace(b"filecache\2", b"filecache\3", 1))
     assert program.call(RELEASED, "data")[1] == 1

@@ -4,8 +4,10 @@ import io
 import subprocess
 import tarfile
 import textwrap
+import time
 
 import pytest
+from store.programs import entries
 from support import ROOT, python, write
 
 RELEASE = "ff14900"
@@ -64,3 +66,49 @@ def test_a_loader_that_uses_every_public_name_is_served(tmp_path, run):
     assert [run("0.2.0"), run("now")] == ["ran oldold", "oldold"]
     write(tmp_path / "data", "new")
     assert run("now") == "ran newnew"
+
+
+PLAIN = """\
+import os, helpers
+from pathlib import Path
+from filecache import *
+@cached_by_file(store={store!r})
+def load():
+    print("ran", end=" ")
+    return {result}
+print(load())
+"""
+HELPERS = "import struct\nROW = struct.Struct('30s')\n"
+
+
+def write_program(folder, result, store="store"):
+    write(folder / "helpers.py", HELPERS)
+    write(folder / "main.py", PLAIN.format(result=result, store=str(store)))
+
+
+@pytest.mark.parametrize("shape", ["def", "lambda"])
+def test_it_is_then_saved_in_format_2(tmp_path, run, shape):
+    write_program(tmp_path, "read_text('data'), helpers.ROW.size")
+    if shape == "lambda":
+        script = "from filecache import *\nprint(cached_by_file(store='store')(lambda: {})())"
+        body = "print('ran', end=' ') or (read_text('data'), 30)"
+        write(tmp_path / "main.py", script.format(body))
+    assert [run("0.2.0"), run("now"), run("now")] == ["ran ('old', 30)", *["('old', 30)"] * 2]
+    assert any(each.read_bytes().startswith(b"filecache\2") for each in entries(tmp_path / "store"))
+
+
+def test_an_edit_that_its_digest_cannot_see_is_a_miss(tmp_path, run):
+    write_program(tmp_path, "read_text('data') and helpers.ROW.size")
+    assert run("0.2.0") == "ran 30"
+    time.sleep(0.05)
+    write(tmp_path / "helpers.py", HELPERS.replace("30", "600"))
+    assert run("now") == "ran 600"
+
+
+@pytest.mark.parametrize("path", ["Path(__file__).with_name('data')", "Path('data').resolve()"])
+def test_code_that_asks_where_it_is_gets_no_other_checkouts_result(tmp_path, run, path):
+    for name in "ab":
+        write_program(tmp_path / name, f"read_text({path})", tmp_path / "store")
+        write(tmp_path / name / "data", name)
+    assert run("0.2.0", "a/main.py", tmp_path / "a") == "ran a"
+    assert run("now", "b/main.py", tmp_path / "b") == "ran b"

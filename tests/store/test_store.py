@@ -10,12 +10,11 @@ import time
 from collections import UserDict
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
 import anyio
 import pytest
 from store.programs import causes, entries
-from support import HOME, connect, hidden_edit, wait_until, write
+from support import HOME, PATIENCE, connect, hidden_edit, wait_until, write
 
 from filecache import cached_by_file, clear_all, frozen, list_sites
 
@@ -105,18 +104,24 @@ def test_an_edit_in_the_same_tick_is_seen_however_much_later(program, clock):
     assert program.call(READS) == ("new", 1)
 
 
+class Outside(UserDict):
+    """Stands for another process, whose doings are no part of the program."""
+
+    def __reduce__(self):
+        return Outside, ()
+
+
 def test_a_b_a_within_a_load_ends_when_the_file_settles(program, clock):
     source = """
         @cached_by_file("data", store=STORE)
         def load():
-            Path("data").write_text(os.getenv("B", "old"))
+            Path("data").write_text(B.pop("text", "old"))
             text = Path("data").read_text()
             Path("data").write_text("old")
             return text
     """
-    with mock.patch.dict(os.environ, B="bad"):
-        assert program.call(source)[0] == "bad"
-    app = program.start(source)
+    assert program.call(source, B=Outside(text="bad"))[0] == "bad"
+    app = program.start(source, B=Outside())
     assert app.load() == "bad"
     clock.advance(3)
     assert app.load() == "old"
@@ -544,3 +549,32 @@ def test_what_a_killed_writer_left_is_swept_up(program, clock):
     clock.advance(601)
     program.call(KEYED, 3)
     assert not left.exists()
+
+
+def test_clear_takes_what_a_killed_writer_left(program):
+    program.call(READS)
+    write(entries(program.store)[0].with_name("0123456789abcdef.tmp"), "half")
+    program.start(READS).load.cache_clear()
+    assert not entries(program.store)
+
+
+def test_a_hung_store_holds_up_no_other_site(program):
+    release = threading.Event()
+
+    class Hung(UserDict):
+        def __getitem__(self, key):
+            release.wait(PATIENCE)
+            raise KeyError(key)
+
+    async def main():
+        stuck = [asyncio.create_task(app.load(key)) for key in range(20)]
+        await asyncio.sleep(0.05)
+        try:
+            return await asyncio.wait_for(cached_by_file(store={})(app.load.__wrapped__)(0), 10)
+        finally:
+            release.set()
+            await asyncio.wait(stuck)
+
+    program.store = Hung()
+    app = program.start(KEYED.replace("def", "async def"))
+    assert asyncio.run(main()) == (0, "old")

@@ -1,15 +1,22 @@
-"""What one function's bytecode is, and which globals it uses."""
+"""What one function's bytecode is, and what it reaches for."""
 
 import dis
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
 from .spelling import Speller, digest
 
+ANY = "*"  # Stands for a name that is computed.
+ENVIRONMENT = frozenset(("environ", "environb", "getenv", "getenvb", "expandvars"))
+
 _MUTATORS = {"add", "append", "appendleft", "clear", "extend", "insert", "setdefault", "update"}
-_STORES = {"STORE_SUBSCR", "STORE_ATTR", "DELETE_SUBSCR"}
+_STORES = {"STORE_SUBSCR", "STORE_ATTR", "DELETE_SUBSCR", "STORE_GLOBAL"}
+_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
+_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_BORROW", *_ATTRIBUTES)
+_FILLERS = ("EXTENDED_ARG", "PUSH_NULL", "PRECALL")
+_REFLECTION = {"vars", "dir", "getmembers", "__dict__", "attrgetter", "methodcaller"}
 
 
 class Use(NamedTuple):
@@ -21,36 +28,107 @@ class Use(NamedTuple):
         return self.is_target or not _MUTATORS.isdisjoint(self.names[1:])
 
 
-@functools.lru_cache(4096)
-def read(code: CodeType) -> tuple[str, list[Use]]:
-    """Return the digest of *code* and of what is nested in it, and the globals that they use."""
-    uses = list(_uses_in(code))
-    constants = []
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            constant, inner_uses = read(constant)
-            uses += inner_uses
-        constants.append(repr(constant) if type(constant) is slice else constant)
-    shape = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount, code.co_varnames)
-    body = (code.co_code, code.co_exceptiontable, code.co_names, Speller().spell(constants))
-    return digest((shape, body)), uses
+class Import(NamedTuple):
+    module: str
+    level: int
+    names: tuple[str, ...]
 
 
-def _uses_in(code: CodeType) -> Iterable[Use]:
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+class Facts:
+    """Of one code object and those nested in it. Comments, lines and file names do not count."""
+
+    def __init__(self, code: CodeType) -> None:
+        steps = [step for step in dis.get_instructions(code) if step.opname not in _FILLERS]
+        self.uses = list(_uses_in(steps))
+        self.imports = [
+            Import(step.argval, steps[at - 2].argval, steps[at - 1].argval or ())
+            for at, step in enumerate(steps)
+            if step.opname == "IMPORT_NAME"
+        ]
+        self.names = set(code.co_names)
+        self.strings = set(_strings_in(code.co_consts))
+        self.variables: set[str] = set()  # Of the environment.
+        self.looked_up: set[str] = set()  # In ``globals()``.
+        self.reflects = not _REFLECTION.isdisjoint(code.co_names)  # It computes attributes' names.
+        for at, step in enumerate(steps):
+            if step.opname in _LOADS:
+                self._note_lookup(steps, at)
+
+        constants = []
+        for constant in code.co_consts:
+            if isinstance(constant, CodeType):
+                self._add(inner := facts_of(constant))
+                constant = inner.digest
+            constants.append(repr(constant) if type(constant) is slice else constant)
+        counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
+        body = (code.co_code, code.co_exceptiontable, code.co_names, Speller().spell(constants))
+        self.digest: str = digest(((*counts, code.co_varnames), body))
+
+    def _note_lookup(self, steps: list[dis.Instruction], at: int) -> None:
+        name, is_attribute = steps[at].argval, steps[at].opname in _ATTRIBUTES
+        if name in ENVIRONMENT:
+            if any(step.argval == "depends_on_value" for step in steps[max(at - 2, 0) : at]):
+                return  # That is asked again.
+            start = at - is_attribute
+            is_test = start and steps[at + 1].opname == "CONTAINS_OP"
+            found = _text_of(steps[start - 1]) if is_test else _literal(steps, start, at + 1)
+            self.variables.add(ANY if name == "expandvars" else found)
+        elif name == "getattr":
+            self.reflects |= _literal(steps, at, at + 2) == ANY
+        elif name in ("globals", "eval", "exec") and steps[at].opname == "LOAD_GLOBAL":
+            self.looked_up.add(_literal(steps, at, at + 2) if name == "globals" else ANY)
+
+    def _add(self, inner: "Facts") -> None:
+        self.uses += inner.uses
+        self.imports += inner.imports
+        self.names |= inner.names
+        self.strings |= inner.strings
+        self.variables |= inner.variables
+        self.looked_up |= inner.looked_up
+        self.reflects |= inner.reflects
+
+
+facts_of = functools.lru_cache(4096)(Facts)
+
+
+def _uses_in(steps: list[dis.Instruction]) -> Iterator[Use]:
     # The target in ``table[key] += 1`` starts where its first name does.
-    targets = {_start_of(step) for step in steps if step.opname in _STORES}
-    uses: list[Use] = []
-    is_chained = False
+    targets = {_start_of(step) for step in steps if step.opname in _STORES} - {None}
+    use = None
     for step in steps:
-        if is_chained and step.opname in ("LOAD_ATTR", "LOAD_METHOD"):
-            uses[-1].names.append(step.argval)
-        elif is_chained := step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
-            is_target = step.opname == "STORE_GLOBAL" or _start_of(step) in targets - {None}
-            uses.append(Use([step.argval], is_target))
-    return uses
+        if use and step.opname in _ATTRIBUTES:
+            use.names.append(step.argval)
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL"):
+            is_target = step.opname == "STORE_GLOBAL" or _start_of(step) in targets
+            yield (use := Use([step.argval], is_target))
+        else:
+            use = None
 
 
-def _start_of(step: dis.Instruction) -> tuple[object, int] | None:
+def _literal(steps: list[dis.Instruction], start: int, at: int) -> str:
+    """The string that is given next to the call or lookup that begins at *start*, or `ANY`."""
+    while at < len(steps) and steps[at].opname in _ATTRIBUTES:
+        at += 1
+    if at >= len(steps) or not (here := _start_of(steps[at])):
+        return ANY
+    # The first step to take in that place in the text tells "A" from "A" + name.
+    starts = filter(None, map(_start_of, steps[at + 1 :]))
+    taker = next((each for each in starts if each <= here), here)
+    return _text_of(steps[at]) if taker <= (_start_of(steps[start]) or (0, 0)) else ANY
+
+
+def _text_of(step: dis.Instruction) -> str:
+    return step.argval if step.opname == "LOAD_CONST" and type(step.argval) is str else ANY
+
+
+def _strings_in(constants: tuple[object, ...] | frozenset[object]) -> Iterator[str]:
+    for constant in constants:
+        if type(constant) is str:
+            yield constant
+        elif type(constant) is tuple or type(constant) is frozenset:
+            yield from _strings_in(constant)
+
+
+def _start_of(step: dis.Instruction) -> tuple[int, int] | None:
     at = step.positions
-    return None if at is None or at.col_offset is None else (at.lineno, at.col_offset)
+    return None if at is None or at.col_offset is None else (at.lineno or 0, at.col_offset)

@@ -1,234 +1,263 @@
-"""A digest of a loader's code: its own, and that of the functions and values that it names.
+"""A loader's code as it is in this process: all the functions, classes and globals that it reaches.
 
-Comments, line numbers and file names do not count. As with `spelling`, a change here needs a new
-format number.
+The result is a digest for each *part*, under a label such as ``global app.SCALE``.
 """
 
-import functools
+import ast
 import os
+import platform
 import sys
-from collections import defaultdict
-from types import FunctionType, MappingProxyType, ModuleType
-from typing import Any
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterable
+from types import FunctionType, ModuleType, NoneType
+from typing import Any, TypeGuard
 
-from ..._files.interrupts import raise_if_interruption
+from ..options import GUARDED_TAGS
 from ..site import Site
-from ..wrapper import CachedFunction
-from . import bytecode
-from .bytecode import Use
-from .spelling import CODE, Speller, Unfit, digest, module_name, name_of
+from . import modules
+from .bytecode import ANY, ENVIRONMENT, Facts, Use, facts_of
+from .errors import Unfit
+from .modules import Module, Space, module_of, variables_of
+from .outline import compile_quietly
+from .portrait import Portrait, label_of, portrait_of
+from .spelling import CODE, digest
+from .texts import text_of
 
-# In items of one global, where 1,000 bytes count as one.
-HEAVY = 1000  # From here on it is digested once, not on each miss.
-MAX_WEIGHT = 200_000
+PYTHON = f"{sys.implementation.name} {platform.python_version()}"
 
-_WRAPPERS = (
-    (staticmethod, "__func__"),
-    (classmethod, "__func__"),
-    (property, "fget"),
-    (functools.cached_property, "func"),
-    (type(functools.cache(id)), "__wrapped__"),
-)
-_FIELDS = ("__annotations__", "__pydantic_fields__")
+_TALLIES = (list, dict, set, deque, Counter, defaultdict, int, float, str, bool, NoneType)
+_SHELL_NOISE = ("_", "OLDPWD", "SHLVL")
+_READS_ARGUMENTS = {"argv", "orig_argv", "parse_args", "parse_known_args"}
+_READS_ENVIRONMENT = {"pydantic_settings", "decouple", "environs", "dynaconf"}  # Libraries that do.
+_COMPUTES_IMPORTS = {"import_module", "__import__", "import_string", "resolve_name", "modules"}
 
-_heavy: dict[str, "Portrait"] = {}
+# By label: what a global was after a load that wrote to it, and what it was before.
+_left_by_loads: dict[str, tuple[str, Portrait]] = {}
 
 
 class Code:
-    def __init__(self, site: Site, *more: object) -> None:
-        package = site.caller.partition(".")[0]
-        roots = [Portrait(root, "an argument", package) for root in (site, *more)]
-        portraits, written = list(roots), set()
-        by_place: dict[str, dict[int, Portrait]] = defaultdict(dict)
-        for portrait in portraits:  # It grows.
-            for space, use in portrait.uses:
-                if (found := _look_up(space, use.names, package)) is None:
-                    continue
-                place, value = found
-                if use.is_written:  # The code's own state, such as a counter, and no constant.
-                    written.add(place)
-                    value = value if issubclass(type(value), CODE) else type(value)
-                if id(value) not in by_place[place]:
-                    portraits.append(new := _portrait_of(value, place, package))
-                    by_place[place][id(value)] = new
-        constants = {place: by_place[place].values() for place in sorted(by_place.keys() - written)}
-        if large := [
-            p.place for group in (roots, *constants.values()) for p in group if not p.digest
-        ]:
-            raise Unfit(f"its code names {large[0]}, which is too large or deep to compare")
-        self.sites = [site for portrait in portraits for site in portrait.sites]
-        bodies = sorted({body for portrait in portraits for body in portrait.bodies})
-        values = [(place, sorted({p.digest for p in group})) for place, group in constants.items()]
-        self.digest = digest(([root.digest for root in roots], bodies, values))
-
-
-class _TooLarge(Exception):
-    pass
-
-
-class Portrait(Speller):
-    """Of one value, as far as its functions' globals. What has no content goes by its type."""
-
-    def __init__(self, value: object, place: str, package: str) -> None:
-        super().__init__()
-        self.value, self.place, self._package = value, place, package
+    def __init__(self, own_package: str) -> None:
+        self.own_package = own_package  # It counts as the program's even if it is installed.
+        self.parts: dict[str, str] = {"Python": PYTHON}
         self.sites: list[Site] = []
-        self.bodies: set[str] = set()
-        self.uses: list[tuple[dict[str, Any], Use]] = []
-        self.weight = self._opaque = 0
-        self._entered: dict[int, tuple[int, object]] = {}  # Held, so that each id stays its own.
-        try:
-            self.digest = digest(self.spell(value))
-        except (_TooLarge, RecursionError) as error:
-            raise_if_interruption(error)
-            self.digest, self.weight = "", MAX_WEIGHT
-        self._entered.clear()
+        self.modules: dict[str, Module] = {}  # The program's own, as far as they have source.
+        self.lines: dict[str, int] = {}  # Of the loader and its arguments, by module.
+        self.names: set[str] = set()  # Globals and attributes.
+        self.strings: set[str] = set()
+        self.globals: set[str] = set()
+        self.imports: set[str] = set()  # From inside a function.
+        self.libraries: set[str] = set()
+        self.reflected: set[str] = set()  # Modules in which any name may be looked up.
+        self.reflects = False
+        self.written: dict[str, tuple[Space, list[str]]] = {}
+        self._variables: set[str] = set()
+        self._loose: dict[int, Space] = {}  # Modules that are passed around, or imported late.
+        self._seen: dict[tuple[str, int], object] = {}
+        self._digests: dict[str, set[str]] = defaultdict(set)
+        self._pending: list[Portrait] = []
+        self._portraits: dict[str, Portrait] = {}  # In the end, only those of the written.
 
-    def spell(self, value: Any) -> object:
-        if type(value) is str or type(value) is bytes:
-            self._weigh(len(value) // 1000)
-        return super().spell(value)
+    @classmethod
+    def of(cls, site: Site, arguments: Iterable[object] = ()) -> "Code":
+        space = getattr(site.function, "__globals__", {})
+        name = space.get("__package__") if site.caller == "__main__" else site.caller
+        code = cls(str(name).partition(".")[0])
+        code._add_whole(site)
+        for argument in (site.function, *arguments):
+            if type(argument) is FunctionType:
+                name = module_of(argument.__globals__).name
+                code.lines[name] = max(code.lines.get(name, 0), argument.__code__.co_firstlineno)
+        for argument in arguments:
+            code._add(f"argument {getattr(argument, '__qualname__', '')}", None, argument)
+        return code._complete()
 
-    def container(self, value: Any) -> object:
-        if not isinstance(value, tuple | frozenset) and not self._enter(value):
-            return "again", self._entered[id(value)][0]
-        self._weigh(len(value))
-        return super().container(value)
+    @classmethod
+    def of_modules(cls, spaces: Iterable[Space], users: "list[Code]") -> "Code":
+        """What the code of *users* could take from those modules."""
+        code = cls(users[0].own_package)
+        code._loose = {id(space): space for space in spaces}
+        for user in users:
+            code.names |= user.names
+            code.strings |= user.strings
+            code.reflects |= user.reflects
+        return code._complete()
 
-    def buffer(self, content: memoryview) -> object:
-        self._weigh(len(content) // 1000)
-        return super().buffer(content)
+    def computes_imports(self) -> bool:
+        return bool(self.names & _COMPUTES_IMPORTS)
 
-    def named(self, code: Any) -> object:
-        kind = type(code)
-        if issubclass(kind, CachedFunction):
-            return self.other(code._self_site)
-        name = name_of(code)
-        home = str(code.__globals__.get("__name__") if kind is FunctionType else name)
-        if issubclass(kind, ModuleType) or self._enter(code):
-            if not _is_the_programs(home, self._package):
-                version = _variables(sys.modules.get(home.partition(".")[0])).get("__version__")
-                ours = _variables(code) if kind is FunctionType else {}  # As in singledispatch.
-                return (
-                    name,
-                    str(version),
-                    self.spell((ours.get("__wrapped__"), ours.get("registry"))),
-                )
-            if kind is FunctionType:
-                return self._function(code)
-            if issubclass(kind, type):
-                return name, self.spell((code.__bases__, _members_of(code)))
-        return name
+    def note_writes(self) -> None:
+        """After a load. What it did to its own memos must not make the next call's code differ."""
+        for label, before in self._portraits.items():
+            value = _look_up(*self.written[label], self.own_package)[2]
+            _left_by_loads[label] = (portrait_of(value, label, self.own_package).digest, before)
 
-    def other(self, value: Any) -> object:
-        kind = type(value)
-        if not self._enter(value):
-            return "again", self._entered[id(value)][0]
-        if kind is Site:
-            self.sites.append(value)
-            return self.spell((value.loader, value.fixed, value.options.always_digest))
-        if kind is MappingProxyType:
-            return self.spell(dict(value))
-        for wrapper, attribute in _WRAPPERS:
-            if issubclass(kind, wrapper):
-                return self.spell(getattr(value, attribute))
-        opaque = self._opaque
-        try:
-            if hasattr(kind, "__wrapped__"):  # One of wrapt's.
-                return self.spell((value.__wrapped__, getattr(value, "_self_wrapper", None)))
-            if value is not os.environ and not hasattr(kind, "__next__"):
-                content = self.reduced(value)
-                # A library's object with a lock or a socket in it is a service, and no value.
-                if self._opaque == opaque or _is_the_programs(kind.__module__, self._package):
-                    return content
-        except (_TooLarge, RecursionError):
-            raise
-        except Exception as error:
-            raise_if_interruption(error)
-        self._opaque += 1
-        return name_of(kind)
+    def _complete(self) -> "Code":
+        while self._pending or self._look_further():
+            self._take(self._pending.pop())
+        for label, digests in self._digests.items():
+            self.parts[label] = min(digests) if len(digests) == 1 else digest(sorted(digests))
+        if self.names & _READS_ARGUMENTS:
+            self.parts["variable sys.argv"] = digest(sys.argv[1:])
+            self.strings.update(sys.argv[1:])
+        if {name.partition(".")[0] for name in self.libraries | self.imports} & _READS_ENVIRONMENT:
+            self._variables.add(ANY)
+        for name in self._variables:
+            if name == ANY:
+                found = sorted(item for item in os.environ.items() if item[0] not in _SHELL_NOISE)
+                self.parts["variable os.environ"] = digest(found)
+            else:
+                self.parts[f"variable {name}"] = digest(value := os.environ.get(name))
+                self.strings.add(value or "")
+        self._portraits = {
+            key: self._portraits[key] for key in self._portraits.keys() & self.written
+        }
+        self._seen, self._loose = {}, {}
+        return self
 
-    def _function(self, function: FunctionType) -> object:
-        body, uses = bytecode.read(function.__code__)
-        self.bodies.add(body)
-        self.uses += ((function.__globals__, use) for use in uses)
-        return body, self.spell(
-            (function.__defaults__, function.__kwdefaults__, cells_of(function))
-        )
+    def _look_further(self) -> bool:
+        for space in list(self._loose.values()):
+            if self.reflects:
+                self._reflect(space)
+            for name in (self.names | self.strings) & space.keys():
+                self._use(space, Use([name], False))
+        if "__subclasses__" in self.names:
+            for thing in list(self._seen.values()):
+                if self._is_own_class(thing):
+                    kinds: list[type] = type.__subclasses__(thing)
+                    for kind in kinds:
+                        self._add_whole(kind)
+        return bool(self._pending)
 
-    def _enter(self, value: object) -> bool:
-        is_new = id(value) not in self._entered
-        self._entered.setdefault(id(value), (len(self._entered), value))
+    def _is_own_class(self, thing: object) -> TypeGuard[type]:
+        is_class = issubclass(type(thing), type)
+        return is_class and modules.home_of(thing.__module__).kind(self.own_package) == "own"
+
+    def _reflect(self, space: Space) -> None:
+        self.reflected.add(module_of(space).name)
+        for name in [name for name in space if not name.startswith("__")]:
+            if not issubclass(type(space[name]), ModuleType):
+                self._use(space, Use([name], False))
+
+    def _take(self, portrait: Portrait) -> None:
+        self.libraries |= portrait.libraries
+        self.strings |= portrait.paths
+        self._variables |= portrait.variables
+        for space, facts, file in portrait.functions:
+            if file == (module := module_of(space)).file:  # A notebook may set __file__ too.
+                self.modules[module.name] = module
+            self._follow(space, facts)
+        for other in portrait.others:
+            if issubclass(type(other), ModuleType):
+                self._note_module(space := variables_of(other))
+                self._loose[id(space)] = space
+            else:
+                self._add_whole(other)
+
+    def _follow(self, space: Space, facts: Facts) -> None:
+        self.names |= facts.names
+        self.strings |= facts.strings
+        self.reflects |= facts.reflects
+        self._variables |= facts.variables
+        for statement in facts.imports:
+            self.imports.update(modules.names_in(statement, space.get("__package__")))
+        for use in (*facts.uses, *(Use([name], False) for name in facts.looked_up)):
+            self._use(space, use)
+        if ANY in facts.looked_up:
+            self._reflect(space)
+
+    def _use(self, space: Space, use: Use) -> None:
+        if use.names[0] not in space and not use.is_target:
+            return
+        home, names, value = _look_up(space, use.names, self.own_package)
+        self.globals.add(names[0])
+        if home is not space:
+            self._note_module(home)
+        if names[-1] in ENVIRONMENT and (value is os.environ or value is os.getenv):
+            return  # The bytecode has told which variables.
+        kind = "code" if issubclass(type(value), CODE) else "global"
+        label = f"{kind} {module_of(home).name}.{'.'.join(names)}"
+        if use.is_written:
+            self.written[label] = (home, names)
+            if type(value) in _TALLIES and use.names[-1] != "setdefault":
+                return  # What is only added to, as a count of calls is, cannot change a result.
+        self._add(label, (home, names[0]), value)
+
+    def _add_whole(self, thing: Any) -> None:
+        if self._is_new(label := label_of(thing), thing):
+            where = None
+            if type(thing) is Site:
+                self.sites.append(thing)
+                if tags := GUARDED_TAGS.intersection(thing.options.tags):
+                    raise Unfit(f"it rests on {thing.name}, which is tagged {min(tags)}")
+            else:
+                space = getattr(thing, "__globals__", modules.home_of(thing.__module__).space)
+                where = (space or {}, thing.__qualname__.partition(".")[0])
+                self.globals.add(where[1])
+                if isinstance(thing, type):
+                    self._note_module(where[0])
+            self._record(label, where, Portrait(thing, self.own_package, is_whole=True))
+
+    def _add(self, label: str, where: tuple[Space, str] | None, value: object) -> None:
+        if self._is_new(label, value):
+            portrait = portrait_of(value, label, self.own_package)
+            if (left := _left_by_loads.get(label)) and left[0] == portrait.digest:
+                portrait = left[1]
+            self._portraits[label] = portrait
+            self._record(label, where, portrait)
+
+    def _record(self, label: str, where: tuple[Space, str] | None, portrait: Portrait) -> None:
+        name = label.partition(" ")[2].partition("#")[0]
+        if not portrait.digest:
+            raise Unfit(f"its code names {name}, which is too large or deep to compare")
+        if portrait.opaque and not (where and self._follow_source(*where)):
+            kind = portrait.opaque[-1]
+            raise Unfit(f"its code names {name}, which holds a {kind} that cannot be compared")
+        if not label.startswith("argument "):  # Those are in the entry's name.
+            self._digests[label].add(portrait.digest)
+        self._pending.append(portrait)
+
+    def _follow_source(self, space: Space, name: str) -> bool:
+        """What cannot be described goes by the statements that made it, and what those name."""
+        text = text_of(module := module_of(space))
+        statements = (text and text.statements) or []
+        makers = [each.node for each in statements if name in each.binds | each.changes]
+        if not makers or any(name in each.names.rebinds for each in statements):
+            return False
+        self.modules[module.name] = module
+        facts = facts_of(compile_quietly(ast.Module(makers, [])))
+        self._follow(space, facts)
+        for statement in facts.imports:
+            for imported in modules.names_in(statement, space.get("__package__")):
+                found = modules.find(imported)
+                if found and found.space and found.kind(self.own_package) == "own":
+                    self._loose[id(found.space)] = found.space
+        return True
+
+    def _note_module(self, space: Space) -> None:
+        if (module := module_of(space)).file:
+            self.modules.setdefault(module.name, module)
+
+    def _is_new(self, label: str, thing: object) -> bool:
+        is_new = (label, id(thing)) not in self._seen
+        self._seen[label, id(thing)] = thing
         return is_new
 
-    def _weigh(self, items: int) -> None:
-        self.weight += items
-        if self.weight > MAX_WEIGHT:
-            raise _TooLarge
 
+def _look_up(space: Space, names: list[str], own_package: str) -> tuple[Space, list[str], Any]:
+    """Follow ``config.args.sep`` as far as it is plain data, so that the rest does not count.
 
-def cells_of(function: Any) -> list[object]:
-    """What a closure has captured so far."""
-    found: list[object] = []
-    cells = getattr(function, "__closure__", None) or ()
-    for name, cell in zip(function.__code__.co_freevars if cells else (), cells, strict=True):
-        try:
-            if name != "__classdict__":  # For lazy annotations. It has all a metaclass's notes.
-                found.append(cell.cell_contents)
-        except ValueError as error:  # Not assigned yet.
-            raise_if_interruption(error)
-    return found
-
-
-def _look_up(space: dict[str, Any], names: list[str], package: str) -> tuple[str, object] | None:
-    """Follow ``args.sep`` as far as it is plain data, so that the other attributes do not count."""
-    if names[0] not in space or names[0].startswith("__"):
-        return None
-    place, value = f"{module_name(space.get('__name__'))}.{names[0]}", space[names[0]]
+    Return the last module on the way, the names from there on, and the value.
+    """
+    found, value = names[:1], space.get(names[0])
     for name in names[1:]:
-        is_module = issubclass(type(value), ModuleType)
-        is_closed = (
-            not _is_the_programs(value.__name__, package)
-            if is_module
-            else issubclass(type(value), CODE)
-        )
-        if is_closed or name not in _variables(value):
+        variables = variables_of(value)
+        if name not in variables:
             break
-        place = f"{module_name(value.__name__) if is_module else place}.{name}"
-        value = _variables(value)[name]
-    return place, value
-
-
-def _portrait_of(value: object, place: str, package: str) -> Portrait:
-    if (known := _heavy.get(place)) is not None and known.value is value:
-        return known
-    if (new := Portrait(value, place, package)).weight >= HEAVY:
-        _heavy[place] = new
-    return new
-
-
-def _variables(value: object) -> dict[str, Any]:
-    """Without running any of its code, as a lazy object's would be."""
-    try:
-        return object.__getattribute__(value, "__dict__")  # type: ignore[no-any-return]
-    except (AttributeError, TypeError, RuntimeError) as error:
-        raise_if_interruption(error)
-        return {}
-
-
-def _members_of(kind: type) -> list[tuple[str, object]]:
-    return [
-        (name, member)
-        for name, member in sorted(vars(kind).items())
-        if not name.startswith("__") or type(member) is FunctionType or (name in _FIELDS and member)
-    ]
-
-
-def _is_the_programs(module: str, own_package: str) -> bool:
-    """As opposed to the standard library's, or an installed package's."""
-    package = module_name(module.partition(".")[0])
-    if package == "filecache" or package in sys.stdlib_module_names:
-        return False
-    about = _variables(sys.modules.get(package))
-    is_installed = "-packages" in str(about.get("__file__") or about.get("__path__"))
-    return package in (own_package, "__main__") or not is_installed
+        if issubclass(type(value), ModuleType):
+            if module_of(variables).kind(own_package) != "own":
+                break
+            space, found = variables, []
+        elif issubclass(type(value), CODE) or hasattr(type(value), name):
+            break
+        found, value = [*found, name], variables[name]
+    return space, found, value

@@ -1,4 +1,4 @@
-"""The bytes of a stored entry, in format 1.
+"""The bytes of a stored entry, in formats 1 and 2, which differ only in their headers.
 
     "filecache", the format, the header's size and its CRC-32     (little-endian: 9s H I I)
     the header, as JSON, with the size of each part and a CRC-32 for each 2 MiB of it
@@ -20,8 +20,9 @@ from typing import Any
 from zlib import crc32
 
 from ..._files.interrupts import raise_unless_io_error
+from .errors import Damaged
 
-FORMAT = 1
+FORMAT = 2
 
 _MAGIC = b"filecache"
 _PREFIX = struct.Struct("<9sHII")
@@ -30,10 +31,6 @@ _HUGE_SIZE = 4 * 1024 * 1024
 
 Header = dict[str, Any]
 Part = bytes | memoryview
-
-
-class Damaged(Exception):
-    """Or cut, or foreign, or newer."""
 
 
 def pickle_value(value: object) -> list[Part]:
@@ -58,12 +55,14 @@ class Reader:
         file.seek(0)
         if left < 0:
             raise Damaged
-        magic, number, size, checksum = _PREFIX.unpack(file.read(_PREFIX.size))
-        if (magic, number) != (_MAGIC, FORMAT) or size > left:
+        magic, self.format, size, checksum = _PREFIX.unpack(file.read(_PREFIX.size))
+        if magic != _MAGIC or self.format not in (1, FORMAT) or size > left:
             raise Damaged
         if not size or crc32(text := file.read(size)) != checksum:
             raise Damaged
         self.header: Header = json.loads(text)
+        if ("program" in self.header) != (self.format == FORMAT):
+            raise Damaged
         if sum(length for length, _ in self.header["parts"]) != left - size:
             raise Damaged
 

@@ -16,11 +16,8 @@ from ..._files.version import try_stat
 from ..._files.walk import Folder, Tree
 from ..._graph.edges import FileEdge, TreeEdge
 from .entry import Header
-from .spelling import Unfit, digest
-
-
-class Outdated(Exception):
-    """An entry does not describe things as they are now."""
+from .errors import Outdated, Unfit
+from .spelling import digest
 
 
 class SavedFile(NamedTuple):
@@ -31,6 +28,7 @@ class SavedFile(NamedTuple):
     always_digest: bool
     is_database: bool
     commits: str | None
+    was_read: bool | None = None  # Format 1 does not say.
 
 
 class SavedListing(NamedTuple):
@@ -46,6 +44,8 @@ def write_down(edges: Iterable[object]) -> Header:
             files[edge.identity()] = _saved_file(edge)
         elif isinstance(edge, TreeEdge):
             listings[edge.identity()] = (edge.tree, _content_of(edge.record), edge.always_digest)
+        else:
+            raise Unfit(f"it rests on a {type(edge).__name__}, which the store cannot check")
     return {
         "files": list(files.values()),
         "listings": list(listings.values()),
@@ -54,6 +54,10 @@ def write_down(edges: Iterable[object]) -> Header:
         "saved_ns": clock.system_ns(),
         "steady_ns": clock.steady_ns(),
     }
+
+
+def paths_in(header: Header) -> list[str]:
+    return [file[0] for file in header["files"]] + [each[0][0] for each in header["listings"]]
 
 
 class Search:
@@ -83,9 +87,9 @@ class Search:
             record = examine_tree(tree, always_digest, self._since)
         except (OSError, ValueError) as error:
             raise_unless_io_error(error)
-            raise Outdated from None
+            raise Outdated(f"the listing of {tree}") from None
         if _content_of(record) != saved.content:
-            raise Outdated
+            raise Outdated(f"the listing of {tree}")
         return TreeEdge(tree, record, always_digest, was_read=True)
 
     def _file(self, saved: SavedFile) -> FileEdge:
@@ -93,22 +97,23 @@ class Search:
         st = try_stat(path)
         mark = None if isinstance(st, str) else mark_of(st)
         if is_frozen(path) or (mark and saved.mark and mark[1] != saved.mark[1]):
-            raise Outdated
+            raise Outdated(f"file {path}")
         has_stood = self._is_our_boot and mark is not None and list(mark) == saved.mark
         if has_stood and saved.is_settled and not always_digest:
             record = _settled(saved)
         else:
             self._hashed.append(record := examine_file(path, st, True, self._since))
             if (record.digest or record.problem) != saved.content:
-                raise Outdated
+                raise Outdated(f"file {path}")
             if record.size and self._is_our_host and not always_digest:
                 self.has_learnt |= self._has_waited or not has_stood
                 if has_stood and self._has_waited:  # That was the one last comparison.
                     record = _settled(saved)
-        edge = FileEdge(path, record, always_digest, was_read=True)
+        was_read = mark is not None if saved.was_read is None else saved.was_read
+        edge = FileEdge(path, record, always_digest, was_read)
         # A database again: a checkpoint may have hidden a commit from both of those looks.
         if edge.commits != saved.commits or (record.is_wal and edge.change(clock.moment())):
-            raise Outdated
+            raise Outdated(f"file {path}")
         return edge
 
 
@@ -127,6 +132,7 @@ def _saved_file(edge: FileEdge) -> SavedFile:
         edge.always_digest,
         record.is_database,
         edge.commits,
+        edge.was_read,
     )
 
 

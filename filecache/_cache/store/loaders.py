@@ -2,23 +2,26 @@
 
 import importlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 from ..._files.interrupts import raise_if_interruption
-from ..options import GUARDED_TAGS
 from ..registry import live_sites
 from ..site import Site
-from .code import Code, cells_of
-from .files import Outdated
-from .spelling import CODE, Unfit
+from ..wrapper import CachedFunction
+from .bytecode import facts_of
+from .errors import Outdated, Unfit
+from .modules import module_of, variables_of
+from .portrait import cells_of
+from .spelling import CODE
 
 
 class SavedLoader(NamedTuple):
     name: str
     module: str
     age: int  # How many newer sites have the same name, as lambdas do.
-    code: str
+    code: str = ""  # Only in format 1.
 
 
 def name_of_site(site: Site) -> str:
@@ -33,33 +36,47 @@ def check(site: Site) -> None:
         raise Unfit(f"{site.name} is a closure, whose variables are in no other process")
 
 
-def code_of(site: Site, *more: object) -> str:
-    check(site)
-    code = Code(site, *more)
-    for met in code.sites:
-        if tags := GUARDED_TAGS.intersection(met.options.tags):
-            raise Unfit(f"it rests on {met.name}, which is tagged {min(tags)}")
-    return code.digest
-
-
 def write_down(sites: Iterable[Site]) -> list[SavedLoader]:
     return [
-        SavedLoader(name, site.caller, _namesakes(name).index(site), code_of(site))
+        SavedLoader(name, site.caller, _namesakes(name).index(site))
         for site in sites
         for name in [name_of_site(site)]
     ]
 
 
 def find(saved: SavedLoader, saved_ns: int) -> Site:
+    import_again(saved.module)
+    namesakes = _namesakes(saved.name)
+    if saved.age >= len(namesakes) or namesakes[saved.age].table.cleared_ns >= saved_ns:
+        raise Outdated(f"loader {saved.name}")
+    return namesakes[saved.age]
+
+
+def import_again(name: str) -> None:
+    """As the loader would, once it ran."""
     try:
-        if saved.module not in sys.modules and not saved.module.startswith("__"):
-            importlib.import_module(saved.module)  # As the outer loader would, once it ran.
-        site = _namesakes(saved.name)[saved.age]
-        if site.table.cleared_ns < saved_ns and code_of(site) == saved.code:
-            return site
+        if name not in sys.modules and not name.startswith("__"):
+            importlib.import_module(name)
     except Exception as error:
         raise_if_interruption(error)
-    raise Outdated
+        raise Outdated(f"module {name}") from None
+
+
+def named_by(site: Site) -> Iterator[Site]:
+    """The loaders that its code names so far, found without describing any value."""
+    functions = [site.function]
+    for function in functions:  # It grows.
+        if type(function) is not FunctionType or module_of(function.__globals__).kind("") != "own":
+            continue
+        for use in facts_of(function.__code__).uses:
+            value = function.__globals__.get(use.names[0])
+            for name in use.names[1:]:
+                value = variables_of(value).get(name) if type(value) is ModuleType else value
+            if isinstance(value, CachedFunction):
+                yield (inner := value._self_site)
+                value = inner.function
+            if type(value) is FunctionType and value not in functions:
+                functions.append(value)
 
 
 def _namesakes(name: str) -> list[Site]:

@@ -15,8 +15,8 @@ from ..._graph.sources import pick
 from ..._graph.values import is_a_value
 from ..site import Site
 from .entry import Part
-from .files import Outdated
-from .spelling import Speller, Unfit, digest
+from .errors import Outdated, Unfit
+from .spelling import Speller, digest
 
 
 class _Unchanging(Speller):
@@ -60,12 +60,14 @@ def ask(pickled: Part, sites: Sequence[Site]) -> list[ValueEdge]:
         for function, args, kwargs, name, saved in Unpickler(io.BytesIO(pickled)).load():
             answer = function(*args, **kwargs)
             if digest(Speller().spell(answer)) != saved:
-                raise Outdated
+                raise Outdated(f"the answer of {name or 'a callable source or key'}")
             edges.append(edge := ValueEdge(function, args, kwargs, answer))
             edge.name = name
+    except Outdated:
+        raise
     except Exception as error:  # The load meets it too, and raises it in its proper place.
         raise_if_interruption(error)
-        raise Outdated from None
+        raise Outdated("a function that now raises") from None
     return edges
 
 

@@ -2,10 +2,10 @@
 
 import contextlib
 import io
-import itertools
 import os
 import re
 import stat
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from ..._files.held import close_held
 from ..._files.interrupts import raise_if_interruption
 from ..._files.paths import ABSENT, expand, working_directory
 from .entry import Part
+from .errors import Unsafe
 
 T = TypeVar("T")
 Consume = Callable[[io.BufferedIOBase], T]
@@ -26,8 +27,14 @@ _FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BI
 _IN_USE = (PermissionError,) if os.name == "nt" else ()
 
 
-class Unsafe(ValueError):
-    """Someone else could have put a pickle there."""
+class Round:
+    """What one outermost call does with one site's entries. To `maxsize` they count as one."""
+
+    def __init__(self, is_inner: bool) -> None:
+        self.is_inner = is_inner
+        self.time_ns = clock.system_ns()
+        self.names: set[str] = set()
+        self.is_trim_due = False
 
 
 def shelf_for(store: Any, maxsize: int | None) -> "Folder | Mapped":
@@ -58,10 +65,12 @@ class Mapped:
         is_bytes = isinstance(content, bytes | bytearray | memoryview)
         return consume(io.BytesIO(content)) if is_bytes else None
 
-    def note_use(self, group: str, name: str) -> None:
+    def note_use(self, group: str, name: str, call: Round) -> None: ...
+
+    def trim(self, group: str, call: Round) -> None:
         """A mapping does its own evicting."""
 
-    def write(self, group: str, name: str, parts: Iterable[Part]) -> None:
+    def write(self, group: str, name: str, parts: Iterable[Part], call: Round) -> None:
         self.given[f"filecache-{group}-{name}"] = b"".join(parts)
 
     def delete(self, group: str, name: str) -> bool:
@@ -87,7 +96,7 @@ class Folder:
     def __init__(self, root: str, maxsize: int | None) -> None:
         self.given = root
         self._maxsize = maxsize
-        self._writes = itertools.count()
+        self._room = 0  # For new entries, until the folder is listed again.
         if os.path.exists(root) and not os.path.isdir(root):
             raise ValueError(f"store {root!r} is a file: name a folder")
         _check_folder(root)
@@ -109,14 +118,15 @@ class Folder:
                 return _with_file(path, os.O_RDONLY, if_private)
         return None
 
-    def note_use(self, group: str, name: str) -> None:
+    def note_use(self, group: str, name: str, call: Round) -> None:
+        call.names.add(name)
         try:
-            os.utime(os.path.join(self.given, group, name), ns=(clock.system_ns(),) * 2)
+            os.utime(os.path.join(self.given, group, name), ns=(call.time_ns,) * 2)
         except OSError as error:  # A store that we can only read is still of use.
             raise_if_interruption(error)
 
-    def write(self, group: str, name: str, parts: Iterable[Part]) -> None:
-        if self._maxsize == 0:
+    def write(self, group: str, name: str, parts: Iterable[Part], call: Round) -> None:
+        if self._maxsize == 0 and not call.is_inner:
             return
         for folder in (self.given, os.path.join(self.given, group)):
             os.makedirs(folder, 0o700, exist_ok=True)
@@ -128,37 +138,46 @@ class Folder:
             _with_file(scratch, flags, lambda file: file.writelines(parts))
             try:
                 os.replace(scratch, os.path.join(folder, name))
-            except _IN_USE:
+            except (FileNotFoundError, *_IN_USE) as error:  # A clear may have taken it.
+                raise_if_interruption(error)
                 _remove(scratch)
         except BaseException:
             _remove(scratch)
             raise
-        self.note_use(group, name)
-        self._trim(folder)
+        self.note_use(group, name, call)
 
     def delete(self, group: str, name: str) -> bool:
         return _remove(os.path.join(self._folder(group), name))
 
     def names(self, group: str) -> list[str]:
-        return list(filter(_ENTRY.fullmatch, _names_in(self._folder(group))))
+        """Those of entries, and of what writers have not finished."""
+        names = _names_in(self._folder(group))
+        return [name for name in names if _ENTRY.fullmatch(name) or _SCRATCH.fullmatch(name)]
 
     def _folder(self, group: str) -> str:
         _check_folder(self.given)
         _check_folder(folder := os.path.join(self.given, group))
         return folder
 
-    def _trim(self, folder: str) -> None:
-        """Drop the least recently used, and what killed writers left."""
-        # A large folder is listed only now and then, and trimmed by enough to last until the next.
-        room = 1000 if self._maxsize is None else self._maxsize // 200
-        if next(self._writes) % (room + 1):
+    def trim(self, group: str, call: Round) -> None:
+        """Once a *call* has ended, drop the least recently used, and what killed writers left."""
+        self._room -= 1
+        if self._room >= 0:
             return
-        names = _names_in(folder)
-        entries = [os.path.join(folder, name) for name in filter(_ENTRY.fullmatch, names)]
-        if self._maxsize is not None and (excess := len(entries) + room - self._maxsize) > 0:
-            for path in sorted(entries, key=_used_ns)[:excess]:
-                with contextlib.suppress(*_IN_USE):
-                    _remove(path)
+        names = _names_in(folder := self._folder(group))
+        # A large folder is listed only now and then, and trimmed by enough to last until the next.
+        room = self._room = 1000 if self._maxsize is None else self._maxsize // 200
+        older = [name for name in names if _ENTRY.fullmatch(name) and name not in call.names]
+        if self._maxsize is not None and len(older) > (kept := max(self._maxsize - room - 1, 0)):
+            uses = defaultdict(list)
+            for path in (os.path.join(folder, name) for name in older):
+                # A whole second is no sign of one call: the file system may know no better.
+                used_ns = _used_ns(path)
+                uses[used_ns, "" if used_ns % 10**9 else path].append(path)
+            for use in sorted(uses, reverse=True)[kept:]:
+                for path in uses[use]:
+                    with contextlib.suppress(*_IN_USE):
+                        _remove(path)
         for path in (os.path.join(folder, name) for name in filter(_SCRATCH.fullmatch, names)):
             if clock.system_ns() - _used_ns(path) > _ABANDONED_NS:
                 _remove(path)

@@ -19,13 +19,12 @@ from ..._graph.glob import Glob
 from ..._graph.values import is_a_value
 from ..travel import is_importable
 from ..wrapper import CachedFunction
+from .errors import Unfit
 
 CODE = (FunctionType, BuiltinFunctionType, CachedFunction, ModuleType, type)
+MAX_WEIGHT = 200_000  # In items of one global, where 1,000 bytes count as one.
+HEAP = 1 << 9  # The flag of a class that is not part of the interpreter.
 _LITERALS = (str, NoneType, bool, float, complex, bytes, type(...))
-
-
-class Unfit(Exception):
-    """Why a result must stay in memory. It names types and sites, never a value."""
 
 
 def digest(spelled: object) -> str:
@@ -48,10 +47,13 @@ class Speller:
     def __init__(self, known: Mapping[int, str] = {}) -> None:
         self._known = known  # By id: objects that every process has, such as a default's sentinel.
         self.code: list[object] = []  # The functions and classes that it has met.
+        self.paths: set[str] = set()  # The strings that may be absolute paths.
 
     def spell(self, value: Any) -> object:
         kind = type(value)  # Not isinstance, which a proxy can fool.
         if kind in _LITERALS:
+            if kind is str and (value[:1] in "/\\" or value[1:2] == ":"):
+                self.paths.add(value)
             return value
         if id(value) in self._known:
             self.code.append(value)
@@ -63,9 +65,10 @@ class Speller:
         if issubclass(kind, enum.Enum):
             return self.spell(kind), self.spell(value._value_)
         if issubclass(kind, PurePath):
-            return "path", str(value)
+            return "path", self.spell(str(value))
         if kind is Tree or kind is Glob:
-            return "glob", *getattr(value, "_tree", value)
+            root, *rest = getattr(value, "_tree", value)
+            return "glob", self.spell(root), *rest
         if kind is re.Pattern:
             return "pattern", value.pattern, value.flags
         if issubclass(kind, tuple | list | dict | set | frozenset):
@@ -87,16 +90,21 @@ class Speller:
         return "buffer", sha256(content).hexdigest()
 
     def named(self, code: Any) -> object:
-        is_everywhere = issubclass(type(code), ModuleType) or code is NoneType
+        is_everywhere = issubclass(type(code), ModuleType) or _is_built_in(code)
         if not (is_everywhere or is_importable(code)):
             return self.other(code)
         self.code.append(code)
-        return "code", name_of(code)
+        is_ours = str(getattr(code, "__module__", "")).startswith("filecache.")  # It may move.
+        return "code", code.__qualname__ if is_ours else name_of(code)
 
     def other(self, value: Any) -> object:
         try:
             if is_a_value(value) and not issubclass(type(value), CODE):
                 return self.reduced(value)
+            if hasattr(value, "__objclass__"):  # Such as `str.upper`.
+                return "method", value.__name__, self.spell(value.__objclass__)
+            if callable(value) and is_importable(value):  # Such as one under `functools.cache`.
+                return Speller.named(self, value)
         except Exception as error:
             raise_if_interruption(error)
         raise Unfit(f"another process could not tell this {type(value).__name__} from another")
@@ -108,3 +116,52 @@ class Speller:
             return self.spell(type(value)), recipe
         items = [list(each or ()) for each in recipe[3:5]]
         return self.spell((type(value), recipe[1:3], items))
+
+
+class TooLarge(Exception):
+    pass
+
+
+class Weighing(Speller):
+    """Digests one value, which may have cycles. The digest is empty if it is too large or deep."""
+
+    def __init__(self, value: object) -> None:
+        super().__init__()
+        self.weight = 0
+        self._entered: dict[int, tuple[int, object]] = {}  # Held, so that each id stays its own.
+        try:
+            self.digest = digest(self.spell(value))
+        except (TooLarge, RecursionError) as error:
+            raise_if_interruption(error)
+            self.digest = ""
+        self._entered.clear()
+
+    def spell(self, value: Any) -> object:
+        if type(value) is str or type(value) is bytes:
+            self._weigh(len(value) // 1000)
+        return super().spell(value)
+
+    def container(self, value: Any) -> object:
+        if not isinstance(value, tuple | frozenset) and not self._enter(value):
+            return "again", self._entered[id(value)][0]
+        self._weigh(len(value))
+        return super().container(value)
+
+    def buffer(self, content: memoryview) -> object:
+        self._weigh(len(content) // 1000)
+        return super().buffer(content)
+
+    def _enter(self, value: object) -> bool:
+        is_new = id(value) not in self._entered
+        self._entered.setdefault(id(value), (len(self._entered), value))
+        return is_new
+
+    def _weigh(self, items: int) -> None:
+        self.weight += items
+        if self.weight > MAX_WEIGHT:
+            raise TooLarge
+
+
+def _is_built_in(thing: Any) -> bool:
+    """A key holds each argument's type, and that of a function cannot be imported by its name."""
+    return isinstance(thing, type) and thing.__module__ == "builtins" and not thing.__flags__ & HEAP
