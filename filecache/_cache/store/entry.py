@@ -13,7 +13,6 @@ import os
 import pickle
 import struct
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from io import BufferedIOBase
 from typing import Any
@@ -76,25 +75,13 @@ class Reader:
     def _read(self, table: list[tuple[int, list[int]]]) -> list[memoryview]:
         parts = [_allocate(size) for size, _ in table]
         pieces = [piece for part in parts for piece in _pieces(part)]
-        checksums = (checksum for _, checksums in table for checksum in checksums)
-        work, turn = zip(pieces, checksums, strict=True), threading.Lock()
-
-        def is_whole() -> bool:
-            while True:
-                with turn:
-                    if (step := next(work, None)) is None:
-                        return True
-                    self._file.readinto(step[0])
-                if crc32(step[0]) != step[1]:
-                    return False
-
+        filled = (piece for piece in pieces if self._file.readinto(piece))
         if sum(map(len, parts)) < _HUGE_SIZE:
-            verdicts = [is_whole()]
-        else:  # Summing takes as long as reading, and needs no GIL, so two threads take turns.
+            found = list(map(crc32, filled))
+        else:  # Summing takes as long as reading, and needs no GIL, so a thread follows behind.
             with ThreadPoolExecutor(1, "filecache") as pool:
-                theirs = pool.submit(is_whole)
-                verdicts = [is_whole(), theirs.result()]
-        if not all(verdicts):
+                found = list(pool.map(crc32, filled))
+        if found != [checksum for _, checksums in table for checksum in checksums]:
             raise Damaged
         return parts
 

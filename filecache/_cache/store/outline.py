@@ -21,6 +21,7 @@ class Statement:
     def __init__(self, node: ast.stmt) -> None:
         self.node = node
         self.line = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
+        self.order = (node.lineno, node.col_offset)
         # A plain function or a loader does nothing until something names it.
         self.kind: Literal["function", "loader", "other"] = "other"
         if isinstance(node, _FUNCTIONS) and not node.name.startswith("__"):

@@ -12,11 +12,12 @@ from collections.abc import Iterable
 
 from ..._files import clock
 from ..._files.interrupts import raise_unless_io_error
+from ..._files.version import try_stat
 from .errors import Unfit
 
 _OURS = "cached_by_file"
-_TOP_NAME = re.compile(rb"^\w+", re.MULTILINE)
-_REQUIREMENT = re.compile(rb"^Requires-Dist: *([\w.-]+)", re.MULTILINE)
+_TOP_NAME = re.compile(rb"\n(\w+)")
+_REQUIREMENT = re.compile(rb"\nRequires-Dist: *([\w.-]+)(.*extra *==)?")
 _VERSION = re.compile(rb"^Version: *(\S+)", re.MULTILINE)
 
 
@@ -26,12 +27,14 @@ def providers(root: str, top: str) -> list[str]:
 
 
 def with_requirements(folders: Iterable[str]) -> set[str]:
-    """The names of those distributions, and of the installed ones that they can use."""
+    """The names of those distributions, and of those that they require. An extra counts if used."""
     installed, pending = _installed(tuple(sys.path)), list(folders)
     names = {*map(_name_of, pending), _OURS}
     for folder in pending:  # It grows.
-        for required in _REQUIREMENT.findall(_metadata(folder)):
-            if (name := _normal(required.decode())) not in names and name in installed:
+        for required, is_extra in _requirements_of(folder):
+            if (name := _normal(required.decode())) in names or name not in installed:
+                continue
+            if not is_extra or not _modules_of(installed[name]).isdisjoint(sys.modules):
                 names.add(name)
                 pending.append(installed[name])
     return names - {_OURS}
@@ -49,7 +52,7 @@ def changed_ns(name: str) -> int:
 
 @functools.cache  # So it stays the version that this process runs.
 def _version_in(folder: str) -> str:
-    if not os.path.exists(folder) or os.stat(folder).st_ctime_ns > clock.STARTED_NS:
+    if isinstance(st := try_stat(folder), str) or st.st_ctime_ns > clock.STARTED_NS:
         raise Unfit(f"the package {_name_of(folder)} has changed since this process started")
     found = _VERSION.search(_metadata(folder, 1024))
     return f"{os.path.basename(folder)} {found[1].decode('latin-1') if found else ''}"
@@ -63,21 +66,26 @@ def _installed(path: tuple[str, ...]) -> dict[str, str]:
 @functools.cache
 def _folders_in(root: str) -> list[str]:
     try:
-        names = os.listdir(root or os.curdir)
+        names = os.listdir(root := root or os.curdir)
     except OSError as error:
         raise_unless_io_error(error)
         return []
-    return [os.path.join(root, n) for n in sorted(names) if n.endswith((".dist-info", ".egg-info"))]
+    return sorted(f"{root}{os.sep}{n}" for n in names if n.endswith((".dist-info", ".egg-info")))
 
 
 @functools.cache
 def _modules_of(folder: str) -> set[str]:
     listed = _read(folder, "RECORD") or _read(folder, "top_level.txt")
-    return {name.decode() for name in set(_TOP_NAME.findall(listed))} or {_name_of(folder)}
+    return {name.decode() for name in set(_TOP_NAME.findall(b"\n" + listed))} or {_name_of(folder)}
+
+
+@functools.cache
+def _requirements_of(folder: str) -> list[tuple[bytes, bytes]]:
+    return _REQUIREMENT.findall(_metadata(folder))
 
 
 def _name_of(folder: str) -> str:
-    return _normal(os.path.basename(folder).rpartition(".")[0].partition("-")[0])
+    return _normal(folder.rpartition(os.sep)[2].rpartition(".")[0].partition("-")[0])
 
 
 def _normal(name: str) -> str:

@@ -6,6 +6,7 @@ are plain functions and loaders that nothing counted names, and what a script do
 
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 from typing import Any
 
 from . import modules, packages
@@ -29,16 +30,10 @@ class Source:
         self.modified_ns = 0  # The latest of the counted files, once they have been selected.
 
     def write_down(self) -> dict[str, Any]:
-        self._select()
-        names = packages.with_requirements(self._distributions)
-        counted = (sorted(found, key=lambda each: each.line) for found in self._counted.values())
-        trees = (digest([statement.digest for statement in found]) for found in counted)
-        return {
-            "loose": self._loose,
-            "texts": self._texts,
-            "trees": self._texts | dict(zip(self._counted, trees, strict=True)),
-            "packages": {name: packages.version_of(name) for name in sorted(names)},
-        }
+        trees = self._trees()
+        names = sorted(packages.with_requirements(self._distributions))
+        versions = {name: packages.version_of(name) for name in names}
+        return {"loose": self._loose, "texts": self._texts, "trees": trees, "packages": versions}
 
     def check(self, saved: dict[str, Any]) -> bool:
         """Raise `Outdated` if it differs. Return False if we had to parse it to know."""
@@ -50,11 +45,18 @@ class Source:
             self._text_digest(name, text == _INSTALLED) == text for name, text in texts.items()
         ):
             return True
-        then, now = saved["trees"], self.write_down()["trees"]
+        then, now = saved["trees"], self._trees()
         for name in sorted(then.keys() | now.keys()):
             if then.get(name) != now.get(name):
                 raise Outdated(f"module {name}")
         return False
+
+    def _trees(self) -> dict[str, str]:
+        self._select()
+        return self._texts | {
+            name: digest([each.digest for each in sorted(counted, key=attrgetter("order"))])
+            for name, counted in self._counted.items()
+        }
 
     def _text_digest(self, name: str, may_be_installed: bool) -> str:
         if (module := self._find(name)) is None:
