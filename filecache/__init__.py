@@ -7,7 +7,6 @@ from . import _pickles as _pickles
 from ._audit.findings import audit
 from ._audit.listing import SiteInfo, list_sites
 from ._audit.rules import Finding
-from ._cache.decorator import cached_by_file
 from ._cache.registry import clear_all
 from ._files.frozen import freeze, frozen
 from ._files.version import (
@@ -21,7 +20,8 @@ from ._graph.answers import depends_on_value
 from ._graph.glob import Glob
 from ._graph.reads import depends_on, list_dir, open_file, read_bytes, read_text
 from ._graph.stamp import Stamp
-from ._graph.watcher import Watcher
+from ._loader.decorator import cached_by_file
+from ._loader.watcher import Watcher
 
 __all__ = [
     "RACY_MTIME_WINDOW_NS",

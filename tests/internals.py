@@ -1,10 +1,11 @@
 """The only private names that the tests use. Everything else goes through the public ones."""
 
-from filecache._audit.scan.scanner import Scanner
+from filecache._base import clock
 from filecache._cache import stalls
-from filecache._cache.store.entry import Reader
 from filecache._cli.probe import probe
-from filecache._files import clock, locks, mounts, walk
+from filecache._files import locks, mounts, walk
+from filecache._scan.scanner import Scanner
+from filecache._store.entry import Reader
 from filecache._testing.coarse import retimed
 from filecache._testing.compare import differs
 

@@ -14,7 +14,7 @@ from .._cache.table import total
 from .._files.walk import Tree
 from .._graph.basis import Basis, Edge
 from .._graph.sources import Picker, Resolved
-from .._graph.watcher import Watcher, live_watchers
+from .._loader.watcher import Watcher, live_watchers
 
 
 @dataclasses.dataclass(frozen=True)

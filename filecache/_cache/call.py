@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._files import clock
+from .._base import clock
 from .._graph.basis import Basis
 from .._graph.edges import Reason
 from .._graph.recording import Recording, active_recording

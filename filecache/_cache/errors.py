@@ -8,7 +8,7 @@ import copy
 from types import MemberDescriptorType
 from typing import Any, TypeVar
 
-from .._files.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption
 
 E = TypeVar("E", bound=BaseException)
 

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from .._files.clock import moment
+from .._base.clock import moment
+from .._base.interrupts import raise_unless_io_error
 from .._files.freshness import mark_of
 from .._files.frozen import current_block
-from .._files.interrupts import raise_unless_io_error
 from .._graph.basis import era
 from .._graph.edges import Reason
 from .._graph.recording import current_recording, interrupt_recording

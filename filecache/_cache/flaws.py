@@ -8,8 +8,8 @@ from typing import Literal
 
 from .._graph.basis import Basis
 from .._graph.edges import FileEdge
+from .._loader.options import Options
 from .keys import Key
-from .options import Options
 
 log = logging.getLogger("filecache")
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from .._files.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption
 from .._graph.basis import Basis
 from .._graph.recording import Recording
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-from .._files.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption
 from .._files.paths import LOCAL_PATH
 from .._graph.sources import Picker, Resolved, pick, resolve, signature_of
 from .._graph.values import MUTABLE, is_a_value, is_hashable, snapshot, typed

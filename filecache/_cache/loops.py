@@ -11,7 +11,7 @@ from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, cast
 
-from .._files.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption
 from .flight import Flight, Outcome
 
 Execute = Callable[[], Coroutine[Any, Any, Outcome]]

@@ -13,8 +13,8 @@ from .._graph.recording import Recording, active_recording
 from . import loops, stalls
 from .call import Call, record_call
 from .errors import copy_error
-from .execute import Load
 from .flight import THREADS, Flight, Inbox, Outcome
+from .load import Load
 from .offload import verify_ahead
 from .table import Entry, Slot
 

@@ -3,12 +3,12 @@
 import logging
 from typing import Any, NamedTuple
 
-from .._files.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption
 from .._files.walk import Folder
 from .._graph.basis import Basis, Doubt
 from .._graph.edges import FileEdge, TreeEdge, ValueEdge
 from .._graph.values import is_equal
-from .options import Options
+from .._loader.options import Options
 
 log = logging.getLogger("filecache")
 

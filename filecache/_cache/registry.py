@@ -1,9 +1,9 @@
 """Every live site."""
 
+from .._base.weak import Living
 from .._files.descriptors import let_go_of_all
 from .._files.freshness import forget_records
 from .._files.frozen import after_freeze
-from .._files.weak import Living
 from .site import Site
 
 _sites = Living[Site]()

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 from .._graph.basis import Basis
 from .._graph.recording import Recording
 from .._graph.sources import Picker
+from .._loader.options import Options
 from .flaws import Flaws
 from .keys import Args, Keys, Kwargs
-from .options import Options
 from .table import Entry, Table
 
 if TYPE_CHECKING:
-    from .store.visit import Store
-    from .store.witness import Witness
+    from .._store.visit import Store
+    from .._store.witness import Witness
 
 
 class Inspector(Protocol):
@@ -54,7 +54,7 @@ class Site:
         self.is_guest = False  # It came from another process.
         self.store: Store | Witness | None = None
         if options.shelf is not None:
-            from .store import visit
+            from .._store import visit
 
             self.store = visit.Store(options.shelf, self)
 

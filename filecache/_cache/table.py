@@ -10,10 +10,10 @@ from collections.abc import Hashable, Iterable
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
-from .._files import clock
+from .._base import clock
+from .._base.interrupts import raise_if_interruption
+from .._base.weak import can_be_weak, on_death
 from .._files.descriptors import let_go
-from .._files.interrupts import raise_if_interruption
-from .._files.weak import can_be_weak, on_death
 from .._graph.basis import Basis, era
 from .evictions import Evictions
 from .flight import Flight, Inbox

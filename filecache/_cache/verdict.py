@@ -2,7 +2,7 @@
 
 import enum
 
-from .._files.interrupts import is_interruption
+from .._base.interrupts import is_interruption
 from .._files.paths import ABSENT
 from .._graph.basis import Doubt
 

@@ -71,7 +71,7 @@ def _audit(arguments: argparse.Namespace) -> tuple[str, int]:
 
 
 def _scan(arguments: argparse.Namespace) -> tuple[str, int]:
-    from .._audit.scan.scanner import Scanner
+    from .._scan.scanner import Scanner
 
     for path in arguments.paths:
         if not os.path.exists(path):

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._cache.decorator import cached_by_file
-from .._files import clock
+from .._base import clock
 from .._files.version import file_signature
+from .._loader.decorator import cached_by_file
 
 _REWRITES = 2000
 _REWRITE_LIMIT_NS = 1_500_000_000

@@ -1,1 +1,1 @@
-"""The disk: clocks, versions of files, safe reading, and when ``stat`` may be trusted."""
+"""The disk: versions of files, safe reading, and when ``stat`` may be trusted."""

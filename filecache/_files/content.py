@@ -7,9 +7,9 @@ from hashlib import blake2b, sha256
 from stat import S_ISDIR, S_ISREG
 from typing import Any
 
+from .._base.interrupts import io_error_name
 from .descriptors import Read, read_file
 from .frozen import is_frozen
-from .interrupts import io_error_name
 from .paths import ABSENT, AnyPath
 
 # What stands in for a digest where there is no content to hash.

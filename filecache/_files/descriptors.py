@@ -17,9 +17,10 @@ from collections.abc import Callable, Collection
 from stat import S_ISREG
 from typing import TypeVar
 
-from . import clock, locks, smb
+from .._base import clock
+from .._base.interrupts import raise_if_interruption, raise_unless_io_error
+from . import locks, smb
 from .held import close_held
-from .interrupts import raise_if_interruption, raise_unless_io_error
 from .locks import Identity
 from .paths import AnyPath
 

@@ -14,7 +14,10 @@ from operator import attrgetter
 from stat import S_ISREG
 from typing import Any, Literal, cast
 
-from . import clock, sqlite
+from .._base import clock
+from .._base.interrupts import io_error_name
+from .._base.weak import on_death
+from . import sqlite
 from .content import (
     DIRECTORY,
     MISSING,
@@ -28,9 +31,7 @@ from .content import (
 )
 from .descriptors import SQLITE_HEADER, fits_a_database
 from .frozen import current_block, is_frozen
-from .interrupts import io_error_name
 from .version import RACY_MTIME_WINDOW_NS, is_old, last_change_ns, try_stat
-from .weak import on_death
 
 # FAT's tick is as long as the window itself, hence the margin.
 SETTLE_NS = RACY_MTIME_WINDOW_NS + 500_000_000

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-from .interrupts import raise_unless_io_error
+from .._base.interrupts import raise_unless_io_error
 from .paths import AnyPath, expand, real_path, working_directory
 
 

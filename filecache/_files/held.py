@@ -3,7 +3,7 @@
 import functools
 import os
 
-from .interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption
 
 
 def close_held(held: list[int]) -> None:

@@ -7,8 +7,8 @@ import sys
 from collections.abc import Collection, Iterable
 from stat import S_ISREG
 
-from . import clock
-from .interrupts import raise_unless_io_error
+from .._base import clock
+from .._base.interrupts import raise_unless_io_error
 
 # Device and inode: one file under all its names.
 Identity = tuple[int, int]

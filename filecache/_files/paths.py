@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from .interrupts import raise_unless_io_error
+from .._base.interrupts import raise_unless_io_error
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 LOCAL_PATH = type(Path())

@@ -8,8 +8,9 @@
 import functools
 import os
 
-from . import clock, locks
-from .interrupts import raise_unless_io_error
+from .._base import clock
+from .._base.interrupts import raise_unless_io_error
+from . import locks
 from .mounts import Mount, Mounts
 
 _SMALLEST_BLOCK = 16 * 1024  # That the client reports. It spares most local files the search.

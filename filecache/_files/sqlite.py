@@ -9,9 +9,9 @@ import os
 import sys
 from stat import S_ISLNK
 
+from .._base.interrupts import io_error_name, raise_unless_io_error
 from .content import digest_file, read_part
 from .descriptors import SQLITE_HEADER, is_known_locked
-from .interrupts import io_error_name, raise_unless_io_error
 from .paths import ABSENT, AnyPath, real_path
 
 HEAD_SIZE = 20

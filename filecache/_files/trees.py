@@ -4,9 +4,9 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from . import clock
+from .._base import clock
+from .._base.interrupts import io_error_name
 from .freshness import SETTLE_NS, Mark, State, latest, mark_of, remember
-from .interrupts import io_error_name
 from .paths import ABSENT
 from .walk import Folder, Landmarks, Tree, Visit, stat_if_present, walk
 

@@ -4,11 +4,12 @@ import os
 from stat import S_ISREG
 from typing import NamedTuple
 
-from . import clock, sqlite
+from .._base import clock
+from .._base.interrupts import io_error_name
+from . import sqlite
 from .content import digest_bytes, digest_file, is_hash
 from .descriptors import fits_a_database, let_go
 from .frozen import is_frozen
-from .interrupts import io_error_name
 from .paths import AnyPath
 
 RACY_MTIME_WINDOW_NS = 2_000_000_000

@@ -13,7 +13,7 @@ from pathlib import PurePath
 from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
-from .interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption
 from .paths import ABSENT
 
 MAX_ENTRIES = 200_000

@@ -7,7 +7,7 @@ from copy import deepcopy
 from types import MethodType
 from typing import Any, TypeVar, TypeVarTuple
 
-from .._files.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption
 from .basis import Doubt
 from .edges import ValueEdge
 from .recording import Recording, active_recording, current_recording, interrupt_recording

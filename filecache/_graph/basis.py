@@ -5,14 +5,14 @@ import os
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
-from .._files import clock
+from .._base import clock
+from .._base.interrupts import raise_unless_io_error
 from .._files.freshness import Mark, mark_of
-from .._files.interrupts import raise_unless_io_error
 from .._files.paths import working_directory
 from .edges import FileEdge, Reason, TreeEdge, ValueEdge
 
 if TYPE_CHECKING:
-    from .cover import Cover
+    from .._events.cover import Cover
 
 
 class Doubt(enum.IntEnum):

@@ -7,6 +7,8 @@ import weakref
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any, Literal, NamedTuple
 
+from .._base.interrupts import io_error_name, raise_if_interruption, raise_unless_io_error
+from .._base.weak import can_be_weak
 from .._files import sqlite
 from .._files.freshness import (
     FileRecord,
@@ -18,11 +20,9 @@ from .._files.freshness import (
     mark_of,
 )
 from .._files.frozen import is_frozen
-from .._files.interrupts import io_error_name, raise_if_interruption, raise_unless_io_error
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import try_stat
 from .._files.walk import Folder, Tree
-from .._files.weak import can_be_weak
 from .values import is_a_value, typed
 
 

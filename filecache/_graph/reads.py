@@ -6,11 +6,11 @@ import io
 import os
 from typing import IO, Any, Literal, overload
 
-from .._files import clock
+from .._base import clock
+from .._base.interrupts import io_error_name
 from .._files.content import read_whole
 from .._files.freshness import problem_record, read_and_examine
 from .._files.frozen import is_frozen
-from .._files.interrupts import io_error_name
 from .._files.paths import LOCAL_PATH, AnyPath, expand
 from .._files.version import try_stat
 from .._files.walk import Folder

@@ -6,15 +6,15 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
-from .._files import clock
-from .._files.content import DIRECTORY, MISSING
-from .._files.freshness import SETTLE_NS, FileRecord, examine_file, problem_record, rerun_time
-from .._files.interrupts import (
+from .._base import clock
+from .._base.interrupts import (
     io_error_name,
     is_interruption,
     raise_if_interruption,
     raise_unless_io_error,
 )
+from .._files.content import DIRECTORY, MISSING
+from .._files.freshness import SETTLE_NS, FileRecord, examine_file, problem_record, rerun_time
 from .._files.paths import ABSENT, working_directory
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import try_stat
@@ -23,7 +23,7 @@ from .basis import Basis, Clearable, Doubt, Edge, InnerEdge, Leaf
 from .edges import FileEdge, TreeEdge, ValueEdge
 
 if TYPE_CHECKING:
-    from .lookout import Lookout
+    from .._events.lookout import Lookout
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -71,7 +71,7 @@ def find_lookout(kernel_events: bool) -> "type[Lookout] | None":
     """Load the code for kernel events, if they are asked for and this system has them."""
     if kernel_events:
         try:
-            from .lookout import Lookout
+            from .._events.lookout import Lookout
         except (ImportError, OSError) as error:
             raise_if_interruption(error)
         else:

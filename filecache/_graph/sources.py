@@ -9,7 +9,7 @@ from pathlib import PurePath
 from types import FunctionType
 from typing import Any, TypeGuard
 
-from .._files import clock
+from .._base import clock
 from .._files.paths import LOCAL_PATH, AnyPath, expand
 from .._files.walk import Tree
 from .basis import Doubt

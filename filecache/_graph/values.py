@@ -6,9 +6,9 @@ from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from .._files.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption
+from .._base.weak import on_death
 from .._files.paths import LOCAL_PATH
-from .._files.weak import on_death
 
 _TUPLE_HASH, _FROZENSET_HASH = tuple.__hash__, frozenset.__hash__
 _PLAIN = {str, int, float, bytes, bool}

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
+from .._base import clock
 from .._cache.keys import Args, Kwargs
 from .._cache.site import Site, inspectors
 from .._cache.table import Entry
-from .._files import clock
 from .._graph.basis import Basis
 from .._graph.recording import Recording, active_recording, current_recording
 from .compare import differs, equal

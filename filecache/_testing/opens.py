@@ -18,7 +18,7 @@ EVENTS = {"open", "sqlite3.connect", "os.listdir", "os.scandir", "os.mkdir"}
 
 # Modules whose opens are not a loader's data: ours, importing, and the standard library's tables.
 _MACHINERY = (
-    *("filecache._files", "filecache._cache.store"),
+    *("filecache._files", "filecache._events", "filecache._store"),
     *("importlib._bootstrap", "importlib._bootstrap_external", "importlib.metadata", "zipimport"),
     *("linecache", "mimetypes", "pkgutil", "platform", "tempfile", "zoneinfo"),
 )
@@ -134,7 +134,7 @@ def _is_machinery(frame: FrameType | None) -> bool:
         module = str(frame.f_globals.get("__name__"))
         if module in _MACHINERY or module.rpartition(".")[0] in _MACHINERY:
             return True
-        if module == "filecache._cache.execute":
+        if module == "filecache._cache.load":
             break
         frame = frame.f_back
     return False

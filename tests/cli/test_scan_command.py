@@ -112,5 +112,5 @@ def test_the_hook_runs_the_command(tmp_path):
 
 
 def test_the_scanner_is_loaded_only_when_used():
-    script = "import sys, filecache._cli; print([m for m in sys.modules if '_audit.scan' in m])"
+    script = "import sys, filecache._cli; print([m for m in sys.modules if '._scan' in m])"
     assert python("-c", script).stdout == "[]\n"

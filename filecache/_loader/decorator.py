@@ -1,0 +1,105 @@
+"""``@cached_by_file``."""
+
+import inspect
+import sys
+from collections.abc import Callable, Hashable, Iterable
+from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
+
+from .._cache.registry import register
+from .._cache.site import Site
+from .._files.paths import AnyPath
+from .._graph.sources import Source
+from .options import Options
+from .wrapper import wrap
+
+if TYPE_CHECKING:
+    from .protocol import CachedLoader
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class ByteMapping(Protocol):
+    """Less than a `MutableMapping`, which neither a Redis client nor a diskcache claims to be."""
+
+    def __getitem__(self, key: str, /) -> object: ...
+
+    def __setitem__(self, key: str, value: bytes, /) -> object: ...
+
+    def __delitem__(self, key: str, /) -> object: ...
+
+
+def cached_by_file(
+    *sources: Source,
+    always_digest: bool = False,
+    key: Callable[..., Hashable] | None = None,
+    maxsize: int | None = 128,
+    copy: bool | Callable[[Any], Any] = False,
+    keep_last_on: type[Exception] | Iterable[type[Exception]] = (),
+    on_change: Callable[[Any, Any], object] | None = None,
+    tags: str | Iterable[str] = (),
+    kernel_events: bool = False,
+    store: AnyPath | ByteMapping | None = None,
+) -> Callable[[Callable[P, R]], "CachedLoader[P, R]"]:
+    """Reuse a loader's result until one of its files changes.
+
+    A call that starts after an edit has finished returns a value loaded from that edit or
+    a later one.
+
+    Args:
+        sources: Paths, `Glob`s, or callables that return them. A callable is given those of
+            the loader's arguments that it names.
+        always_digest: Compare content on every call, where ``stat`` cannot be trusted.
+            NFS and SMB need mount options too, which `audit` names.
+        key: Takes the loader's arguments and returns what stands for them in the cache key.
+        maxsize: How many entries to keep, or None for no limit.
+        copy: True to hand out deep copies, or a function that makes the copy.
+        keep_last_on: Errors on which to serve the last good value instead of raising.
+        on_change: Called with the old and the new value, once for each change of content.
+        tags: Labels for the listing. The audit knows ``secret`` and ``allowlist``.
+        kernel_events: On Linux, make a hit one look at inotify, for any number of files. It
+            misses a write by ``mmap`` or native AIO until the writer lets go of the file.
+        store: A private folder, or a mapping of str to bytes, that keeps results for other
+            processes. They are pickles: whoever can write there can run code here.
+    """
+    options = Options(
+        sources,
+        always_digest,
+        key,
+        maxsize,
+        copy,
+        keep_last_on,
+        on_change,
+        tags,
+        kernel_events,
+        store,
+    )
+
+    def decorate(*args: Any, **kwargs: Any) -> Any:
+        # Without parentheses the loader became a source, and this is its first call.
+        bare = len(sources) == 1 and callable(sources[0])
+        wrapped = args[0] if len(args) == 1 and not kwargs else None
+        loader, is_method = _unwrap(wrapped, bare)
+        caller = sys._getframe(1).f_globals.get("__name__", "")
+        site = Site(loader, options, is_method, caller)
+        register(site)
+        return wrap(wrapped, site)
+
+    return decorate
+
+
+def _unwrap(wrapped: Any, bare: bool) -> tuple[Callable[..., Any], bool | None]:
+    """Return the function to call, and whether it is a method if that is certain."""
+    loader, is_method = wrapped, None
+    if isinstance(wrapped, classmethod | staticmethod):
+        loader, is_method = wrapped.__func__, isinstance(wrapped, classmethod)
+    if not callable(loader):
+        kind = type(loader).__name__
+        if hasattr(type(loader), "__get__"):
+            raise TypeError(f"cannot decorate a {kind}: write @cached_by_file(...) below @{kind}")
+        if bare:
+            raise TypeError('@cached_by_file needs parentheses: write @cached_by_file("auth.json")')
+        raise TypeError(f"cannot decorate a {kind}: write @cached_by_file(...) above a def")
+    if inspect.isgeneratorfunction(loader) or inspect.isasyncgenfunction(loader):
+        raise TypeError("a generator can be read only once: have the loader return a list")
+    return loader, is_method

@@ -1,0 +1,166 @@
+"""Sending a loader that no worker can import, as one from a script or a notebook, by cloudpickle.
+
+It arrives cached, and as the same site however many tasks carry it.
+"""
+
+import logging
+import os
+import sys
+import weakref
+from collections.abc import Callable, Mapping
+from contextvars import ContextVar
+from functools import reduce
+from hashlib import sha256
+from types import MethodType
+from typing import Any, NamedTuple
+
+from .._base.interrupts import raise_if_interruption
+from .._cache.registry import register
+from .._cache.site import Site
+from .._files.walk import Tree
+from .._graph.glob import Glob
+from .._graph.sources import Picker
+from .options import Options
+from .wrapper import CachedFunction
+
+log = logging.getLogger("filecache")
+
+MAX_GUESTS = 256
+
+
+class Passport(NamedTuple):
+    site: str
+    version: str  # Of all that goes with it: a worker's copy of changed globals will not do.
+
+
+class Plan(NamedTuple):
+    passport: Passport
+    has_store: bool
+
+
+_serials = weakref.WeakKeyDictionary[Site, str]()
+_plans = weakref.WeakKeyDictionary[Site, Plan]()
+_warned = weakref.WeakSet[Site]()
+_sites = weakref.WeakValueDictionary[Passport, Site]()
+_loaders = weakref.WeakValueDictionary[tuple[Passport, type], CachedFunction]()
+# Those that came from elsewhere must outlast the task that brought them.
+_guests: dict[tuple[str, type], CachedFunction] = {}
+_is_on_trial = ContextVar("filecache.trial", default=False)
+
+
+def is_importable(code: Any) -> bool:
+    home = sys.modules.get(getattr(code, "__module__", ""))
+    names = getattr(code, "__qualname__", "").split(".")
+    found: Any = reduce(lambda at, name: getattr(at, name, None), names, home)
+    return found is code or (type(found) is MethodType and found.__func__ is code)
+
+
+def prepare(loader: CachedFunction, cloudpickle: Mapping[str, Any]) -> bool:
+    """Tell whether it is to go as `pack` says.
+
+    *cloudpickle* is the globals of the copy that is asking: joblib and Ray have their own.
+    """
+    site, module = loader._self_site, str(loader.__module__)
+    by_value = cloudpickle.get("list_registry_pickle_by_value", set)()
+    is_registered = any(f"{module}.".startswith(f"{name}.") for name in by_value)
+    if module != "__main__" and not (is_registered or site.is_guest) and is_importable(loader):
+        _plans.pop(site, None)
+        return False
+    if _is_on_trial.get() or site.is_guest:  # A guest is passed on as it came, as by a scheduler.
+        return True
+    # A loader has always been able to go, so an option that cannot must not stop it.
+    dumps = sys.modules[cloudpickle["__package__"]].dumps
+    options = _options_of(site)
+    if (pickled := _try(dumps, (loader, options["on_change"]))) is None:
+        _plans.pop(site, None)
+        _warn(site, "it cannot be pickled with its options, so workers get it uncached")
+        return False
+    if not (has_store := _try(dumps, options["store"]) is not None):
+        _warn(site, "its store cannot be pickled, so workers get it without one")
+    _plans[site] = Plan(Passport(_serial_of(site), sha256(pickled).hexdigest()), has_store)
+    return True
+
+
+def pack(loader: CachedFunction) -> tuple[Any, ...] | None:
+    """In two steps, so that a loader may refer to itself."""
+    site = loader._self_site
+    options = _options_of(site)
+    if _is_on_trial.get() and not (loader.__module__ != "__main__" and is_importable(loader)):
+        options |= {"store": None, "on_change": None}
+        parts = [_serial_of(site), site.table.cleared_ns, loader.__wrapped__, options]
+        return list, (), None, iter(parts)
+    if (plan := _plans.get(site)) is None:
+        return None
+    passport, options["store"] = plan.passport, options["store"] if plan.has_store else None
+    _sites[passport] = site
+    _loaders[passport, type(loader)] = loader
+    state = (passport, loader.__wrapped__, site.loader, options, site.keys.is_method, site.caller)
+    return _make_room, (passport, type(loader)), state, None, None, _arrive
+
+
+def _make_room(passport: Passport, kind: type[CachedFunction]) -> CachedFunction:
+    if (known := _loaders.get((passport, kind))) is not None:
+        return known
+    loader = _loaders.setdefault((passport, kind), kind.__new__(kind))
+    _guests.pop((passport.site, kind), None)
+    _guests[passport.site, kind] = loader
+    for oldest in list(_guests)[:-MAX_GUESTS]:
+        _guests.pop(oldest, None)
+    return loader
+
+
+def _arrive(loader: CachedFunction, state: tuple[Any, ...]) -> None:
+    passport, wrapped, function, options, is_method, caller = state
+    if (site := _sites.get(passport)) is None:
+        new = Site(function, Options(**options), is_method, caller)
+        if (site := _sites.setdefault(passport, new)) is new:
+            _plans[site], _serials[site], site.is_guest = Plan(passport, True), passport.site, True
+            register(site)
+    if not loader._is_ready():
+        type(loader).__init__(loader, wrapped, site)
+
+
+def _serial_of(site: Site) -> str:
+    return _serials.setdefault(site, os.urandom(16).hex())
+
+
+def _options_of(site: Site) -> dict[str, Any]:
+    options = site.options
+    names = (
+        "always_digest",
+        "key",
+        "maxsize",
+        "keep_last_on",
+        "on_change",
+        "tags",
+        "kernel_events",
+    )
+    return {
+        **{name: getattr(options, name) for name in names},
+        "sources": tuple(map(_as_given, options.sources)),
+        "copy": options.copy or False,
+        "store": options.shelf and options.shelf.given,
+    }
+
+
+def _as_given(source: str | Tree | Picker) -> object:
+    if isinstance(source, Picker):
+        return source.home_path or source.function
+    return source if isinstance(source, str) else Glob(*source[:2], exclude=source.exclude)
+
+
+def _try(dumps: Callable[[object], bytes], thing: object) -> bytes | None:
+    reset = _is_on_trial.set(True)
+    try:
+        return dumps(thing)
+    except Exception as error:
+        raise_if_interruption(error)
+        return None
+    finally:
+        _is_on_trial.reset(reset)
+
+
+def _warn(site: Site, text: str) -> None:
+    if site not in _warned:
+        _warned.add(site)
+        log.warning("%s: %s", site.name, text)

@@ -1,0 +1,102 @@
+"""The bytes of a stored entry, in formats 1 and 2, which differ only in their headers.
+
+    "filecache", the format, the header's size and its CRC-32     (little-endian: 9s H I I)
+    the header, as JSON, with the size of each part and a CRC-32 for each 2 MiB of it
+    the parts: a pickle of the questions, a pickle of the value, and the value's buffers
+
+Nothing is unpickled before its checksum has held.
+"""
+
+import json
+import mmap
+import os
+import pickle
+import struct
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from io import BufferedIOBase
+from typing import Any
+from zlib import crc32
+
+from .._base.interrupts import raise_unless_io_error
+from .errors import Damaged
+
+FORMAT = 2
+
+_MAGIC = b"filecache"
+_PREFIX = struct.Struct("<9sHII")
+_PIECE_SIZE = 2 * 1024 * 1024
+_HUGE_SIZE = 4 * 1024 * 1024
+
+Header = dict[str, Any]
+Part = bytes | memoryview
+
+
+def pickle_value(value: object) -> list[Part]:
+    """Arrays stay where they are, and are written from there."""
+    buffers: list[pickle.PickleBuffer] = []
+    pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
+    return [pickled, *(buffer.raw() for buffer in buffers)]
+
+
+def pack(header: Header, parts: list[Part]) -> list[Part]:
+    table = [(len(part), list(map(crc32, _pieces(memoryview(part))))) for part in parts]
+    text = json.dumps({**header, "parts": table}).encode()
+    return [_PREFIX.pack(_MAGIC, FORMAT, len(text), crc32(text)), text, *parts]
+
+
+class Reader:
+    """Reads the header at once, and the parts only if they turn out to be wanted."""
+
+    def __init__(self, file: BufferedIOBase) -> None:
+        self._file = file
+        left = file.seek(0, os.SEEK_END) - _PREFIX.size
+        file.seek(0)
+        if left < 0:
+            raise Damaged
+        magic, self.format, size, checksum = _PREFIX.unpack(file.read(_PREFIX.size))
+        if magic != _MAGIC or self.format not in (1, FORMAT) or size > left:
+            raise Damaged
+        if not size or crc32(text := file.read(size)) != checksum:
+            raise Damaged
+        self.header: Header = json.loads(text)
+        if ("program" in self.header) != (self.format == FORMAT):
+            raise Damaged
+        if sum(length for length, _ in self.header["parts"]) != left - size:
+            raise Damaged
+
+    def questions(self) -> memoryview:
+        return self._read(self.header["parts"][:1])[0]
+
+    def value_parts(self) -> list[memoryview]:
+        """After `questions`."""
+        return self._read(self.header["parts"][1:])
+
+    def _read(self, table: list[tuple[int, list[int]]]) -> list[memoryview]:
+        parts = [_allocate(size) for size, _ in table]
+        pieces = [piece for part in parts for piece in _pieces(part)]
+        filled = (piece for piece in pieces if self._file.readinto(piece))
+        if sum(map(len, parts)) < _HUGE_SIZE:
+            found = list(map(crc32, filled))
+        else:  # Summing takes as long as reading, and needs no GIL, so a thread follows behind.
+            with ThreadPoolExecutor(1, "filecache") as pool:
+                found = list(pool.map(crc32, filled))
+        if found != [checksum for _, checksums in table for checksum in checksums]:
+            raise Damaged
+        return parts
+
+
+def _pieces(part: memoryview) -> list[memoryview]:
+    return [part[start : start + _PIECE_SIZE] for start in range(0, len(part), _PIECE_SIZE)]
+
+
+def _allocate(size: int) -> memoryview:
+    if size < _HUGE_SIZE or sys.platform != "linux":
+        return memoryview(bytearray(size))
+    # As numpy does for an array: the faults of small pages would cost more than all the rest.
+    memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    try:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    except OSError as error:  # This kernel has none.
+        raise_unless_io_error(error)
+    return memoryview(memory)

@@ -1,0 +1,59 @@
+"""Nothing that goes wrong in the store reaches the caller. It costs a load, and one warning."""
+
+import errno
+from collections.abc import Callable
+from typing import TypeVar
+
+from .._base.interrupts import raise_if_interruption
+from .._cache.site import Site
+from .._graph.answers import unrecorded
+
+T = TypeVar("T")
+
+
+class Outdated(Exception):
+    """An entry does not describe things as they are now. Its text names what differs."""
+
+
+class Damaged(Exception):
+    """An entry is cut, foreign or newer."""
+
+
+class Unfit(Exception):
+    """Why a result must stay in memory. It names types and sites, never a value."""
+
+
+class Unsafe(ValueError):
+    """Someone else could have put a pickle there."""
+
+
+def attempt(site: Site | None, work: Callable[[], T]) -> T | None:
+    """Return None if *work* fails, and tell the *site* why."""
+    try:
+        return unrecorded(work)
+    except (Outdated, Damaged) as error:
+        raise_if_interruption(error)
+    except Exception as error:
+        raise_if_interruption(error)
+        if site and isinstance(error, Unfit):
+            site.flaws.report("not-stored", f"a result stays in memory only: {error}")
+        elif site:
+            site.flaws.report("store-failed", _cause_of(error))
+    return None
+
+
+def or_unfit(verb: str, work: Callable[[], T]) -> T:
+    try:
+        return work()
+    except (Unfit, Outdated):
+        raise
+    except Exception as error:  # Its message may quote the value.
+        raise_if_interruption(error)
+        raise Unfit(f"something in it cannot be {verb} ({type(error).__name__})") from None
+
+
+def _cause_of(error: Exception) -> str:
+    if isinstance(error, Unsafe):
+        return str(error)
+    code = errno.errorcode.get(error.errno or 0) if isinstance(error, OSError) else None
+    return f"the store raised {type(error).__name__}" + (f" ({code})" if code else "")

@@ -1,0 +1,162 @@
+"""The files and listings behind a stored entry: writing them down, and finding them again."""
+
+import functools
+import os
+import platform
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from .._base import clock
+from .._base.interrupts import raise_unless_io_error
+from .._files.freshness import SETTLE_NS, FileRecord, examine_file, mark_of
+from .._files.frozen import is_frozen
+from .._files.held import read_kernel_table
+from .._files.trees import TreeRecord, examine_tree
+from .._files.version import try_stat
+from .._files.walk import Folder, Tree
+from .._graph.edges import FileEdge, TreeEdge
+from .entry import Header
+from .errors import Outdated, Unfit
+from .spelling import digest
+
+
+class SavedFile(NamedTuple):
+    path: str
+    content: str  # Its SHA-256, or the error that its absence gives.
+    mark: list[int] | None
+    is_settled: bool
+    always_digest: bool
+    is_database: bool
+    commits: str | None
+    was_read: bool | None = None  # Format 1 does not say.
+
+
+class SavedListing(NamedTuple):
+    tree: list[Any]  # The fields of a `Tree`, or of a `Folder`.
+    content: str
+    always_digest: bool
+
+
+def write_down(edges: Iterable[object]) -> Header:
+    files, listings = {}, {}
+    for edge in edges:
+        if isinstance(edge, FileEdge):
+            files[edge.identity()] = _saved_file(edge)
+        elif isinstance(edge, TreeEdge):
+            listings[edge.identity()] = (edge.tree, _content_of(edge.record), edge.always_digest)
+        else:
+            raise Unfit(f"it rests on a {type(edge).__name__}, which the store cannot check")
+    return {
+        "files": list(files.values()),
+        "listings": list(listings.values()),
+        "host": _host(),
+        "boot": _boot(),
+        "saved_ns": clock.system_ns(),
+        "steady_ns": clock.steady_ns(),
+    }
+
+
+def paths_in(header: Header) -> list[str]:
+    return [file[0] for file in header["files"]] + [each[0][0] for each in header["listings"]]
+
+
+class Search:
+    """For the files of one entry. It keeps what it has hashed, which a load would hash again."""
+
+    def __init__(self, header: Header, always_digest: bool, since: int) -> None:
+        self.edges: list[FileEdge | TreeEdge] = []
+        self.has_learnt = False  # Saving the entry again would spare the next process a hash.
+        self._header, self._always_digest, self._since = header, always_digest, since
+        self._is_our_host = header["host"] == _host()
+        self._is_our_boot = self._is_our_host and header["boot"] == _boot()
+        ages = clock.system_ns() - header["saved_ns"], clock.steady_ns() - header["steady_ns"]
+        self._has_waited = min(ages) >= SETTLE_NS
+        self._hashed: list[FileRecord] = []
+
+    def run(self) -> None:
+        for listing in self._header["listings"]:
+            self.edges.append(self._listing(SavedListing(*listing)))
+        for file in self._header["files"]:
+            self.edges.append(self._file(SavedFile(*file)))
+
+    def _listing(self, saved: SavedListing) -> TreeEdge:
+        root, *rest = saved.tree
+        tree = Tree(root, rest[0], tuple(rest[1])) if rest else Folder(root)
+        always_digest = saved.always_digest or self._always_digest
+        try:
+            record = examine_tree(tree, always_digest, self._since)
+        except (OSError, ValueError) as error:
+            raise_unless_io_error(error)
+            raise Outdated(f"the listing of {tree}") from None
+        if _content_of(record) != saved.content:
+            raise Outdated(f"the listing of {tree}")
+        return TreeEdge(tree, record, always_digest, was_read=True)
+
+    def _file(self, saved: SavedFile) -> FileEdge:
+        path, always_digest = saved.path, saved.always_digest or self._always_digest
+        st = try_stat(path)
+        mark = None if isinstance(st, str) else mark_of(st)
+        if is_frozen(path) or (mark and saved.mark and mark[1] != saved.mark[1]):
+            raise Outdated(f"file {path}")
+        has_stood = self._is_our_boot and mark is not None and list(mark) == saved.mark
+        if has_stood and saved.is_settled and not always_digest:
+            record = _settled(saved)
+        else:
+            self._hashed.append(record := examine_file(path, st, True, self._since))
+            if (record.digest or record.problem) != saved.content:
+                raise Outdated(f"file {path}")
+            if record.size and self._is_our_host and not always_digest:
+                self.has_learnt |= self._has_waited or not has_stood
+                if has_stood and self._has_waited:  # That was the one last comparison.
+                    record = _settled(saved)
+        was_read = mark is not None if saved.was_read is None else saved.was_read
+        edge = FileEdge(path, record, always_digest, was_read)
+        # A database again: a checkpoint may have hidden a commit from both of those looks.
+        if edge.commits != saved.commits or (record.is_wal and edge.change(clock.moment())):
+            raise Outdated(f"file {path}")
+        return edge
+
+
+def _saved_file(edge: FileEdge) -> SavedFile:
+    record = edge.record
+    if record.mark is not None and is_frozen(edge.path):
+        raise Unfit("it rests on a frozen file")
+    if not (content := record.digest or record.problem) or record.is_superseded:
+        raise Outdated
+    mark = list(record.mark) if record.mark else None
+    return SavedFile(
+        edge.path,
+        content,
+        mark,
+        record.is_trusted(),
+        edge.always_digest,
+        record.is_database,
+        edge.commits,
+        edge.was_read,
+    )
+
+
+def _settled(saved: SavedFile) -> FileRecord:
+    """It is not shared, so that a site with no store never rests on the word of one."""
+    record = FileRecord(tuple(saved.mark or ()), "settled")
+    record.digest, record.is_database = saved.content, saved.is_database
+    record.is_wal = saved.commits is not None
+    return record
+
+
+def _content_of(record: TreeRecord) -> str:
+    return digest((record.paths, record.problem))
+
+
+def _host() -> str:
+    return digest(os.uname().nodename if hasattr(os, "uname") else platform.node())
+
+
+@functools.cache
+def _boot() -> str:
+    """Two machines from one image can have the same name, and files with the same marks."""
+    try:
+        return digest(read_kernel_table("/proc/sys/kernel/random/boot_id"))
+    except OSError as error:
+        raise_unless_io_error(error)
+        return ""

@@ -1,0 +1,265 @@
+"""A digest of one live value, as pickle would take it apart.
+
+It stops at top-level functions, classes and loaders, which get portraits of their own. A change
+here costs users their entries.
+"""
+
+import contextvars
+import copyreg
+import functools
+import logging
+import os
+import pickle
+import threading
+import types
+import weakref
+from collections import defaultdict
+from collections.abc import Callable
+from hashlib import sha256
+from types import CodeType, FunctionType, ModuleType, SimpleNamespace
+from typing import Any
+
+from .._base.interrupts import raise_if_interruption
+from .._cache.site import Site
+from .._loader.travel import is_importable
+from .._loader.wrapper import CachedFunction
+from .bytecode import ANY, Facts, facts_of
+from .modules import Module, Space, home_of, module_of, variables_of
+from .spelling import CODE, HEAP, TooLarge, Weighing, name_of
+
+HEAVY = 1000  # From this weight on, a quicker check tells whether an earlier portrait still holds.
+
+# Where to find the content of what pickle refuses, or would go through by name alone.
+_CONTENT: dict[type, Callable[[Any], object]] = {
+    staticmethod: lambda each: each.__func__,
+    classmethod: lambda each: each.__func__,
+    property: lambda each: (each.fget, each.fset, each.fdel),
+    functools.cached_property: lambda each: each.func,
+    type(functools.cache(id)): lambda each: each.__wrapped__,
+    types.MappingProxyType: dict,
+    types.GetSetDescriptorType: lambda each: each.__name__,
+    types.MemberDescriptorType: lambda each: each.__name__,
+    contextvars.ContextVar: lambda each: each.get(None),
+    threading.local: vars,
+    weakref.ref: lambda each: each(),
+    logging.Logger: lambda each: None,
+}
+_LOCKS = ("_thread", "threading", "asyncio.locks")
+# Bookkeeping that differs from run to run, or that repeats what the fields say.
+_NOISE = (
+    *("__annotate", "__annotations_cache__", "__dict__", "__firstlineno__", "__module__"),
+    *("__pydantic_", "__signature__", "__slotnames__", "__weakref__", "_abc_impl"),
+    "__dataclass_params__",
+)
+_OF_TYPING = ("__value__", "__bound__", "__constraints__")
+_IMMUTABLE = 1 << 8
+
+_heavy: dict[str, tuple[object, bytes, "Portrait"]] = {}
+
+
+class Portrait(Weighing):
+    def __init__(self, value: object, own_package: str, is_whole: bool = False) -> None:
+        """If *is_whole*, a function, class or site is gone through, and not merely named."""
+        self._own_package, self._subject = own_package, value if is_whole else self
+        self.functions: list[tuple[Space, Facts, str]] = []  # With the file that each came from.
+        self.others: list[Any] = []  # The functions, classes, sites and own modules that it names.
+        self.libraries: set[str] = set()
+        self.variables: set[str] = set()
+        self.opaque: list[str] = []  # The types of what cannot be described.
+        self._locks = 0
+        super().__init__(value)
+
+    def container(self, value: Any) -> object:
+        is_new = id(value) not in self._entered
+        content = super().container(value)
+        if type(value) in (tuple, list, dict, set, frozenset) or not is_new:
+            return content
+        order = list(value) if isinstance(value, dict) else None  # An OrderedDict has its own.
+        factory = value.default_factory if isinstance(value, defaultdict) else None
+        return content, self.spell((order, factory, variables_of(value)))
+
+    def named(self, code: Any) -> object:
+        kind = type(code)
+        if issubclass(kind, CachedFunction):
+            return self.other(code._self_site)
+        if issubclass(kind, ModuleType):
+            if self._is_own(home := module_of(variables_of(code))):
+                self.others.append(code)
+            return home.name
+        home = module_of(code.__globals__) if kind is FunctionType else home_of(code.__module__)
+        if not self._is_own(home):
+            return self._of_a_library(code, home)
+        if code is not self._subject and _stands_alone(code):
+            self.others.append(code)
+        elif self._enter(code):
+            if kind is FunctionType:
+                return self._function(code)
+            if issubclass(kind, type):
+                return name_of(code), self.spell((kind, code.__bases__, _members_of(code)))
+        return name_of(code), self._entered.get(id(code), [None])[0]
+
+    def other(self, value: Any) -> object:
+        kind = type(value)
+        if kind is Site and value is not self._subject:
+            self.others.append(value)
+            return label_of(value)
+        if not self._enter(value):
+            return "again", self._entered[id(value)][0]
+        if kind is Site:
+            return self.spell((value.loader, value.fixed, value.options.always_digest))
+        if kind is CodeType:
+            return facts_of(value).digest
+        if value is os.environ:
+            self.variables.add(ANY)
+            return "environ"
+        for known, content_of in _CONTENT.items():
+            if issubclass(kind, known):
+                return self.spell((kind, content_of(value)))
+        if kind.__module__ in _LOCKS:
+            self._locks += 1
+            return name_of(kind)
+        flaws = len(self.opaque), self._locks
+        marks = len(self.functions), len(self.others)
+        try:
+            if hasattr(kind, "__wrapped__"):  # One of wrapt's.
+                return self.spell((value.__wrapped__, getattr(value, "_self_wrapper", None)))
+            content = self.reduced(value)
+            # A library's object with a lock or a socket in it is a service, and no value.
+            if (len(self.opaque), self._locks) == flaws or self._is_own(home_of(kind.__module__)):
+                return content
+        except (TooLarge, RecursionError):
+            raise
+        except Exception as error:
+            raise_if_interruption(error)
+        del self.functions[marks[0] :], self.others[marks[1] :]
+        self.opaque.append(kind.__name__)
+        return self.spell(kind)
+
+    def reduced(self, value: Any) -> object:
+        reducer = copyreg.dispatch_table.get(type(value))
+        recipe = reducer(value) if reducer else value.__reduce_ex__(5)
+        if not isinstance(recipe, str):
+            items = [list(each or ()) for each in recipe[3:5]]
+            return self.spell((type(value), recipe[:3], items))
+        # Pickle would look it up by name, which tells its content only if it is a library's.
+        if self._is_own(home_of(getattr(value, "__module__", type(value).__module__))):
+            content = variables_of(value) or [getattr(value, each, None) for each in _OF_TYPING]
+            return recipe, self.spell((type(value), content))
+        return recipe, self.spell(type(value))
+
+    def _function(self, function: FunctionType) -> object:
+        code = function.__code__
+        self.functions.append((function.__globals__, facts := facts_of(code), code.co_filename))
+        given = (function.__defaults__, function.__kwdefaults__, vars(function), cells_of(function))
+        return facts.digest, code.co_flags, function.__doc__, self.spell(given)
+
+    def _of_a_library(self, code: Any, home: Module) -> object:
+        """It goes by name, unless it was made to order, as a decorator's wrapper is."""
+        if home.top == "filecache":
+            return code.__qualname__  # Our modules may move.
+        if code is os.getenv:
+            self.variables.add(ANY)
+        if type(code) is FunctionType and self._enter(code):
+            about = variables_of(code)
+            if "registry" in about:  # As in singledispatch, whose closure has a memo.
+                return self.spell(about["registry"])
+            if not is_importable(code) or self._is_own(home_of(code.__module__)):
+                return code.__code__.co_qualname, self.spell(cells_of(code))
+        elif _is_made_at_run_time(code) and self._enter(code):
+            return name_of(code), self.spell((code.__bases__, _members_of(code)))
+        return name_of(code)
+
+    def _is_own(self, module: Module) -> bool:
+        if (kind := module.kind(self._own_package)) == "installed":
+            self.libraries.add(module.name)
+        return kind == "own"
+
+
+def portrait_of(value: object, label: str, own_package: str) -> Portrait:
+    """That of a global. A large one is pickled at the speed of C, to see if it is as it was."""
+    known, fingerprint, portrait = _heavy.get(label, (None, b"", None))
+    if portrait and known is value and (not portrait.digest or fingerprint == _fingerprint(value)):
+        return portrait
+    portrait = Portrait(value, own_package)
+    _heavy.pop(label, None)
+    if not portrait.digest:
+        _heavy[label] = (value, b"", portrait)
+    elif portrait.weight >= HEAVY and (fingerprint := _fingerprint(value)):
+        _heavy[label] = (value, fingerprint, portrait)
+    return portrait
+
+
+def label_of(thing: Any) -> str:
+    if type(thing) is not Site:
+        return f"{'function' if type(thing) is FunctionType else 'class'} {name_of(thing)}"
+    name = thing.name.replace("__mp_main__.", "__main__.", 1)
+    if name.endswith("<lambda>"):  # Only their code tells them apart.
+        name += f"#{facts_of(thing.function.__code__).digest}"
+    return f"loader {name}"
+
+
+def cells_of(function: Any) -> list[object]:
+    """What a closure has captured so far."""
+    found: list[object] = []
+    cells = getattr(function, "__closure__", None) or ()
+    for name, cell in zip(function.__code__.co_freevars if cells else (), cells, strict=True):
+        try:
+            if name != "__classdict__":  # For lazy annotations. It has all a metaclass's notes.
+                found.append(cell.cell_contents)
+        except ValueError as error:  # Not assigned yet.
+            raise_if_interruption(error)
+    return found
+
+
+def _stands_alone(code: Any) -> bool:
+    """Tell whether its name says which it is, as those of closures and lambdas do not."""
+    if type(code) is not FunctionType:
+        return isinstance(code, type) and "<" not in code.__qualname__
+    is_as_written = code.__qualname__ == code.__code__.co_qualname and not code.__closure__
+    return is_as_written and code.__qualname__.isidentifier()
+
+
+def _is_made_at_run_time(code: Any) -> bool:
+    """As a class from `make_dataclass` is, which claims to be the library's."""
+    flags = code.__flags__ if isinstance(code, type) else 0
+    return flags & (HEAP | _IMMUTABLE) == HEAP and not is_importable(code)
+
+
+def _members_of(kind: type) -> list[tuple[str, object]]:
+    members = {
+        name: member
+        for name, member in vars(kind).items()
+        if not name.startswith(_NOISE) or name == "__pydantic_fields__"
+    }
+    # A metaclass that is written in C may keep the fields itself.
+    for meta in type(kind).__mro__[:-2]:
+        for name, field in vars(meta).items():
+            is_field = type(field) in (types.GetSetDescriptorType, types.MemberDescriptorType)
+            if is_field and not name.startswith(_NOISE):
+                members[name] = getattr(kind, name, None)
+    try:  # Reading them can add them to the class, or make them if they are lazy.
+        annotations = kind.__annotations__
+    except Exception as error:
+        raise_if_interruption(error)
+        annotations = {}
+    return sorted({**members, "__annotations__": annotations}.items())
+
+
+def _fingerprint(value: object) -> bytes:
+    """Bytes that differ after any change in place, within this process. Empty if there are none."""
+
+    class Pickler(pickle.Pickler):
+        def reducer_override(self, thing: Any) -> Any:
+            if issubclass(type(thing), CODE) and thing is not int and thing is not list:
+                return int, (id(thing),)
+            if isinstance(thing, list):  # Its own iterator may be slow.
+                return list, ((*list.copy(thing), variables_of(thing)),)
+            return NotImplemented
+
+    hasher = sha256()
+    try:
+        Pickler(SimpleNamespace(write=hasher.update), protocol=5).dump(value)
+    except Exception as error:
+        raise_if_interruption(error)
+        return b""
+    return hasher.digest()

@@ -1,0 +1,92 @@
+"""The functions' answers behind a stored entry. Each question is saved, and its answer's digest."""
+
+import io
+import os
+import pickle
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from .._base.interrupts import raise_if_interruption
+from .._cache.site import Site
+from .._files.paths import expand
+from .._graph.answers import ask_again
+from .._graph.edges import ValueEdge
+from .._graph.sources import pick
+from .._graph.values import is_a_value
+from .entry import Part
+from .errors import Outdated, Unfit
+from .spelling import Speller, digest
+
+
+class _Unchanging(Speller):
+    """A saved copy of a list or a dict would go on giving the old answer, and show all of it."""
+
+    def container(self, value: Any) -> object:
+        if isinstance(value, tuple | frozenset):
+            return super().container(value)
+        raise Unfit(f"another process could not find this {type(value).__name__}")
+
+
+def write_down(edges: Sequence[ValueEdge], sites: Sequence[Site]) -> tuple[bytes, list[object]]:
+    """Return the pickle, and the functions that it names."""
+    labels = {id(thing): label for label, thing in _by_label(sites).items()}
+    speller, saved = _Unchanging(dict.fromkeys(labels, "")), []
+    for edge in edges:
+        function, args, kwargs = edge.question()
+        try:
+            given = (*args, *kwargs.values())
+            # For what it refuses. A source or a key is asked about copies anyway.
+            (speller if edge.name else Speller(dict.fromkeys(labels, ""))).spell(given)
+            saved.append((function, args, kwargs, edge.name, digest(Speller().spell(edge.answer))))
+        except Unfit as why:
+            raise Unfit(f"it asks {edge.name or 'a callable source or key'}, and {why}") from None
+
+    class Pickler(pickle.Pickler):
+        def persistent_id(self, thing: object) -> str | None:
+            return labels.get(id(thing))
+
+    Pickler(pickled := io.BytesIO(), protocol=5).dump(saved)
+    return pickled.getvalue(), speller.code
+
+
+def ask(pickled: Part, sites: Sequence[Site]) -> list[ValueEdge]:
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, label: str) -> object:
+            return things[label]
+
+    things, edges = _by_label(sites), []
+    try:
+        for function, args, kwargs, name, saved in Unpickler(io.BytesIO(pickled)).load():
+            answer = function(*args, **kwargs)
+            if digest(Speller().spell(answer)) != saved:
+                raise Outdated(f"the answer of {name or 'a callable source or key'}")
+            edges.append(edge := ValueEdge(function, args, kwargs, answer))
+            edge.name = name
+    except Outdated:
+        raise
+    except Exception as error:  # The load meets it too, and raises it in its proper place.
+        raise_if_interruption(error)
+        raise Outdated("a function that now raises") from None
+    return edges
+
+
+def _by_label(sites: Sequence[Site]) -> dict[str, Any]:
+    """What pickle would copy, or cannot name, or would name by a module of ours that may move."""
+    things = {
+        "value": ask_again,
+        "pick": pick,
+        "expand": expand,
+        "environ": os.environ,
+        "argv": sys.argv,
+    }
+    things["environ.get"] = type(os.environ).get
+    for number, site in enumerate(sites):
+        space = getattr(site.function, "__globals__", {}).copy()
+        for name, thing in space.items():
+            if not (thing is None or name.startswith("__") or is_a_value(thing)):
+                things[f"{number}:{name}"] = thing
+        things |= {f"{number}.{i}": picker.function for i, picker in enumerate(site.pickers)}
+        if site.keys.custom is not None:
+            things[f"{number}.key"] = site.keys.custom
+    return things

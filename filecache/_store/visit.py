@@ -1,0 +1,281 @@
+"""One load's dealings with the store: a look before it runs, and a save after.
+
+An entry has the first of three names that is free or already ours: one for the call alone, one for
+the call with its globals and variables, and one for those in this place. So an edit replaces an
+entry, while two scripts, checkouts or settings each keep their own.
+"""
+
+import functools
+import logging
+import pickle
+import re
+from collections.abc import Callable
+from io import BufferedIOBase
+from typing import Any, NamedTuple
+
+from .._base import clock
+from .._base.interrupts import raise_if_interruption
+from .._cache.keys import Key
+from .._cache.site import FOR_INNER_LOADS, Site
+from .._cache.table import Slot
+from .._files.freshness import SETTLE_NS
+from .._files.frozen import current_block
+from .._graph.basis import Basis, InnerEdge, Leaf
+from .._graph.edges import ValueEdge
+from .._graph.recording import Recording
+from . import entry, files, format1, loaders, questions, texts
+from .code import Code
+from .errors import Damaged, Outdated, Unfit, attempt, or_unfit
+from .place import Place
+from .portrait import label_of
+from .program import Program, compare
+from .shelves import Folder, Mapped, Round
+from .spelling import Speller, digest
+from .witness import Witness, drop_unwitnessed, witness
+
+log = logging.getLogger("filecache")
+
+_SETTINGS = ("Python", "global ", "variable ")
+
+
+class Store:
+    """A site's part of a shelf."""
+
+    is_slow = True
+
+    def __init__(self, shelf: Folder | Mapped, site: Site) -> None:
+        self.shelf = shelf
+        name = loaders.name_of_site(site)
+        self.group = f"{re.sub(r'[^A-Za-z0-9_.]', '', name)[-60:].strip('.')}-{digest(name)[:12]}"
+        self.distrusts_until_ns = -1  # A clear did not get through.
+        attempt(None, texts.keep_running)
+        attempt(None, lambda: witness(each for each in loaders.named_by(site) if each is not site))
+
+    def visit(self, site: Site, key: Key, recording: Recording) -> "Visit":
+        return Visit(self, site, key, recording)
+
+    def clear(self, site: Site) -> None:
+        self._delete(site, lambda: self.shelf.names(self.group))
+
+    def invalidate(self, site: Site, key: Key) -> bool:
+        request = attempt(site, lambda: Request(site, key))
+        return self._delete(site, lambda: [*request.names, *request.old_names()] if request else [])
+
+    def _delete(self, site: Site, find_names: Callable[[], list[str]]) -> bool:
+        count = attempt(site, lambda: sum(self.shelf.delete(self.group, n) for n in find_names()))
+        if count is None:
+            self.distrusts_until_ns = clock.system_ns()
+        return bool(count)
+
+
+class Request:
+    """One call, as another process would know it."""
+
+    def __init__(self, site: Site, key: Key) -> None:
+        loaders.check(site)
+        if current_block.get() is not None:
+            raise Unfit("it was called in a frozen block")
+        speller = Speller(site.keys.defaults_by_id())
+        try:
+            self._call = speller.spell((key, site.fixed, site.bound_arguments()))
+        except RecursionError:
+            raise Unfit("an argument is nested too deeply") from None
+        self._site, self.arguments = site, speller.code
+        self.code = or_unfit("described", lambda: Code.of(site, speller.code))
+        self.code.strings |= speller.paths
+        self.place = Place(site)
+        settings = sorted(each for each in self.code.parts.items() if each[0].startswith(_SETTINGS))
+        self._is_anonymous = site.name.endswith("<lambda>")
+        first = digest((self._call, label_of(site) if self._is_anonymous else ""))
+        second = digest((first, settings))
+        self.names = [name[:40] for name in (first, second, digest((second, self.place.digest)))]
+        self.owner = self.names[-1]
+
+    def old_names(self) -> list[str]:
+        """In format 1, a lambda's entries had another."""
+        old = attempt(None, lambda: format1.digest_of(self._site)) if self._is_anonymous else None
+        return [digest((self._call, old))[:40]] if old else []
+
+
+class Found(NamedTuple):
+    value: Any
+    leaves: list[Leaf]
+    makers: dict[Site, Code]
+    rerun_at_ns: int | None
+
+    def add_to(self, recording: Recording) -> None:
+        for leaf in self.leaves:
+            recording.add_leaf(leaf)
+        # Each loader stands in for its calls, so that clearing it still reaches this entry.
+        for site, code in self.makers.items():
+            basis = Basis((), "", None)
+            basis.rerun_at_ns = self.rerun_at_ns
+            site.sign(basis, code)
+            recording.add_inner(site.table.whole(), basis, None)
+
+
+class Visit:
+    def __init__(self, store: Store, site: Site, key: Key, recording: Recording) -> None:
+        self._store, self._site, self._key = store, site, key
+        self._recording, self._shared = recording, recording.shared
+        self._request: Request | None = None  # It stays None if this call cannot be stored.
+        self._name = ""  # To save under.
+        self._is_ours = False  # The entry last looked at was written here, or can be replaced.
+        self._is_found = False
+        self._search: files.Search | None = None  # Kept, so that a load need not hash again.
+        self.maker: Code | None = None
+        self.is_worth_saving = False
+
+    def look(self, since: int) -> Found | None:
+        """Return the stored result, if it holds for a load that began at the moment *since*."""
+        site = self._site
+        self._request = request = attempt(site, lambda: Request(site, self._key))
+        if request is None:  # An outer loader may be stored all the same.
+            self.maker = attempt(None, lambda: Code.of(site))
+            return None
+        self.maker, self._name = request.code, request.owner
+        found = attempt(site, lambda: self._look(request, since))
+        if found is None:
+            self._shared[FOR_INNER_LOADS] = Witness()
+            attempt(None, lambda: drop_unwitnessed(Program([request.code]).sites()))
+        self._is_found = found is not None
+        self.is_worth_saving |= found is None
+        return found
+
+    def save(self, slot: Slot, value: object, basis: Basis) -> None:
+        attempt(self._site, lambda: self._save(slot, value, basis))
+
+    def _look(self, request: Request, since: int) -> Found | None:
+        for name in request.names:
+            self._name, self._is_ours = name, True
+            if (found := self._fetch(name, since)) or self._is_ours:
+                break
+        for name in () if found else request.old_names():
+            found = self._fetch(name, since)
+        return found
+
+    def _fetch(self, name: str, since: int) -> Found | None:
+        store = self._store
+        found = store.shelf.read(store.group, name, functools.partial(self._try, name, since))
+        if found is not None:
+            store.shelf.note_use(store.group, name, self._round())
+            self._site.flaws.note_store_works()
+        return found
+
+    def _try(self, name: str, since: int, file: BufferedIOBase) -> Found | None:
+        try:
+            return self._read(entry.Reader(file), name, since)
+        except (Outdated, Damaged) as why:
+            raise_if_interruption(why)
+            log.debug("%s: a stored entry differs in %s", self._site.name, str(why) or "its bytes")
+        return None
+
+    def _read(self, reader: entry.Reader, name: str, since: int) -> Found:
+        site, store, request, header = self._site, self._store, self._request, reader.header
+        assert request is not None
+        if header["name"] != f"{store.group}-{name}":
+            raise Damaged
+        self._is_ours = header.get("owner", request.owner) == request.owner
+        if header["saved_ns"] <= store.distrusts_until_ns:
+            raise Outdated("its age")
+        rerun_at_ns = _rerun_time(header)
+        if reader.format == 1:
+            format1.check_outer(header, site, request.arguments)
+        else:  # First what needs no import.
+            compare(request.code.parts, header["program"]["parts"], request.code.parts)
+            if header["place"] not in ("", request.place.digest):
+                raise Outdated("the place where it was made")
+        saved = [loaders.SavedLoader(*each) for each in header["loaders"]]
+        inner = [loaders.find(each, header["saved_ns"]) for each in saved]
+        makers = {each: _code_of_inner(each) for each in inner}
+        program = Program([request.code, *makers.values()])
+        if reader.format == 1:
+            format1.check(header, program, dict(zip(inner, saved, strict=True)))
+        is_up_to_date = reader.format != 1 and program.check(header["program"])
+        answers = questions.ask(reader.questions(), [site, *inner])
+        self._search = search = files.Search(header, site.options.always_digest, since)
+        search.run()
+        pickled, *buffers = reader.value_parts()
+        value = or_unfit("unpickled", lambda: pickle.loads(pickled, buffers=buffers))
+        self.is_worth_saving = self._is_ours and (search.has_learnt or not is_up_to_date)
+        if rerun_at_ns and not makers:
+            makers = {site: request.code}
+        return Found(value, [*answers, *search.edges], makers, rerun_at_ns)
+
+    def _save(self, slot: Slot, value: object, basis: Basis) -> None:
+        site, store, request = self._site, self._store, self._request
+        assert request is not None
+        request.code.note_writes()
+        edges = [edge for _, edge in basis.walk()]
+        calls = [edge for edge in edges if isinstance(edge, InnerEdge)]
+        sites = _sites_of(site, [call.basis for call in calls])
+        makers = dict.fromkeys([request.code, *(_maker_of(call.basis) for call in calls)])
+        program = Program(list(makers))
+        if self._is_found and any(code.computes_imports() for code in makers):
+            return  # Only a run shows which modules those are.
+        asked, functions = or_unfit(
+            "asked again", lambda: questions.write_down(basis.questions(), sites)
+        )
+        if functions:  # One may call a loader that is tagged secret, and no edge would show it.
+            or_unfit("described", lambda: Code.of(site, functions))
+        header = files.write_down(e for e in edges if not isinstance(e, InnerEdge | ValueEdge))
+        header |= {
+            "name": f"{store.group}-{self._name}",
+            "owner": request.owner,
+            "loaders": loaders.write_down(sites[1:]),
+            "program": or_unfit("described", program.write_down),
+            "rerun_ns": basis.rerun_at_ns
+            and basis.rerun_at_ns - header["steady_ns"] + header["saved_ns"],
+        }
+        is_placed = request.place.matters(program.codes, files.paths_in(header))
+        header["place"] = request.place.digest if is_placed else ""
+        parts = or_unfit("pickled", lambda: entry.pickle_value(value))
+        packed = entry.pack(header, [asked, *parts])
+        store.shelf.write(store.group, self._name, packed, self._round())
+        if slot.is_cleared or any(call.slot.is_cleared for call in calls):  # While we wrote.
+            store.shelf.delete(store.group, self._name)
+        if not self._round().is_trim_due:
+            self._round().is_trim_due = True
+            trim = functools.partial(store.shelf.trim, store.group, self._round())
+            self._recording.callbacks.append(lambda: attempt(site, trim))
+        site.flaws.note_store_works()
+
+    def _round(self) -> Round:
+        return self._shared.setdefault(self._store, Round(self._recording.is_inner))  # type: ignore[no-any-return]
+
+
+def _sites_of(outer: Site, inner: list[Basis]) -> list[Site]:
+    """The outer one first."""
+    if any(basis.is_last_good for basis in inner):  # Those files did not give that value.
+        raise Outdated
+    found = dict.fromkeys([outer, *(basis.site() if basis.site else None for basis in inner)])
+    if None in found:
+        raise Unfit("it calls a loader that no longer exists")
+    sites = list(filter(None, found))
+    for site in sites:
+        loaders.check(site)
+    witness(sites)
+    return sites
+
+
+def _maker_of(basis: Basis) -> Code:
+    if isinstance(basis.maker, Code):
+        return basis.maker
+    site = basis.site() if basis.site else None
+    if site is not None:
+        _code_of_inner(site)  # It may have a better reason to give.
+    raise Unfit(f"it calls {site and site.name} in a way that its code does not show")
+
+
+def _code_of_inner(site: Site) -> Code:
+    loaders.check(site)
+    return or_unfit("described", lambda: Code.of(site))
+
+
+def _rerun_time(header: entry.Header) -> int | None:
+    """The extra run that the saving process owed is ours to make."""
+    if not header["rerun_ns"]:
+        return None
+    if not 0 < (wait_ns := header["rerun_ns"] - clock.system_ns()) <= SETTLE_NS:
+        raise Outdated("a file that was still fresh")
+    return clock.steady_ns() + int(wait_ns)
