@@ -48,11 +48,16 @@ class Facts:
         self.names = set(code.co_names)
         self.strings = set(_strings_in(code.co_consts))
         self.variables: set[str] = set()  # Of the environment.
+        self.variables_in: set[str] = set()  # The globals that hold the names of more.
         self.looked_up: set[str] = set()  # In ``globals()``.
         self.reflects = not _REFLECTION.isdisjoint(code.co_names)  # It computes attributes' names.
         for at, step in enumerate(steps):
             if step.opname in _LOADS:
                 self._note_lookup(steps, at)
+            elif step.opname == "IMPORT_FROM" and step.argval in ENVIRONMENT - {
+                steps[at + 1].argval
+            }:
+                self.variables.add(ANY)  # It goes by another name from here on.
 
         constants = []
         for constant in code.co_consts:
@@ -71,12 +76,15 @@ class Facts:
                 return  # That is asked again.
             start = at - is_attribute
             is_test = start and steps[at + 1].opname == "CONTAINS_OP"
-            found = _text_of(steps[start - 1]) if is_test else _literal(steps, start, at + 1)
-            self.variables.add(ANY if name == "expandvars" else found)
+            given = steps[start - 1] if is_test else _operand(steps, start, at + 1)
+            if given and given.opname == "LOAD_GLOBAL" and name != "expandvars":
+                self.variables_in.add(given.argval)
+            else:
+                self.variables.add(ANY if name == "expandvars" else _text_of(given))
         elif name == "getattr":
-            self.reflects |= _literal(steps, at, at + 2) == ANY
+            self.reflects |= _text_of(_operand(steps, at, at + 2)) == ANY
         elif name in ("globals", "eval", "exec") and steps[at].opname == "LOAD_GLOBAL":
-            self.looked_up.add(_literal(steps, at, at + 2) if name == "globals" else ANY)
+            self.looked_up.add(_text_of(_operand(steps, at, at + 2)) if name == "globals" else ANY)
 
     def _add(self, inner: "Facts") -> None:
         self.uses += inner.uses
@@ -84,6 +92,7 @@ class Facts:
         self.names |= inner.names
         self.strings |= inner.strings
         self.variables |= inner.variables
+        self.variables_in |= inner.variables_in
         self.looked_up |= inner.looked_up
         self.reflects |= inner.reflects
 
@@ -105,20 +114,21 @@ def _uses_in(steps: list[dis.Instruction]) -> Iterator[Use]:
             use = None
 
 
-def _literal(steps: list[dis.Instruction], start: int, at: int) -> str:
-    """The string that is given next to the call or lookup that begins at *start*, or `ANY`."""
+def _operand(steps: list[dis.Instruction], start: int, at: int) -> dis.Instruction | None:
+    """The step that alone gives the next argument of the call or lookup that begins at *start*."""
     while at < len(steps) and steps[at].opname in _ATTRIBUTES:
         at += 1
     if at >= len(steps) or not (here := _start_of(steps[at])):
-        return ANY
+        return None
     # The first step to take in that place in the text tells "A" from "A" + name.
     starts = filter(None, map(_start_of, steps[at + 1 :]))
     taker = next((each for each in starts if each <= here), here)
-    return _text_of(steps[at]) if taker <= (_start_of(steps[start]) or (0, 0)) else ANY
+    return steps[at] if taker <= (_start_of(steps[start]) or (0, 0)) else None
 
 
-def _text_of(step: dis.Instruction) -> str:
-    return step.argval if step.opname == "LOAD_CONST" and type(step.argval) is str else ANY
+def _text_of(step: dis.Instruction | None) -> str:
+    is_text = step and step.opname == "LOAD_CONST" and type(step.argval) is str
+    return step.argval if step and is_text else ANY
 
 
 def _strings_in(constants: tuple[object, ...] | frozenset[object]) -> Iterator[str]:

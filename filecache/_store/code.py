@@ -24,15 +24,14 @@ from .spelling import CODE, digest
 from .texts import text_of
 
 PYTHON = f"{sys.implementation.name} {platform.python_version()}"
+READS_ARGUMENTS = {"argv", "orig_argv", "parse_args", "parse_known_args", "get_current_context"}
 
 _TALLIES = (list, dict, set, deque, Counter, defaultdict, int, float, str, bool, NoneType)
 _SHELL_NOISE = ("_", "OLDPWD", "SHLVL")
-_READS_ARGUMENTS = {"argv", "orig_argv", "parse_args", "parse_known_args"}
+_READS_FILES = {"open", "read", "read_text", "read_bytes", "open_file", "list_dir", "depends_on"}
+_FINDS_PLUG_INS = {"iter_modules", "walk_packages", "entry_points"}
 _READS_ENVIRONMENT = {"pydantic_settings", "decouple", "environs", "dynaconf"}  # Libraries that do.
 _COMPUTES_IMPORTS = {"import_module", "__import__", "import_string", "resolve_name", "modules"}
-
-# By label: what a global was after a load that wrote to it, and what it was before.
-_left_by_loads: dict[str, tuple[str, Portrait]] = {}
 
 
 class Code:
@@ -46,16 +45,18 @@ class Code:
         self.strings: set[str] = set()
         self.globals: set[str] = set()
         self.imports: set[str] = set()  # From inside a function.
-        self.libraries: set[str] = set()
+        self.libraries: set[str] = set()  # Installed modules.
+        self.packages: set[str] = set()  # All that are not the program's own.
         self.reflected: set[str] = set()  # Modules in which any name may be looked up.
         self.reflects = False
-        self.written: dict[str, tuple[Space, list[str]]] = {}
-        self._variables: set[str] = set()
+        self.written: set[str] = set()  # Labels.
+        self.opaque: set[str] = set()  # Globals that count by their source.
+        self._variables = {"TZ"}  # Any use of the local time reads that.
         self._loose: dict[int, Space] = {}  # Modules that are passed around, or imported late.
         self._seen: dict[tuple[str, int], object] = {}
         self._digests: dict[str, set[str]] = defaultdict(set)
         self._pending: list[Portrait] = []
-        self._portraits: dict[str, Portrait] = {}  # In the end, only those of the written.
+        self._memos: list[Any] = []
 
     @classmethod
     def of(cls, site: Site, arguments: Iterable[object] = ()) -> "Code":
@@ -85,34 +86,35 @@ class Code:
     def computes_imports(self) -> bool:
         return bool(self.names & _COMPUTES_IMPORTS)
 
-    def note_writes(self) -> None:
-        """After a load. What it did to its own memos must not make the next call's code differ."""
-        for label, before in self._portraits.items():
-            value = _look_up(*self.written[label], self.own_package)[2]
-            _left_by_loads[label] = (portrait_of(value, label, self.own_package).digest, before)
-
     def _complete(self) -> "Code":
         while self._pending or self._look_further():
             self._take(self._pending.pop())
         for label, digests in self._digests.items():
             self.parts[label] = min(digests) if len(digests) == 1 else digest(sorted(digests))
-        if self.names & _READS_ARGUMENTS:
-            self.parts["variable sys.argv"] = digest(sys.argv[1:])
-            self.strings.update(sys.argv[1:])
-        if {name.partition(".")[0] for name in self.libraries | self.imports} & _READS_ENVIRONMENT:
+        if found := self.names & _FINDS_PLUG_INS:
+            raise Unfit(f"its code calls {min(found)}(), which may find other modules next time")
+        for memo in self._memos:
+            self._refuse_a_memo_of_files(memo)
+        if self.names & READS_ARGUMENTS:
+            self._variables.add("sys.argv")
+            self.strings.update(sys.argv)
+        if self.packages & _READS_ENVIRONMENT:
             self._variables.add(ANY)
-        for name in self._variables:
-            if name == ANY:
-                found = sorted(item for item in os.environ.items() if item[0] not in _SHELL_NOISE)
-                self.parts["variable os.environ"] = digest(found)
-            else:
-                self.parts[f"variable {name}"] = digest(value := os.environ.get(name))
-                self.strings.add(value or "")
-        self._portraits = {
-            key: self._portraits[key] for key in self._portraits.keys() & self.written
-        }
+        self.parts.update(map(variable_part, self._variables))
+        self.strings.update(os.environ.get(name, "") for name in self._variables)
         self._seen, self._loose = {}, {}
         return self
+
+    def _refuse_a_memo_of_files(self, memo: Any) -> None:
+        """A load that takes a value from `functools.cache` does not learn which files gave it."""
+        behind = Code(self.own_package)
+        behind._add("argument ", None, memo.__wrapped__)
+        while behind._pending:
+            behind._take(behind._pending.pop())
+        if behind.sites or behind.names & _READS_FILES:
+            raise Unfit(
+                f"{memo.__qualname__} reads a file under functools.cache, which hides edits"
+            )
 
     def _look_further(self) -> bool:
         for space in list(self._loose.values()):
@@ -140,6 +142,8 @@ class Code:
 
     def _take(self, portrait: Portrait) -> None:
         self.libraries |= portrait.libraries
+        self.packages |= portrait.packages
+        self._memos += portrait.memos
         self.strings |= portrait.paths
         self._variables |= portrait.variables
         for space, facts, file in portrait.functions:
@@ -158,8 +162,11 @@ class Code:
         self.strings |= facts.strings
         self.reflects |= facts.reflects
         self._variables |= facts.variables
+        for name in map(space.get, facts.variables_in):
+            self._variables.add(name if type(name) is str else ANY)
         for statement in facts.imports:
             self.imports.update(modules.names_in(statement, space.get("__package__")))
+            self.packages.add(statement.module.partition(".")[0])
         for use in (*facts.uses, *(Use([name], False) for name in facts.looked_up)):
             self._use(space, use)
         if ANY in facts.looked_up:
@@ -177,7 +184,7 @@ class Code:
         kind = "code" if issubclass(type(value), CODE) else "global"
         label = f"{kind} {module_of(home).name}.{'.'.join(names)}"
         if use.is_written:
-            self.written[label] = (home, names)
+            self.written.add(label)
             if type(value) in _TALLIES and use.names[-1] != "setdefault":
                 return  # What is only added to, as a count of calls is, cannot change a result.
         self._add(label, (home, names[0]), value)
@@ -190,20 +197,20 @@ class Code:
                 if tags := GUARDED_TAGS.intersection(thing.options.tags):
                     raise Unfit(f"it rests on {thing.name}, which is tagged {min(tags)}")
             else:
-                space = getattr(thing, "__globals__", modules.home_of(thing.__module__).space)
+                is_function = type(thing) is FunctionType
+                space = (
+                    thing.__globals__ if is_function else modules.home_of(thing.__module__).space
+                )
                 where = (space or {}, thing.__qualname__.partition(".")[0])
                 self.globals.add(where[1])
-                if isinstance(thing, type):
+                if not is_function:
                     self._note_module(where[0])
             self._record(label, where, Portrait(thing, self.own_package, is_whole=True))
 
     def _add(self, label: str, where: tuple[Space, str] | None, value: object) -> None:
         if self._is_new(label, value):
-            portrait = portrait_of(value, label, self.own_package)
-            if (left := _left_by_loads.get(label)) and left[0] == portrait.digest:
-                portrait = left[1]
-            self._portraits[label] = portrait
-            self._record(label, where, portrait)
+            is_written = label in self.written
+            self._record(label, where, portrait_of(value, label, self.own_package, is_written))
 
     def _record(self, label: str, where: tuple[Space, str] | None, portrait: Portrait) -> None:
         name = label.partition(" ")[2].partition("#")[0]
@@ -223,8 +230,11 @@ class Code:
         makers = [each.node for each in statements if name in each.binds | each.changes]
         if not makers or any(name in each.names.rebinds for each in statements):
             return False
-        self.modules[module.name] = module
         facts = facts_of(compile_quietly(ast.Module(makers, [])))
+        if facts.names & _READS_FILES:
+            return False
+        self.modules[module.name] = module
+        self.opaque.add(name)
         self._follow(space, facts)
         for statement in facts.imports:
             for imported in modules.names_in(statement, space.get("__package__")):
@@ -241,6 +251,14 @@ class Code:
         is_new = (label, id(thing)) not in self._seen
         self._seen[label, id(thing)] = thing
         return is_new
+
+
+def variable_part(name: str) -> tuple[str, str]:
+    """The label and digest of one variable of the environment, of all, or of the command line."""
+    if name == ANY:
+        found = sorted(item for item in os.environ.items() if item[0] not in _SHELL_NOISE)
+        return "variable os.environ", digest(found)
+    return f"variable {name}", digest(sys.argv if name == "sys.argv" else os.environ.get(name))
 
 
 def _look_up(space: Space, names: list[str], own_package: str) -> tuple[Space, list[str], Any]:

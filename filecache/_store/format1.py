@@ -1,6 +1,6 @@
 """Entries that 0.2.0 wrote. They record no source and no place, only one digest of live code.
 
-That digest is frozen here, blind spots and all. So such an entry is served only if nothing could
+That digest must never change, blind spots and all. So such an entry is served only if nothing could
 have slipped past it, and is then saved in format 2.
 """
 
@@ -67,15 +67,24 @@ def check(header: Header, program: Program, inner: dict[Site, SavedLoader]) -> N
     given = place.given_paths(program.codes)
     if (
         place.asks_where(program.codes)
-        or any(each.startswith("variable ") or each.endswith(".__file__") for each in program.parts)
+        or any(_was_unseen(label, program) for code in program.codes for label in code.parts)
         or not all(place.is_below(path, given) for path in files.paths_in(header))
         or any(code.computes_imports() for code in program.codes)
     ):
         raise Outdated("its format, which does not say where it was made")
     source = Source(program.codes, ())
-    installs = map(packages.changed_ns, source.write_down()["packages"])
-    if max(source.modified_ns, *installs, 0) > header["saved_ns"]:
+    installs = map(packages.changed_ns, (found := source.write_down())["packages"])
+    if found["variables"] or max(source.modified_ns, *installs, 0) > header["saved_ns"]:
         raise Outdated("its format, which does not say what its source was")
+
+
+def _was_unseen(label: str, program: Program) -> bool:
+    """Tell whether it is a value that could have differed, with no change to any file."""
+    kind, _, name = label.partition(" ")
+    if kind != "global":
+        return kind == "variable" and name != "TZ"
+    is_dunder = name.endswith("__") and not name.endswith(".__name__")
+    return is_dunder or label in program.late or any(label in c.written for c in program.codes)
 
 
 def digest_of(site: Site, *more: object) -> str:

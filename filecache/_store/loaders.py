@@ -14,7 +14,7 @@ from .bytecode import facts_of
 from .errors import Outdated, Unfit
 from .modules import module_of, variables_of
 from .portrait import cells_of
-from .spelling import CODE
+from .spelling import CODE, name_of_site
 
 
 class SavedLoader(NamedTuple):
@@ -22,10 +22,6 @@ class SavedLoader(NamedTuple):
     module: str
     age: int  # How many newer sites have the same name, as lambdas do.
     code: str = ""  # Only in format 1.
-
-
-def name_of_site(site: Site) -> str:
-    return site.name.replace("__mp_main__.", "__main__.", 1)
 
 
 def check(site: Site) -> None:

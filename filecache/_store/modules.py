@@ -40,7 +40,8 @@ class Module(NamedTuple):
         if self.top == "filecache":
             return "standard"
         if not (self.file or self.folders):
-            return "standard" if self.top in sys.stdlib_module_names else "own"
+            is_an_extensions = self.top.startswith("_") and self.top != "__main__"  # Cython's are.
+            return "standard" if self.top in sys.stdlib_module_names or is_an_extensions else "own"
         if self.top in ("__main__", own_package):
             return "own"
         if _is_installed(root := self.root, self.top):

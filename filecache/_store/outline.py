@@ -5,12 +5,12 @@ import functools
 import re
 import warnings
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any
 
 from .bytecode import Import
 from .spelling import digest
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _REFERENCE = re.compile(r"(?:[\w.]*[.:])?(\w+)")  # Such as "parse", or "app.formats:parse".
 _FILE = "<filecache>"
 _QUIET = ("ignore", None, Warning, re.compile(_FILE), 0)
@@ -22,14 +22,14 @@ class Statement:
         self.node = node
         self.line = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
         self.order = (node.lineno, node.col_offset)
-        # A plain function or a loader does nothing until something names it.
-        self.kind: Literal["function", "loader", "other"] = "other"
-        if isinstance(node, _FUNCTIONS) and not node.name.startswith("__"):
+        # A function does nothing until something names it. `setups` looks at its decorators.
+        self.is_function = isinstance(node, FUNCTIONS) and not node.name.startswith("__")
+        self.is_loader = False
+        if isinstance(node, FUNCTIONS):
             others = [each for each in node.decorator_list if not _is_ours(each)]
-            if not others:
-                self.kind = "loader" if node.decorator_list else "function"
+            self.is_loader = others != node.decorator_list
             node.decorator_list = others  # The options that bear on a result count by value.
-        self.binds = {node.name} if isinstance(node, _FUNCTIONS) else set(_bound_by(node))
+        self.binds = {node.name} if isinstance(node, FUNCTIONS) else set(_bound_by(node))
 
     @functools.cached_property
     def digest(self) -> str:
@@ -39,6 +39,17 @@ class Statement:
     def changes(self) -> set[str]:
         """The globals that it may change in place, as by ``name.update(...)`` or ``name.x = 1``."""
         return set(_changed_by(self.node))
+
+    def libraries(self) -> dict[str, str]:
+        """For each name that it imports at the top level, the package that this comes from."""
+        return {
+            alias.asname or alias.name.partition(".")[0]: (
+                getattr(each, "module", None) or alias.name
+            ).partition(".")[0]
+            for each in _at_top_level(self.node)
+            if isinstance(each, ast.Import | ast.ImportFrom)
+            for alias in each.names
+        }
 
     @functools.cached_property
     def names(self) -> "Names":
@@ -70,7 +81,7 @@ class Names:
                     self.imports.append(Import(module or "", level, tuple(a.name for a in names)))
                 case ast.Global(names=names):
                     self.rebinds.update(names)
-        if isinstance(node, _FUNCTIONS):
+        if isinstance(node, FUNCTIONS):
             outside = (each for part in _header_of(node) for each in ast.walk(part))
             self.reads -= local - self.rebinds - {n.id for n in outside if isinstance(n, ast.Name)}
 
@@ -107,7 +118,7 @@ def _header_of(node: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.expr]:
 
 def _at_top_level(node: ast.AST) -> Iterator[ast.AST]:
     yield node
-    if not isinstance(node, (*_FUNCTIONS, ast.ClassDef, ast.Lambda, ast.comprehension)):
+    if not isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.Lambda, ast.comprehension)):
         for child in ast.iter_child_nodes(node):
             yield from _at_top_level(child)
 
@@ -133,8 +144,11 @@ def _changed_by(node: ast.stmt) -> Iterator[str]:
                 | (ast.Attribute(ctx=ast.Store()) as target)
                 | (ast.Subscript(ctx=ast.Store()) as target)
             ):
-                root: ast.expr = target
-                while isinstance(root, ast.Attribute | ast.Subscript | ast.Call):
-                    root = root.func if isinstance(root, ast.Call) else root.value
-                if isinstance(root, ast.Name):
-                    yield root.id
+                yield root_of(target)
+
+
+def root_of(node: ast.expr) -> str:
+    """The name with which an expression such as ``a.b(c)[d]`` starts, if any."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else ""

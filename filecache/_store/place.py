@@ -14,6 +14,7 @@ _ASKS_WHERE = {
     *("cwd", "getcwd", "getcwdb", "resolve", "absolute", "abspath", "realpath", "relpath"),
     *("home", "expanduser", "getfile", "getsourcefile"),
 }
+_NAME_FOLDERS = ("TMPDIR", "TEMP", "XDG_CONFIG", "XDG_DATA", "XDG_CACHE", "XDG_STATE", "APPDATA")
 
 
 class Place:
@@ -27,7 +28,8 @@ class Place:
         which = module.file
         if code and module.name == "__main__" and file != module.file:
             which = facts_of(code).digest  # Two notebooks have nothing else to tell them apart.
-        self.digest = digest((self._folders[:2], which))
+        others = sorted(each for each in os.environ.items() if each[0].startswith(_NAME_FOLDERS))
+        self.digest = digest((self._folders[:2], others, which))
 
     def matters(self, codes: list[Code], paths: Iterable[str]) -> bool:
         """Tell whether the same code might have done otherwise in another place."""

@@ -25,17 +25,18 @@ from .._loader.travel import is_importable
 from .._loader.wrapper import CachedFunction
 from .bytecode import ANY, Facts, facts_of
 from .modules import Module, Space, home_of, module_of, variables_of
-from .spelling import CODE, HEAP, TooLarge, Weighing, name_of
+from .spelling import CODE, HEAP, TooLarge, Weighing, name_of, name_of_site
 
 HEAVY = 1000  # From this weight on, a quicker check tells whether an earlier portrait still holds.
 
+_MEMO = type(functools.cache(id))
 # Where to find the content of what pickle refuses, or would go through by name alone.
 _CONTENT: dict[type, Callable[[Any], object]] = {
     staticmethod: lambda each: each.__func__,
     classmethod: lambda each: each.__func__,
     property: lambda each: (each.fget, each.fset, each.fdel),
     functools.cached_property: lambda each: each.func,
-    type(functools.cache(id)): lambda each: each.__wrapped__,
+    _MEMO: lambda each: each.__wrapped__,
     types.MappingProxyType: dict,
     types.GetSetDescriptorType: lambda each: each.__name__,
     types.MemberDescriptorType: lambda each: each.__name__,
@@ -64,6 +65,8 @@ class Portrait(Weighing):
         self.functions: list[tuple[Space, Facts, str]] = []  # With the file that each came from.
         self.others: list[Any] = []  # The functions, classes, sites and own modules that it names.
         self.libraries: set[str] = set()
+        self.packages: set[str] = set()
+        self.memos: list[object] = []  # Those of `functools.cache` that hold something.
         self.variables: set[str] = set()
         self.opaque: list[str] = []  # The types of what cannot be described.
         self._locks = 0
@@ -87,7 +90,8 @@ class Portrait(Weighing):
                 self.others.append(code)
             return home.name
         home = module_of(code.__globals__) if kind is FunctionType else home_of(code.__module__)
-        if not self._is_own(home):
+        is_compiled = isinstance(code, type) and code.__flags__ & (HEAP | _IMMUTABLE) != HEAP
+        if not self._is_own(home) or is_compiled:
             return self._of_a_library(code, home)
         if code is not self._subject and _stands_alone(code):
             self.others.append(code)
@@ -112,6 +116,9 @@ class Portrait(Weighing):
         if value is os.environ:
             self.variables.add(ANY)
             return "environ"
+        is_filled = kind is _MEMO and value.cache_info().currsize
+        if is_filled and self._is_own(home_of(value.__module__)):
+            self.memos.append(value)
         for known, content_of in _CONTENT.items():
             if issubclass(kind, known):
                 return self.spell((kind, content_of(value)))
@@ -172,14 +179,20 @@ class Portrait(Weighing):
     def _is_own(self, module: Module) -> bool:
         if (kind := module.kind(self._own_package)) == "installed":
             self.libraries.add(module.name)
+        if kind != "own":
+            self.packages.add(module.top)
         return kind == "own"
 
 
-def portrait_of(value: object, label: str, own_package: str) -> Portrait:
+def portrait_of(value: object, label: str, own_package: str, is_written: bool) -> Portrait:
     """That of a global. A large one is pickled at the speed of C, to see if it is as it was."""
     known, fingerprint, portrait = _heavy.get(label, (None, b"", None))
-    if portrait and known is value and (not portrait.digest or fingerprint == _fingerprint(value)):
-        return portrait
+    if portrait and known is value:
+        if not portrait.digest or fingerprint == _fingerprint(value):
+            return portrait
+        if is_written:  # A memo that grows with each load would take quadratic time.
+            portrait.digest = ""
+            return portrait
     portrait = Portrait(value, own_package)
     _heavy.pop(label, None)
     if not portrait.digest:
@@ -192,7 +205,7 @@ def portrait_of(value: object, label: str, own_package: str) -> Portrait:
 def label_of(thing: Any) -> str:
     if type(thing) is not Site:
         return f"{'function' if type(thing) is FunctionType else 'class'} {name_of(thing)}"
-    name = thing.name.replace("__mp_main__.", "__main__.", 1)
+    name = name_of_site(thing)
     if name.endswith("<lambda>"):  # Only their code tells them apart.
         name += f"#{facts_of(thing.function.__code__).digest}"
     return f"loader {name}"

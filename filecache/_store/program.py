@@ -16,6 +16,7 @@ class Program:
         """The outer loader's comes first. Each inner one's is the code that made its result."""
         self.codes = list(codes)
         self.parts: dict[str, str] = {}
+        self.late: set[str] = set()  # The labels that late modules have added.
         for code in codes:
             for label, digest in code.parts.items():
                 if self.parts.setdefault(label, digest) != digest:
@@ -61,6 +62,7 @@ class Program:
             self.codes.append(late := Code.of_modules(found.values(), self.codes))
         if late is not None:  # The load may have filled its memos already.
             read = {label: each for label, each in late.parts.items() if label not in late.written}
+            self.late = late.parts.keys() - self.parts.keys()
             self.parts = read | self.parts
         return sorted(found)
 

@@ -1,19 +1,22 @@
 """Which of the program's source a result rests on, and which installed packages.
 
 Each own module that the code reaches, by any import at any depth, counts as a syntax tree. Left out
-are plain functions and loaders that nothing counted names, and what a script does below the loader.
+are functions that nothing counted names, and what a script does below the loader, but for `setups`.
 """
 
+import ast
 from collections import defaultdict
 from collections.abc import Iterable
 from operator import attrgetter
 from typing import Any
 
 from . import modules, packages
-from .code import Code
+from .bytecode import ANY, ENVIRONMENT
+from .code import READS_ARGUMENTS, Code, variable_part
 from .errors import Outdated
 from .modules import Module
 from .outline import Statement
+from .setups import HARMLESS, setups_in
 from .spelling import digest
 from .texts import text_of
 
@@ -27,19 +30,29 @@ class Source:
         self._codes, self._own_package = codes, codes[0].own_package
         self._known = {name: each for code in codes for name, each in code.modules.items()}
         self._loose = sorted(loose)
+        self._libraries = set().union(*(code.packages for code in codes)) - HARMLESS
         self.modified_ns = 0  # The latest of the counted files, once they have been selected.
 
     def write_down(self) -> dict[str, Any]:
         trees = self._trees()
         names = sorted(packages.with_requirements(self._distributions))
         versions = {name: packages.version_of(name) for name in names}
-        return {"loose": self._loose, "texts": self._texts, "trees": trees, "packages": versions}
+        return {
+            "loose": self._loose,
+            "texts": self._texts,
+            "trees": trees,
+            "packages": versions,
+            "variables": {name: variable_part(name) for name in sorted(self._variables)},
+        }
 
     def check(self, saved: dict[str, Any]) -> bool:
         """Raise `Outdated` if it differs. Return False if we had to parse it to know."""
         for name, version in saved["packages"].items():
             if packages.version_of(name) != version:
                 raise Outdated(f"package {name}")
+        for name, part in saved["variables"].items():
+            if variable_part(name) != tuple(part):
+                raise Outdated(part[0])
         texts = saved["texts"]
         if self._known.keys() <= texts.keys() and all(
             self._text_digest(name, text == _INSTALLED) == text for name, text in texts.items()
@@ -53,10 +66,13 @@ class Source:
 
     def _trees(self) -> dict[str, str]:
         self._select()
-        return self._texts | {
-            name: digest([each.digest for each in sorted(counted, key=attrgetter("order"))])
-            for name, counted in self._counted.items()
-        }
+        trees = self._texts.copy()
+        for name, counted in self._counted.items():
+            digests = [each.digest for each in sorted(counted, key=attrgetter("order"))]
+            trees[name] = digest((digests, self._setups.get(name)))
+        if "__main__" not in self._known and not self._setups.get("__main__"):
+            trees.pop("__main__", None)  # So that any script may share the entry.
+        return trees
 
     def _text_digest(self, name: str, may_be_installed: bool) -> str:
         if (module := self._find(name)) is None:
@@ -72,6 +88,9 @@ class Source:
         self._texts: dict[str, str] = {}
         self._distributions: set[str] = set()
         self._counted: dict[str, set[Statement]] = {}
+        self._outlines: dict[str, tuple[Module, list[Statement]]] = {}
+        self._setups: dict[str, list[str]] = {}
+        self._variables: set[str] = set()
         self._named: set[str] = set()
         self._waiting: dict[str, list[tuple[Module, Statement]]] = defaultdict(list)
         self._pending: list[tuple[Module, Statement]] = []
@@ -82,20 +101,56 @@ class Source:
                 self._reach(name)
         for name in self._loose:
             self._reach(name)
+        self._count_pending()
+        if self._libraries or any(code.opaque for code in self._codes):
+            self._reach("__main__")
+        for module, statements in self._outlines.copy().values():
+            self._add_setups(module, statements)
+        self._count_pending()
+
+    def _count_pending(self) -> None:
         while self._pending:
             module, statement = self._pending.pop()
-            if statement not in self._counted[module.name]:
-                self._counted[module.name].add(statement)
-                self._name(statement.names.reads, statement.names.mentions)
-                package = module.name if module.folders else module.name.rpartition(".")[0]
-                package = (module.space or {}).get("__package__") or package
-                for each in statement.names.imports:
-                    for name in modules.names_in(each, package):
-                        self._reach(name)
+            if statement in self._counted[module.name]:
+                continue
+            self._counted[module.name].add(statement)
+            names = statement.names
+            # A class reads its methods' parameters too, which are no variables of the script.
+            is_class = isinstance(statement.node, ast.ClassDef)
+            self._name(set() if is_class else names.reads, names.reads | names.mentions)
+            if module.name in self._loose:  # Its globals are not counted by value.
+                self._add_inputs(names.reads | names.mentions, names.mentions)
+            package = module.name if module.folders else module.name.rpartition(".")[0]
+            package = (module.space or {}).get("__package__") or package
+            for each in names.imports:
+                for name in modules.names_in(each, package):
+                    self._reach(name)
+
+    def _add_setups(self, module: Module, statements: list[Statement]) -> None:
+        imports = (each.libraries().items() for each in statements if not each.is_function)
+        roots = {name for pairs in imports for name, package in pairs if package in self._libraries}
+        roots |= {name for code in self._codes for name in code.opaque}
+        if not roots:
+            return
+        loaders = {site.name.rpartition(".")[2] for code in self._codes for site in code.sites}
+        steps = setups_in(statements, self._counted[module.name], roots, loaders)
+        if steps:
+            self._setups[module.name] = [ast.dump(node) for step in steps for node in step.nodes]
+        for step in steps:
+            self._name(step.reads, set())
+            self._add_inputs(step.reads | step.attributes, step.strings)
+            if step.takes_parameters():  # As in a command that click calls.
+                self._variables.add("sys.argv")
+
+    def _add_inputs(self, names: set[str], strings: set[str]) -> None:
+        if names & READS_ARGUMENTS:
+            self._variables.add("sys.argv")
+        if names & ENVIRONMENT:
+            self._variables |= {text for text in strings if text.isidentifier()} or {ANY}
 
     def _name(self, read: set[str], mentioned: set[str]) -> None:
         """A function may be called in any way. A script's variable matters only as a global."""
-        for name in {*read, *mentioned, *(f"global {each}" for each in read)} - self._named:
+        for name in {*read, *mentioned, *(f"global {each}" for each in read)}:
             self._named.add(name)
             self._pending += self._waiting.pop(name, ())
 
@@ -119,31 +174,23 @@ class Source:
         if module and (text := text_of(module)):
             self.modified_ns = max(self.modified_ns, text.modified_ns)
             if text.statements is not None:
-                self._counted[name] = set()
+                self._counted[name], self._outlines[name] = set(), (module, text.statements)
                 self._add(module, text.statements)
 
     def _add(self, module: Module, statements: list[Statement]) -> None:
-        is_script = module.name == "__main__"
         line = max(code.lines.get(module.name, 0) for code in self._codes)
-        below = {each for each in statements if is_script and each.line > line}
-        results = set().union(*(each.binds for each in statements if _gives_results(each, below)))
+        is_bystander = module.name == "__main__" and module.name not in self._known
         for statement in statements:
-            if statement.kind != "other":
+            if statement.is_function:
                 triggers = statement.binds
-            elif statement in below:
-                # It may set a library up, unless it works on what the loaders gave.
-                changed = statement.changes if results.isdisjoint(statement.names.reads) else set()
-                triggers = {f"global {name}" for name in statement.binds | changed}
+            elif module.name == "__main__" and statement.line > line:
+                triggers = {f"global {name}" for name in statement.binds}
             else:
                 triggers = None
             is_root = statement.line <= line <= (statement.node.end_lineno or 0)
-            if triggers is None or is_root or triggers & self._named or module.name in self._whole:
+            is_named = triggers is None or (triggers & self._named and not is_bystander)
+            if is_named or is_root or module.name in self._whole:
                 self._pending.append((module, statement))
-            else:
+            elif triggers:
                 for name in triggers:
                     self._waiting[name].append((module, statement))
-
-
-def _gives_results(statement: Statement, below: set[Statement]) -> bool:
-    is_variable = statement in below and statement.kind == "other" and not statement.names.imports
-    return is_variable or statement.kind == "loader"

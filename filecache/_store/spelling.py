@@ -41,6 +41,11 @@ def name_of(code: Any) -> str:
     return f"{module_name(code.__module__)}.{code.__qualname__}"
 
 
+def name_of_site(site: Any) -> str:
+    module, dot, rest = site.name.partition(".")
+    return f"{module_name(module)}{dot}{rest}"
+
+
 class Speller:
     """Turns a value into tuples of literals, or says that another process could not tell it."""
 

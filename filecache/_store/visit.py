@@ -30,7 +30,7 @@ from .place import Place
 from .portrait import label_of
 from .program import Program, compare
 from .shelves import Folder, Mapped, Round
-from .spelling import Speller, digest
+from .spelling import Speller, digest, name_of_site
 from .witness import Witness, drop_unwitnessed, witness
 
 log = logging.getLogger("filecache")
@@ -45,7 +45,7 @@ class Store:
 
     def __init__(self, shelf: Folder | Mapped, site: Site) -> None:
         self.shelf = shelf
-        name = loaders.name_of_site(site)
+        name = name_of_site(site)
         self.group = f"{re.sub(r'[^A-Za-z0-9_.]', '', name)[-60:].strip('.')}-{digest(name)[:12]}"
         self.distrusts_until_ns = -1  # A clear did not get through.
         attempt(None, texts.keep_running)
@@ -205,7 +205,6 @@ class Visit:
     def _save(self, slot: Slot, value: object, basis: Basis) -> None:
         site, store, request = self._site, self._store, self._request
         assert request is not None
-        request.code.note_writes()
         edges = [edge for _, edge in basis.walk()]
         calls = [edge for edge in edges if isinstance(edge, InnerEdge)]
         sites = _sites_of(site, [call.basis for call in calls])

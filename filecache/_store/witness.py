@@ -39,9 +39,7 @@ class Testimony:
     def look(self, since: int) -> None:
         attempt(None, self._describe)
 
-    def save(self, slot: Slot, value: object, basis: Basis) -> None:
-        if self.maker:
-            attempt(None, self.maker.note_writes)
+    def save(self, slot: Slot, value: object, basis: Basis) -> None: ...
 
     def _describe(self) -> None:
         loaders.check(self._site)
@@ -55,8 +53,7 @@ class Testimony:
         subject = (Witness, self._site, *dict.fromkeys(map(id, speller.code)))
         if subject not in self._shared:
             self._shared[subject] = None
-            self._shared[subject] = code = Code.of(self._site, speller.code)
-            self.is_worth_saving = bool(code.written)
+            self._shared[subject] = Code.of(self._site, speller.code)
         self.maker = self._shared[subject]
 
 

@@ -74,6 +74,7 @@ IN_ONE_MODULE = {
         "A().g()",
     ),
     "a literal lookup": (PARSE, "globals()['parse']()"),
+    "a data frame": ("import pandas\nF = pandas.DataFrame({'n': [30]})", "F.n[0]"),
     "an item getter": ("import operator\nG = operator.itemgetter(30)", "G(range(99))"),
 }
 # These cannot be described without their source.

@@ -6,7 +6,7 @@ import sys
 import pytest
 from store.edits import COMPUTED, EDITS, IN_ONE_MODULE
 from store.programs import causes, entries
-from support import HOME, needing_rust
+from support import HOME, needing_rust, write
 
 LOADER = """
     @cached_by_file(store=STORE)
@@ -21,8 +21,9 @@ long = pytest.mark.long
 def skip_without_libraries(code):
     if "pydantic" in code:
         needing_rust("pydantic")
-    if "msgspec" in code:
-        pytest.importorskip("msgspec")
+    for library in ("msgspec", "pandas"):
+        if library in code:
+            pytest.importorskip(library)
 
 
 def check_an_edit(scripts, above, result, helper, folder="app", has_unrelated=True):
@@ -79,20 +80,33 @@ def test_a_change_in_place_to_a_large_global(program):
     assert program.call(source, 1)[0] == 1
 
 
-def test_a_memo_that_loads_fill_does_not_make_later_keys_miss(program):
+@pytest.mark.parametrize(
+    "memo",
+    [
+        "R = None\ndef rates():\n    global R\n    return (R := R or read_text('rates'))",
+        "import functools\nrates = functools.cache(lambda: read_text('rates'))",
+    ],
+)
+def test_a_memo_that_an_earlier_load_filled_from_a_file(program, memo):
+    source = f"{memo}\nload = cached_by_file('data', store=STORE)(lambda key: rates())"
+    for rate in ("1", "2"):
+        write("rates", rate)
+        app = program.start(source)
+        assert [app.load("first"), app.load("second")] == [rate, rate]
+
+
+def test_a_memo_that_keeps_growing_is_refused(program):
     source = """
         MEMO = {}
         @cached_by_file("data", store=STORE)
         def load(key):
-            runs.append(1)
-            return MEMO.setdefault(key, key * 2)
+            return [MEMO.setdefault((key, n), n) for n in range(200)]
     """
-    for runs in (3, 0):
-        app = program.start(source)
-        assert ([app.load(key) for key in (1, 2, 3)], len(app.runs)) == ([2, 4, 6], runs)
     app = program.start(source)
-    app.MEMO[2] = "set by hand"
-    assert app.load(2) == "set by hand"
+    for key in range(20):
+        app.load(key)
+    assert len(entries(program.store)) < 5
+    assert "program.MEMO" in causes("not-stored")[0]
 
 
 @long
@@ -132,14 +146,56 @@ def test_later_stages_and_printing_do_not_rerun_the_first(scripts):
         assert scripts.run("job.py") == (f"{3 * draft} {draft}", draft == 1)
 
 
+SETUPS = [
+    "decimal.getcontext().prec = 30\nprint(load())",
+    "N = 30\ncontext = decimal.getcontext()\ncontext.prec = N\nprint(load())",
+    "with decimal.localcontext(prec=30):\n    print(load())",
+    "for n in [30]:\n    decimal.setcontext(decimal.Context(n))\nprint(load())",
+    "def main():\n    decimal.getcontext().prec = 30\n    print(load())\nmain()",
+    "def set_up(n): decimal.getcontext().prec = n\nset_up(30)\nprint(load())",
+    "decimal.getcontext().prec = int(sys.argv[1])\nprint(load())",
+    "decimal.getcontext().prec = int(os.environ['N'])\nprint(load())",
+]
+
+
 @long
-def test_a_library_that_is_set_up_below_the_loader(scripts):
-    for digits in (5, 6):
-        below = f"decimal.getcontext().prec = {digits}\nprint(load())"
-        scripts.script(
-            "job.py", "import decimal", LOADER.format("decimal.getcontext().prec"), below
-        )
-        assert scripts.run("job.py") == (str(digits), 1)
+@pytest.mark.parametrize("setup", SETUPS)
+@pytest.mark.parametrize("module", ["job", "stages"])
+def test_a_library_that_the_script_sets_up(scripts, setup, module):
+    parts, seen = ["import decimal", LOADER.format("decimal.getcontext().prec")], []
+    scripts.script("stages.py", *parts)
+    head = parts if module == "job" else ["import decimal\nfrom stages import load"]
+    for number, end in [("30", ""), ("30", ", end=''"), ("60", "")]:
+        scripts.script("job.py", *head, setup.replace("30", number).replace("())", f"(){end})"))
+        seen.append(scripts.run("job.py", number, N=number))
+    assert seen == [("30", 1), ("30", 0), ("60", 1)]
+
+
+@long
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "def main(): DB.execute('create table t as select 30')\nmain()",
+        "DB.executescript(open('s').read())",
+    ],
+)
+def test_an_object_that_cannot_be_described_is_set_up(scripts, setup):
+    loader = LOADER.format("DB.execute('select * from t').fetchone()[0]")
+    for number in ("30", "60"):
+        scripts.put("s", f"create table t as select {number}")
+        above = "import sqlite3\nDB = sqlite3.connect('')"
+        scripts.script("job.py", above, loader, setup.replace("30", number), "print(load())")
+        assert scripts.run("job.py") == (number, 1)
+
+
+@long
+def test_a_decorated_later_stage_in_the_same_module(scripts):
+    scripts.script("job.py", "import tool\ntool.main()")
+    for draft in (1, 2):
+        later = f"@functools.cache\ndef main():\n    log.info({draft})\n    print(load(), {draft})"
+        above = "import functools, logging\nlog = logging.getLogger()"
+        scripts.script("tool.py", above, LOADER.format("log.info(0) or 3"), later)
+        assert scripts.run("job.py") == (f"3 {draft}", draft == 1)
 
 
 @long
@@ -151,6 +207,8 @@ def test_a_library_that_is_set_up_below_the_loader(scripts):
         ("from os import environ", "environ.get('N')", True),
         ("", "'N' in os.environ and os.environ.get('N')", True),
         ("import struct\nS = struct.Struct(os.environ['N'] + 's')", "S.size", True),
+        ("KEY = 'N'", "os.environ[KEY]", True),
+        ("def f():\n    from os import getenv as get\n    return get('N')", "f()", False),
         ("def env(name): return os.environ[name]", "env('N')", False),
         ("E = ''", "os.getenv('N' + E)", False),
         ("ENV = os.environ", "ENV['N']", False),
