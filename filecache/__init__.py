@@ -16,7 +16,7 @@ from ._files.version import (
     file_cache_version,
     file_signature,
 )
-from ._graph.answers import depends_on_value
+from ._graph.answer import depends_on_value
 from ._graph.glob import Glob
 from ._graph.reads import depends_on, list_dir, open_file, read_bytes, read_text
 from ._graph.stamp import Stamp

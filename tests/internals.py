@@ -4,12 +4,32 @@ from filecache._base import clock
 from filecache._cache import stalls
 from filecache._cli.probe import probe
 from filecache._files import locks, mounts, walk
+from filecache._graph.edge import SLOW, Codec, Description, Edge, Reason, codecs
+from filecache._graph.recording import active_recording, records
+from filecache._graph.sources import External
 from filecache._scan.scanner import Scanner
 from filecache._store.entry import Reader
 from filecache._testing.coarse import retimed
 from filecache._testing.compare import differs
 
-__all__ = ["Reader", "Scanner", "clock", "differs", "probe", "retimed", "setting"]
+__all__ = [
+    "SLOW",
+    "Codec",
+    "Description",
+    "Edge",
+    "External",
+    "Reader",
+    "Reason",
+    "Scanner",
+    "active_recording",
+    "clock",
+    "codecs",
+    "differs",
+    "probe",
+    "records",
+    "retimed",
+    "setting",
+]
 
 _HOMES = {"PATIENCE": stalls, "lock_holder": locks, "MOUNTINFO": mounts, "MAX_ENTRIES": walk}
 

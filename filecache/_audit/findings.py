@@ -2,20 +2,19 @@
 
 import os
 import stat
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
-from .._cache.flaws import mistaken_for
 from .._files.content import MISSING
 from .._files.mounts import Mounts, not_local
 from .._files.paths import real_path, working_directory
 from .._files.version import try_stat
-from .._files.walk import Folder, Tree, walk
-from .._graph.basis import InnerEdge
-from .._graph.edges import TreeEdge
-from .._graph.recording import find_lookout
+from .._files.walk import Tree, walk
+from .._graph.disk import mistaken_for
+from .._graph.observer import Observer
 from .._graph.sources import Picker, source_below
-from .hazards import Place, judge_mounts, place_of
+from .._loader.plug_ins import observer_for
+from .hazards import Location, judge_mounts, locate
 from .rules import SEVERITIES, Finding, finding_of
 from .subjects import Subject, live_subjects
 
@@ -36,13 +35,13 @@ def audit_sites(sites: Iterable[Subject], *, in_service: bool) -> list[Finding]:
     if mounts is None:
         cause = "mount checks need Linux's /proc/self/mountinfo, so none were made"
         findings.append(finding_of("mounts-not-checked", None, cause))
-    for site, of_sources, places in looks:
+    for site, of_sources, locations in looks:
         findings += _judge_policy(site)
         findings += _flaws_of(site)
         findings += of_sources
         if mounts and earlier_mounts:
-            findings += judge_mounts(site, places, mounts, earlier_mounts)
-        findings += _judge_modes(site, places)
+            findings += judge_mounts(site, locations, mounts, earlier_mounts)
+        findings += _judge_modes(site, locations)
         findings += _note_fallbacks(site, mounts)
         if not (in_service and site.loads):
             findings += _note_unjudged(site)
@@ -62,21 +61,21 @@ def _judge_policy(site: Subject) -> Iterator[Finding]:
         risk = "uses keep_last_on: a bad edit revokes nothing"
         if site.policy.keep_last_on:
             yield finding_of("fails-open", site, f"{tagged} and {risk}")
-        edges = (edge for _, edge in site.edges())
-        inner_sites = {edge.basis.tolerant_site for edge in edges if isinstance(edge, InnerEdge)}
-        for inner in sorted(filter(None, inner_sites)):
+        authors = (basis.author for basis in site.inner_bases())
+        for inner in sorted({author.name for author in authors if author.keeps_last}):
             yield finding_of("fails-open", site, f"{tagged} and calls {inner}, which {risk}")
     for load in site.loads:
         if load.masked_error:
-            summary, paths = load.basis.summary(), list(load.basis.files())
+            summary, described = load.basis.summary(), load.basis.described()
+            paths = list({path for about, path in described if about.kind == "file"})
             cause = f"it is serving its last good value after {load.masked_error} on {summary}"
             path = paths[0] if len(paths) == 1 else None
             yield finding_of("serving-last-good", site, cause, path)
 
 
 def _flaws_of(site: Subject) -> Iterator[Finding]:
-    for code, cause in site.flaws.items():
-        yield finding_of(code, site, cause)
+    for code, (cause, remedy) in site.flaws.items():
+        yield Finding("warning", code, site.name, None, cause, remedy)
     for source in site.sources:  # These show without a load.
         if (
             isinstance(source, str)
@@ -96,7 +95,7 @@ def _note_unjudged(site: Subject) -> Iterator[Finding]:
 def _note_fallbacks(site: Subject, mounts: Mounts | None) -> Iterator[Finding]:
     if not site.policy.kernel_events:
         return
-    if site.policy.always_digest or find_lookout(True) is None:
+    if site.policy.always_digest or observer_for(True) is Observer:
         why = "always_digest is set" if site.policy.always_digest else "it needs Linux, and ctypes"
         yield finding_of("events-fallback", site, f"kernel_events is not used: {why}")
         return
@@ -107,7 +106,7 @@ def _note_fallbacks(site: Subject, mounts: Mounts | None) -> Iterator[Finding]:
             if mount is None or not mount.is_local:
                 refusals[str(source)] = not_local(mount)
     for basis in (load.basis for load in site.loads):
-        for name, why in basis.cover.refusals.items() if basis.cover else ():
+        for name, why in (basis.guard.notes() or {}).items():
             refusals[os.path.join(basis.cwd or working_directory(), name)] = why
     for why, count in Counter(refusals.values()).items():
         path = min(path for path in refusals if refusals[path] == why)
@@ -116,8 +115,8 @@ def _note_fallbacks(site: Subject, mounts: Mounts | None) -> Iterator[Finding]:
         yield finding_of("events-fallback", site, cause, path)
 
 
-def _judge_sources(site: Subject) -> tuple[list[Finding], list[Place]]:
-    """Also return every place that the site looks at, having looked there."""
+def _judge_sources(site: Subject) -> tuple[list[Finding], list[Location]]:
+    """Also return every location that the site looks at, having looked there."""
     findings = []
     always_digest = site.policy.always_digest
     # Each path, and whether its content is compared on every call.
@@ -136,24 +135,26 @@ def _judge_sources(site: Subject) -> tuple[list[Finding], list[Place]]:
             except (OSError, ValueError) as error:
                 cause = f"{source} cannot be listed ({type(error).__name__})"
                 findings.append(finding_of("unlisted-glob", site, cause, path))
-    for load in site.loads:
-        for path, file in load.basis.files().items():
-            digested[path] = digested.get(path, True) and file.always_digest
     # Globs that were met while loading. An audit that passed once must not begin to fail on them.
     globbed: dict[str, bool] = {}
-    for basis, edge in site.edges():
-        if isinstance(edge, TreeEdge):
-            roots = digested if isinstance(edge.tree, Folder) else globbed
-            root = os.path.join(basis.cwd, edge.tree.root)
-            roots[root] = roots.get(root, True) and edge.always_digest
-    places = [place_of(*item) for item in sorted(digested.items())]
-    places += (place_of(*item, only_warns=True) for item in sorted(globbed.items()))
-    return findings, places
+    for load in site.loads:
+        strictest: dict[tuple[bool, str], bool] = defaultdict(bool)
+        for basis in load.basis.bases():
+            for about in (edge.describe() for edge in basis.edges):
+                if about.local_path:
+                    path = os.path.join(basis.cwd, about.local_path)
+                    strictest[about.kind == "glob", path] |= about.always_digest
+        for (is_glob, path), is_digested in strictest.items():
+            paths = globbed if is_glob else digested
+            paths[path] = paths.get(path, True) and is_digested
+    locations = [locate(*item) for item in sorted(digested.items())]
+    locations += (locate(*item, only_warns=True) for item in sorted(globbed.items()))
+    return findings, locations
 
 
-def _judge_modes(site: Subject, places: list[Place]) -> Iterator[Finding]:
+def _judge_modes(site: Subject, locations: list[Location]) -> Iterator[Finding]:
     if "secret" in site.tags and os.name == "posix":
-        for path, _, mode, *_ in places:
+        for path, _, mode, *_ in locations:
             if stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH):
                 cause = f"other users can read {path} (mode {stat.S_IMODE(mode):o})"
                 yield finding_of("readable-secret", site, cause, path)
@@ -167,9 +168,7 @@ def _declared(site: Subject) -> list[str | Tree]:
     """The sources named in the decorator or picked by its callables so far, made absolute."""
     homes = [os.path.expanduser(picker.home_path) for picker in _pickers(site) if picker.home_path]
     cwd = working_directory()
-    located = [
-        (cwd, source) for source in (*site.sources, *homes) if not isinstance(source, Picker)
-    ]
-    for load in site.loads:
-        located += [(load.basis.cwd, source) for source in load.picked]
-    return list(dict.fromkeys(source_below(folder, source) for folder, source in located))
+    located = [(cwd, source) for source in (*site.sources, *homes)]
+    located += [(load.basis.cwd, source) for load in site.loads for source in load.picked]
+    local = (source_below(at, each) for at, each in located if isinstance(each, str | Tree))
+    return list(dict.fromkeys(local))

@@ -27,7 +27,7 @@ _IMAGE = re.compile(r"squashfs|erofs|iso9660|cramfs")
 _ONE_VERSION = re.compile(r"/\.\.(\d{4}_\d\d_\d\d|data(/|$))")
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     path: str
     real_path: str
     mode: int  # 0 if it is absent.
@@ -42,40 +42,40 @@ class Hazard(NamedTuple):
     advice: str = ""  # Follows the code's own remedy.
 
 
-def place_of(path: str, is_digested: bool, *, only_warns: bool = False) -> Place:
+def locate(path: str, is_digested: bool, *, only_warns: bool = False) -> Location:
     st = try_stat(path)
     mode, size = (0, 0) if isinstance(st, str) else (st.st_mode, st.st_size)
-    return Place(path, real_path(path), mode, size, is_digested, only_warns)
+    return Location(path, real_path(path), mode, size, is_digested, only_warns)
 
 
 def judge_mounts(
-    site: Subject, places: list[Place], mounts: Mounts, earlier_mounts: Mounts
+    site: Subject, locations: list[Location], mounts: Mounts, earlier_mounts: Mounts
 ) -> Iterator[Finding]:
     reported = set()
-    for place in places:
-        mount = mounts.find(place.real_path)
-        for code, why, advice in _hazards(place, mount) if mount else ():
+    for location in locations:
+        mount = mounts.find(location.real_path)
+        for code, why, advice in _hazards(location, mount) if mount else ():
             if (code, mount) not in reported:
                 reported.add((code, mount))
-                finding = finding_of(code, site, f"{place.path} {why}", place.path, advice)
+                finding = finding_of(code, site, f"{location.path} {why}", location.path, advice)
                 # An audit that passes while the share is unmounted must not begin to fail.
-                is_automount = earlier_mounts.find(place.real_path) != mount
-                if finding.severity == "error" and (is_automount or place.only_warns):
+                is_automount = earlier_mounts.find(location.real_path) != mount
+                if finding.severity == "error" and (is_automount or location.only_warns):
                     finding = dataclasses.replace(finding, severity="warning")
                 yield finding
 
 
-def _hazards(place: Place, mount: Mount) -> Iterator[Hazard]:
-    if hazard := _despite_digest(mount) if place.is_digested else _of_stat(place, mount):
+def _hazards(location: Location, mount: Mount) -> Iterator[Hazard]:
+    if hazard := _despite_digest(mount) if location.is_digested else _of_stat(location, mount):
         yield hazard._replace(why=f"is on a {mount.kind} mount, {hazard.why}")
-    if mount.point == place.real_path and S_ISREG(place.mode):
+    if mount.point == location.real_path and S_ISREG(location.mode):
         why = "is its own mount point, so a file renamed into place never arrives"
         yield Hazard("file-mount", why)
     elif _ONE_VERSION.search(mount.root):
         yield Hazard("subpath-mount", "is in a subPath mount, which Kubernetes never updates")
 
 
-def _of_stat(place: Place, mount: Mount) -> Hazard | None:
+def _of_stat(location: Location, mount: Mount) -> Hazard | None:
     kind = mount.kind
     if _is_remote(mount):
         code = "unreliable-stat" if _SHARED.fullmatch(kind) else "remote-mount"
@@ -87,7 +87,7 @@ def _of_stat(place: Place, mount: Mount) -> Hazard | None:
     if _FAT.fullmatch(kind):
         return Hazard("unreliable-stat", "where stat misses an edit that restores the mtime")
     if _GENERATED.fullmatch(kind):
-        if S_ISDIR(place.mode) or place.size:  # What has size 0 is always hashed.
+        if S_ISDIR(location.mode) or location.size:  # What has size 0 is always hashed.
             return Hazard("unreliable-stat", "where content changes without a trace in stat")
         return None
     if _IMAGE.fullmatch(kind):

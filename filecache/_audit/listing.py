@@ -2,14 +2,11 @@
 
 import dataclasses
 import json
-import os
 from collections.abc import Iterator
 from typing import Any, Literal
 
 from .._files.freshness import State
-from .._files.walk import Folder
 from .._graph.basis import Basis
-from .._graph.edges import FileEdge, TreeEdge, ValueEdge
 from .subjects import Policy, Subject, live_subjects
 
 
@@ -58,7 +55,8 @@ def list_sites() -> list[SiteInfo]:
 
 def describe(site: Subject) -> SiteInfo:
     paths = {info.path: info for load in site.loads for info in _paths_of(load.basis)}
-    functions = {edge.name for _, edge in site.edges() if isinstance(edge, ValueEdge) and edge.name}
+    described = (about for load in site.loads for about, _ in load.basis.described())
+    functions = {about.name for about in described if about.kind == "function"}
     hits, loads, digest_catches = site.counts
     return SiteInfo(
         name=site.name,
@@ -78,14 +76,11 @@ def describe(site: Subject) -> SiteInfo:
     )
 
 
-def _paths_of(top: Basis) -> Iterator[PathInfo]:
-    cover = top.cover if top.cover is not None and top.cover.guard is not None else None
-    for basis, edge in top.walk():
-        if isinstance(edge, FileEdge):
-            name, state = edge.path, "unreadable" if edge.is_unreadable() else edge.record.state
-        elif isinstance(edge, TreeEdge) and isinstance(edge.tree, Folder):
-            name, state = edge.tree.root, edge.record.state
-        else:
-            continue
-        is_covered = cover is not None and name not in cover.refusals
-        yield PathInfo(os.path.join(basis.cwd, name), state, "events" if is_covered else "stat")
+def _paths_of(basis: Basis) -> Iterator[PathInfo]:
+    exceptions = basis.guard.notes()
+    for about, path in basis.described():
+        if about.state:
+            is_covered = (
+                about.local_path and exceptions is not None and about.name not in exceptions
+            )
+            yield PathInfo(path, about.state, "events" if is_covered else "stat")

@@ -22,7 +22,7 @@ _RULES: dict[str, tuple[Severity, str]] = {
     "subpath-mount": ("warning", "mount the whole volume (no subPath)"),
     "unlisted-glob": ("warning", "make its folders readable, narrow it, or use exclude="),
     "unreliable-stat": ("warning", _DIGEST),
-    **{code: ("warning", remedy) for code, remedy in REMEDIES.items()},
+    "watches-nothing": ("warning", REMEDIES["watches-nothing"]),
     "events-fallback": ("note", "none is needed for freshness; hits there cost a stat or more"),
     "image-mount": ("note", f"if the image is replaced without a reboot, {_DIGEST}"),
     "unknown-mount": ("note", "turn off the file system's own caches"),

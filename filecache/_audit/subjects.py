@@ -3,17 +3,14 @@
 import dataclasses
 import inspect
 from collections import defaultdict
-from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
 
-from .._cache.flaws import Code
 from .._cache.registry import live_sites
 from .._cache.site import Site
 from .._cache.table import total
-from .._files.walk import Tree
-from .._graph.basis import Basis, Edge
-from .._graph.sources import Picker, Resolved
+from .._graph.basis import Basis
+from .._graph.sources import Fixed, Picker, Resolved
 from .._loader.watcher import Watcher, live_watchers
 
 
@@ -44,18 +41,17 @@ class Subject:
     file: str | None
     line: int | None
     doc: str
-    sources: tuple[str | Tree | Picker, ...]
+    sources: tuple[Fixed | Picker, ...]
     policy: Policy
     loads: list[LatestLoad]  # One for each key, the most recent last.
     tags: tuple[str, ...] = ()
-    flaws: dict[Code, str] = dataclasses.field(default_factory=dict)
+    flaws: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
     counts: tuple[int, int, int] = (0, 0, 0)  # Hits, loads and digest catches.
     last_error: str | None = None
     parameters: frozenset[str] = frozenset()  # The loader's.
 
-    def edges(self) -> Iterator[tuple[Basis, Edge]]:
-        for load in self.loads:
-            yield from load.basis.walk()
+    def inner_bases(self) -> list[Basis]:
+        return [basis for load in self.loads for basis in load.basis.bases()[1:]]
 
 
 def live_subjects() -> list[Subject]:
@@ -72,7 +68,7 @@ def subject_of(site: Site) -> Subject:
     code = getattr(site.function, "__code__", None)
     doc = inspect.cleandoc(getattr(site.function, "__doc__", None) or "")
     entries = [(slot.key, entry) for slot in table.slots() if (entry := slot.entry)]
-    loads = [LatestLoad(e.basis, site.keys.picked(key), e.masked_error) for key, e in entries]
+    loads = [LatestLoad(e.basis, site.keys.picked(key), e.basis.masked_error) for key, e in entries]
     errors = [load.masked_error for load in loads]
     if setback := table.setback:
         loads.append(LatestLoad(setback.basis, setback.picked, None))
@@ -92,8 +88,8 @@ def subject_of(site: Site) -> Subject:
             copy=options.copy is not None,
             keep_last_on=tuple(error.__name__ for error in options.keep_last_on),
             on_change=options.on_change is not None,
-            kernel_events=options.kernel_events,
-            store=options.shelf is not None,
+            kernel_events=options.for_plug_ins["kernel_events"],
+            store=options.for_plug_ins["store"] is not None,
         ),
         loads=loads,
         tags=options.tags,

@@ -4,10 +4,15 @@ A signal handler can raise anything, anywhere. Its exception belongs to the call
 nothing about a file: it must be neither swallowed, nor shared, nor cached.
 """
 
+from collections.abc import Callable
 from inspect import CO_VARARGS
 from itertools import pairwise
 from traceback import walk_tb
 from types import FrameType
+from typing import TypeVar, TypeVarTuple
+
+T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 
 _INVALID_NAME = 123  # How Windows says that there is no file with a "*" or ":" in its name.
 
@@ -29,6 +34,24 @@ def raise_unless_io_error(error: Exception) -> None:
     if isinstance(error, TimeoutError) and error.errno is None:  # The kernel always gives one.
         raise error
     raise_if_interruption(error)
+
+
+def try_io(call: Callable[[*Ts], T], *args: *Ts) -> T | OSError | ValueError:
+    """Return the result, or the error that the system gave. A bad name gives a `ValueError`."""
+    try:
+        return call(*args)
+    except (OSError, ValueError) as error:
+        raise_unless_io_error(error)
+        return error.with_traceback(None)
+
+
+def try_foreign(call: Callable[[*Ts], T], *args: *Ts) -> T | None:
+    """Run code that is not ours. Return None if it raises."""
+    try:
+        return call(*args)
+    except Exception as error:
+        raise_if_interruption(error)
+        return None
 
 
 def io_error_name(error: Exception) -> str:

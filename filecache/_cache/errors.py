@@ -6,20 +6,17 @@ Raising changes an exception: it gains the raiser's frames, and whatever the rai
 import contextlib
 import copy
 from types import MemberDescriptorType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from .._base.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption, try_foreign
 
 E = TypeVar("E", bound=BaseException)
 
 
 def copy_error(error: E, handling: BaseException | None = None) -> E | None:
     """Copy *error* and its causes, short of what its caller was *handling*. None if we cannot."""
-    try:
-        return _copy_chain(error, {id(None): None, id(handling): None})  # type: ignore[no-any-return]
-    except Exception as failure:
-        raise_if_interruption(failure)
-        return None
+    copies = {id(None): None, id(handling): None}
+    return cast(E | None, try_foreign(_copy_chain, error, copies))
 
 
 def _copy_chain(error: Any, copies: dict[int, Any]) -> Any:
@@ -45,7 +42,8 @@ def _copy_one(error: Any, copies: dict[int, Any]) -> Any:
     else:
         try:
             twin = builtin.__new__(kind)
-        except TypeError:  # An extension type, with state that only it can copy.
+        except TypeError as refusal:  # An extension type, with state that only it can copy.
+            raise_if_interruption(refusal)
             twin = copy.copy(error)
     BaseException.__setattr__(twin, "args", arguments)
     vars(twin).update(vars(error))

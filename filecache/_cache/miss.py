@@ -15,7 +15,7 @@ from .call import Call, record_call
 from .errors import copy_error
 from .flight import THREADS, Flight, Inbox, Outcome
 from .load import Load
-from .offload import verify_ahead
+from .offload import check_ahead
 from .table import Entry, Slot
 
 log = logging.getLogger("filecache")
@@ -28,8 +28,8 @@ class Miss:
         self._call = call
         self._outer = active_recording()
         self._instance = call.site.keys.instance(call.args, call.kwargs)
-        options = call.site.options
-        self._recording = Recording(options.always_digest, self._instance, options.lookout)
+        observer = call.site.options.new_observer(call.site.options.always_digest)
+        self._recording = Recording(observer, self._instance, self._outer)
         self._own: Flight | None = None
         self._inbox = Inbox()
         self._last_judged: Outcome | None = None
@@ -38,7 +38,6 @@ class Miss:
 
     def resolve(self) -> Any:
         call = self._call
-        call.keep_arguments()
         try:
             while (outcome := self._take_offer()) is None:
                 flight = self._choose_flight(THREADS)
@@ -47,7 +46,7 @@ class Miss:
                         self._end(None)
                         return entry.value
                 elif flight is self._own or not self._wait_for(flight):
-                    outcome = self._load(flight).execute()
+                    outcome = self._load(flight).run()
                     break
             self._end(outcome)
         except BaseException:  # Not `finally`: if `_end` itself is interrupted, it must run again.
@@ -61,21 +60,21 @@ class Miss:
         try:
             while (outcome := self._take_offer()) is None:
                 if (other := self._slot.flights.get(lane)) and self._may_overtake(other):
-                    await verify_ahead(other.recording.so_far(), call.began)
+                    await check_ahead(other.recording.so_far(), call.began)
                 flight = self._choose_flight(lane)
                 if flight is None:
                     if entry := self._look_again():
-                        await verify_ahead(entry.basis, call.began)
+                        await check_ahead(entry.basis, call.began)
                         if call.is_served_by(entry):
                             self._end(None)
                             return entry.value
                     continue
                 with loops.waiting_on(flight):
                     if flight is self._own:
-                        outcome = await loop.lead(flight, self._load(flight).execute_async)
+                        outcome = await loop.lead(flight, self._load(flight).run_async)
                         break
                     if not await self._wait_for_async(flight):
-                        outcome = await loop.rescue(flight, self._load(flight).execute_async)
+                        outcome = await loop.rescue(flight, self._load(flight).run_async)
                         break
             self._end(outcome)
         except BaseException:
@@ -94,7 +93,7 @@ class Miss:
             # Announced before the check, so that of two loads closing a cycle, one sees it.
             self._announce(other.recording)
             if self._goes_alone or other.needs(self._outer):
-                self._own = Flight({}, lane, self._recording)  # Unclaimed, so it stores nothing.
+                self._own = Flight({}, lane, self._recording)  # Unclaimed, so it fills no slot.
                 return self._own
             slot.inboxes[self._inbox] = None
             if not (
@@ -141,7 +140,7 @@ class Miss:
                 return False
             look += 1
         if (offer := self._inbox.outcome) and offer.began < self._call.began:
-            await verify_ahead(offer.basis, self._call.began)
+            await check_ahead(offer.basis, self._call.began)
         return True
 
     def _gives_up(self, flight: Flight, look: int) -> bool:
@@ -166,7 +165,7 @@ class Miss:
         self._last_judged = outcome
         basis, began = outcome.basis, self._call.began
         if outcome.began < began:
-            if basis.doubt not in (None, Doubt.TRANSIENT_ERROR) or basis.changed_edge(began):
+            if basis.doubt not in (None, Doubt.TRANSIENT_ERROR) or basis.guard.check(began):
                 return None
         # An inner loader's callable may answer differently for this caller, as by its context.
         elif (
@@ -184,7 +183,7 @@ class Miss:
 
     def _may_reuse(self, earlier: Outcome) -> bool:
         """Or loaders that share inner ones would take exponential time over an unreadable file."""
-        return not self._slot.is_cleared and earlier.basis.changed_edge(self._call.began) is None
+        return not self._slot.is_cleared and earlier.basis.guard.check(self._call.began) is None
 
     def _load(self, flight: Flight) -> Load:
         self._announce(self._recording)

@@ -1,48 +1,37 @@
-"""Hashing large files off the event loop, once for all the tasks that need it."""
+"""Reading much off the event loop, once for all the tasks that need it."""
 
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable
+from operator import attrgetter
 from typing import Any
 
 from .._files.freshness import LARGE_FILE_SIZE
-from .._graph.basis import Basis, Leaf, era
-from .._graph.edges import FileEdge
+from .._graph.basis import Basis
+from .._graph.guard import Job
 from .loops import current_loop
 
-_turns = weakref.WeakValueDictionary[tuple[int, str], Any]()
+_turns = weakref.WeakValueDictionary[tuple[int, Hashable], Any]()
 
 
-async def hash_off_loop(weigh: Callable[[], dict[str, int]], work: Callable[[], object]) -> bool:
-    """Do *work* in a thread if it would hash much, and tell whether it was done.
+async def off_loop(find_jobs: Callable[[], list[Job]]) -> bool:
+    """Do the jobs in a thread if they would read much, and tell whether that was so.
 
-    Callers take turns, and *weigh* again: the one before may have done the hashing for them.
+    Callers take turns, and look again: the one before may have done the work for them.
     """
-    if sum((sizes := weigh()).values()) <= LARGE_FILE_SIZE:
+    if not _is_heavy(jobs := find_jobs()):
         return False
-    loop, largest = current_loop(), max(sizes, key=sizes.__getitem__)
-    async with _turns.setdefault((loop.lane(), largest), loop.new_lock()):
-        return sum(weigh().values()) > LARGE_FILE_SIZE and await loop.in_thread(work, "hashing")
+    loop, largest = current_loop(), max(jobs, key=attrgetter("weight"))
+    async with _turns.setdefault((loop.lane(), largest.subject), loop.new_lock()):
+        if _is_heavy(jobs := find_jobs()):
+            await loop.in_thread(lambda: any(job.work() for job in jobs), "reading")
+    return True
 
 
-async def compare_ahead(edges: Iterable[Leaf], since: int) -> None:
-    """Hash off the loop what *edges* are about to be asked, so that asking them costs stats."""
-    files = [edge for edge in edges if type(edge) is FileEdge]
-    if sum(edge.record.size for edge in files) > LARGE_FILE_SIZE:
-        await hash_off_loop(
-            lambda: {edge.path: edge.bytes_to_hash(since) for edge in files},
-            lambda: any(edge.change(since) for edge in files),
-        )
+async def check_ahead(basis: Basis, since: int) -> None:
+    """Afterwards its guard has little to read. The first jobs may show that there are more."""
+    if await off_loop(lambda: basis.guard.jobs(since)):
+        await off_loop(lambda: basis.guard.jobs(since))
 
 
-async def cover_ahead(basis: Basis) -> None:
-    """The same, for the files that kernel events are about to be asked to speak for."""
-    if (cover := basis.cover) is not None and basis.guard.era is not era.current:
-        await hash_off_loop(lambda: cover.bytes_to_hash(basis), cover.hash_ahead)
-
-
-async def verify_ahead(basis: Basis, since: int) -> None:
-    if basis.cover is not None:
-        if basis.cover.is_enough():
-            return
-        await cover_ahead(basis)
-    await compare_ahead(basis.current_guard().others, since)
+def _is_heavy(jobs: list[Job]) -> bool:
+    return sum(job.weight for job in jobs) > LARGE_FILE_SIZE

@@ -4,35 +4,34 @@ import logging
 from typing import Any, NamedTuple
 
 from .._base.interrupts import raise_if_interruption
-from .._files.walk import Folder
 from .._graph.basis import Basis, Doubt
-from .._graph.edges import FileEdge, TreeEdge, ValueEdge
 from .._graph.values import is_equal
-from .._loader.options import Options
+from .options import Options
 
 log = logging.getLogger("filecache")
+
+_UNSOUND = (None, "unreadable")
+Content = dict[tuple[Any, ...], list[object]]  # By kind and name.
 
 
 class Reported(NamedTuple):
     """The value and content that `on_change` was last told of, or would have been."""
 
     value: Any
-    content: dict[object, object]
+    content: Content
     is_certain: bool  # If not, the value may have come from later content.
 
 
-def content_of(basis: Basis) -> dict[object, object]:
+def content_of(basis: Basis) -> Content:
     """Return what differs after an edit, but not after a ``touch``."""
-    content: dict[object, object] = {}
-    answers = []
-    for _, edge in basis.walk():
-        if isinstance(edge, FileEdge):
-            content[edge.path] = edge.content()
-        elif isinstance(edge, TreeEdge) and isinstance(edge.tree, Folder):
-            content[edge.tree] = (edge.record.paths, edge.record.problem)
-        elif isinstance(edge, ValueEdge) and edge.name:
-            answers.append(edge.answer)
-    return {**content, None: answers}
+    content: Content = {}
+    for edge in basis.all_edges():
+        # A function may have been asked several things. A file is as it was last seen.
+        about = edge.describe()
+        if about.kind != "choice":
+            found = content.setdefault(about[:2], [])
+            found[len(found) if edge.selects else 0 :] = [edge.content()]
+    return content
 
 
 def advance(past: Reported | None, value: Any, basis: Basis) -> tuple[Reported, bool]:
@@ -46,8 +45,10 @@ def advance(past: Reported | None, value: Any, basis: Basis) -> tuple[Reported, 
     if basis.doubt is Doubt.CHANGED:
         is_change = now.content != past.content
     else:  # It may not have got to all its files. One that stays unreadable silences no other.
-        readable = [edge for edge in basis.files().values() if not edge.is_unreadable()]
-        is_change = any(past.content.get(e.path, e.content()) != e.content() for e in readable)
+        sound = [about[:2] for about, _ in basis.described() if about.state not in _UNSOUND]
+        is_change = any(
+            past.content.get(key, now.content[key]) != now.content[key] for key in sound
+        )
     return now if is_change else past, is_change
 
 

@@ -14,7 +14,8 @@ from .._base import clock
 from .._base.interrupts import raise_if_interruption
 from .._base.weak import can_be_weak, on_death
 from .._files.descriptors import let_go
-from .._graph.basis import Basis, era
+from .._graph.basis import Basis
+from .._graph.guard import era
 from .evictions import Evictions
 from .flight import Flight, Inbox
 from .keys import Key
@@ -28,33 +29,18 @@ class CacheInfo(NamedTuple):
     currsize: int
 
 
-class LastGood(NamedTuple):
-    """Says that an entry's value is from before the load that its basis describes, which failed."""
-
-    basis: Basis  # Of the load that gave the value.
-    masked_error: str | None  # The error's name, if keep_last_on serves the value in its place.
-
-
 class Entry:
     """A value and what it rests on. It is replaced, never changed."""
 
-    __slots__ = ("basis", "last_good", "reported", "value")
+    __slots__ = ("basis", "reported", "value", "value_basis")
 
     def __init__(
-        self, value: Any, basis: Basis, last_good: LastGood | None, reported: Reported | None
+        self, value: Any, basis: Basis, value_basis: Basis, reported: Reported | None
     ) -> None:
         self.value = value
-        self.basis = basis
-        self.last_good = last_good
+        self.basis = basis  # Of the latest load, which may have failed.
+        self.value_basis = value_basis  # Of the load that gave the value.
         self.reported = reported
-
-    @property
-    def value_basis(self) -> Basis:
-        return self.last_good.basis if self.last_good else self.basis
-
-    @property
-    def masked_error(self) -> str | None:
-        return self.last_good.masked_error if self.last_good else None
 
 
 class Slot:
@@ -62,7 +48,7 @@ class Slot:
 
     __slots__ = (
         *("__weakref__", "entry", "flights", "inboxes", "is_cleared", "is_inner", "key"),
-        *("lifetime_refs", "stored", "used"),
+        *("lifetime_refs", "filled", "used"),
     )
 
     def __init__(self, key: Key) -> None:
@@ -73,7 +59,7 @@ class Slot:
         self.lifetime_refs: tuple[object, ...] = ()
         self.is_inner = False  # An outer loader has used it.
         self.is_cleared = False  # For good: the key gets a new slot.
-        self.used = self.stored = -1  # In the table's ticks.
+        self.used = self.filled = -1  # In the table's ticks.
 
     def clear(self) -> None:
         self.is_cleared = True
@@ -89,9 +75,7 @@ class Setback(NamedTuple):
     error: str | None
     picked: tuple[Any, ...]
     basis: Basis
-    keep_alive: (
-        Basis | None
-    )  # The last complete load's, which keeps its inner entries for the next.
+    keep_alive: Basis | None  # The last whole load's, which keeps its inner entries for the next.
 
 
 class Table:
@@ -100,13 +84,13 @@ class Table:
         self._alive: dict[Hashable, weakref.ref[Slot]] = {}
         self._forget = self._alive.pop
         self._maxsize = maxsize
-        self.cleared_ns = -1  # When any key last was. What was stored on it before then is void.
+        self.cleared_ns = -1  # When any key last was. What a backing kept before then is void.
         self._whole: dict[None, Slot] = {}
         self._reset()
 
     def _reset(self) -> None:
-        # A hit takes one tick, which both counts it and dates its slot. So does a store.
-        self.ticks, self._stores = itertools.count(), itertools.count()
+        # A hit takes one tick, which both counts it and dates its slot. So does a `put`.
+        self.ticks, self._puts = itertools.count(), itertools.count()
         self.loads, self.digest_catches = itertools.count(), itertools.count()
         self._by_age: list[tuple[int, weakref.ref[Slot]]] = []
         self.evictions = Evictions()
@@ -116,8 +100,8 @@ class Table:
         return CacheInfo(self.hits(), total(self.loads), self._maxsize, len(self.recent))
 
     def hits(self) -> int:
-        stores = total(self._stores)
-        return total(self.ticks) - stores
+        puts = total(self._puts)
+        return total(self.ticks) - puts
 
     def find(self, key: Key) -> Slot | None:
         slot = self.recent.get(key)
@@ -145,11 +129,11 @@ class Table:
                 return found
             self._alive.pop(key, None)  # Another thread is just letting go of it.
 
-    def store(self, slot: Slot, entry: Entry | None) -> None:
+    def put(self, slot: Slot, entry: Entry | None) -> None:
         slot.entry = entry
         if entry is not None:
-            slot.used = slot.stored = next(self.ticks)
-            next(self._stores)
+            slot.used = slot.filled = next(self.ticks)
+            next(self._puts)
             self.recent[slot.key] = slot
         if slot.is_cleared:  # Just now, by another thread.
             slot.entry = None
@@ -171,7 +155,7 @@ class Table:
         return sorted((slot for slot in self._all_slots() if slot.entry), key=attrgetter("used"))
 
     def whole(self) -> Slot:
-        """A slot that is cleared when any key is, for an outer entry that came from a store."""
+        """A slot that is cleared when any key is, for an outer entry that came from a backing."""
         slot = self._whole.setdefault(None, Slot(()))
         slot.is_inner = True
         return slot

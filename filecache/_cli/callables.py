@@ -9,8 +9,7 @@ import warnings
 from types import CodeType
 
 from .._audit.subjects import Subject
-from .._files.walk import Tree
-from .._graph.sources import Picker
+from .._graph.sources import Fixed, Picker
 
 
 def spell_lambdas(site: Subject) -> Subject:
@@ -20,7 +19,7 @@ def spell_lambdas(site: Subject) -> Subject:
 
 def call_sources(site: Subject) -> Subject:
     """Put what each callable source returns in its place, if it needs no arguments."""
-    sources: list[str | Tree | Picker] = []
+    sources: list[Fixed | Picker] = []
     for source in site.sources:
         if not isinstance(source, Picker) or source.home_path or source.needs_arguments:
             sources.append(source)
@@ -43,7 +42,7 @@ def _labelled(picker: Picker, label: str) -> Picker:
     return picker
 
 
-def _spelled(source: str | Tree | Picker) -> str | Tree | Picker:
+def _spelled(source: Fixed | Picker) -> Fixed | Picker:
     if not isinstance(source, Picker) or source.home_path:
         return source
     code = getattr(source.function, "__code__", None)

@@ -1,18 +1,22 @@
-"""``kernel_events=True``: the edges of a basis that need no asking while the kernel has no news.
+"""The guard: it covers the edges that need no asking while the kernel has no news.
 
 An event never causes a reload. It only sends an edge back to be judged by ``stat`` and content.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Mapping
+from functools import partial
 from operator import attrgetter
 
 from .._base import clock
-from .._base.interrupts import raise_unless_io_error
-from .._files.freshness import FileRecord, bytes_to_hash, has_digest
+from .._base.interrupts import try_io
+from .._files.freshness import LARGE_FILE_SIZE, FileRecord, bytes_to_hash, has_digest
 from .._files.paths import working_directory
 from .._files.version import try_stat
-from .._graph.basis import Basis, Edge, Guard, InnerEdge, era
-from .._graph.edges import FileEdge, TreeEdge
+from .._graph.basis import Basis
+from .._graph.edge import Edge, Reason
+from .._graph.file import FileEdge
+from .._graph.guard import Clearable, Job, StatGuard, era
+from .._graph.listing import ListingEdge
 from .inotify import Inotify
 from .watches import PASSING, Look, Watch
 
@@ -21,39 +25,69 @@ _RETRY_NS = 2_000_000_000
 _bells_of = attrgetter("bells")
 
 
+class EventGuard:
+    __slots__ = ("_ahead", "_graph", "cover")
+
+    def __init__(self, basis: Basis, kept: object) -> None:
+        self._graph = Basis(basis.edges, basis.calls)  # Not the basis itself, which holds this.
+        self.cover = Cover(kept)
+
+    def check(self, since: int) -> Reason | None:
+        rest = self.renew().rest
+        return rest.check(since) if rest else None
+
+    def jobs(self, since: int) -> list[Job]:
+        if not self.cover.is_current():
+            look, edges = Look(), self._graph.all_edges()
+            files = (edge for edge in edges if type(edge) is FileEdge and not edge.always_digest)
+            self._ahead = watches = {edge.path: look.path(edge.path) for edge in files}
+            jobs = [
+                Job(path, _weight_of(path, watch), partial(_hash_ahead, path))
+                for path, watch in watches.items()
+                if not (watch.record or watch.refusal)
+            ]
+            if sum(job.weight for job in jobs) > LARGE_FILE_SIZE:
+                return jobs
+        rest = self.renew().rest
+        return rest.jobs(since) if rest else []
+
+    def notes(self) -> Mapping[str, str] | None:
+        return None if self.cover.era is None else self.cover.refusals
+
+    def renew(self) -> "Cover":
+        if not (cover := self.cover).is_current():
+            cover = self.cover = cover.renewed(self._graph)
+        return cover
+
+
 class Cover:
     """What it covers is fixed: `renewed` makes another."""
 
     __slots__ = (
-        *("_ahead", "_era", "_kept", "_rest", "_retry_ns", "_watched"),
-        *("cwd", "guard", "heard", "kernel", "quiet_era", "refusals"),
+        *("_asked", "_cleared", "_kept", "_retry_ns", "_watched"),
+        *("cwd", "era", "heard", "kernel", "refusals", "rest"),
     )
     kernel: Inotify
 
     def __init__(self, kept: object = None) -> None:
         """It covers nothing until it is `renewed`."""
-        self._era: object = None
+        self.era: object = None
         self._retry_ns = 0  # When to try again, after a passing refusal.
-        self._watched: dict[Watch, FileEdge | TreeEdge] = {}
-        self._rest: list[Edge] = []
+        self._watched: dict[Watch, FileEdge | ListingEdge] = {}
+        self._asked: list[Edge] = []
+        self._cleared: dict[Basis, Clearable] = {}
         self._kept = kept  # Watches that a reload or a renewal will want.
-        self._ahead: dict[str, Watch] = {}
-        self.guard: Guard | None = None  # For the rest, unless that is all of them.
-        self.quiet_era: object = None  # The era, if there is no rest.
+        self.rest: StatGuard | None = None  # For those two.
         self.cwd = ""  # Where its relative paths start, if it has any.
         self.heard = -1  # The count of news at which all its watches were last quiet.
         self.refusals: dict[str, str] = {}  # By path as it is spelled: why stat is asked after all.
 
-    def is_enough(self) -> bool:
-        """Tell whether its watches speak for this call, and leave nothing else to ask."""
-        return self.quiet_era is era.current and self.is_current()
-
     def is_current(self) -> bool:
         """Tell whether its watches speak for this call."""
-        if self._era is not era.current or (self._retry_ns and clock.steady_ns() > self._retry_ns):
+        if self.era is not era.current or (self._retry_ns and clock.steady_ns() > self._retry_ns):
             return False
         if not self._watched:
-            return self._retry_ns > 0
+            return True
         if self.kernel.is_quiet() and self.kernel.news[0] == self.heard:
             return not self.cwd or self.cwd == working_directory()
         look = Look()
@@ -64,51 +98,29 @@ class Cover:
         self.heard = look.news
         return True
 
-    def renewed(self, basis: Basis) -> "Cover":
-        if self.is_current():
-            return self
+    def renewed(self, graph: Basis) -> "Cover":
         new, look = Cover(), Look()
-        new._era, new.kernel, new.heard = era.current, look.watches.listener.kernel, look.news
+        new.era, new.kernel, new.heard = era.current, look.watches.listener.kernel, look.news
         if self._fits(look):
-            new._watched, new.cwd = self._watched.copy(), self.cwd
+            new._watched, new.cwd, new._cleared = self._watched.copy(), self.cwd, self._cleared
             rung = [watch for watch in self._watched if not all(watch.bells)]
-            new._add([*map(new._watched.pop, rung), *self._rest], look)
+            new._add([*map(new._watched.pop, rung), *self._asked], look)
         else:
-            new._add(_edges_of(basis), look)
+            bases = graph.bases()
+            calls = (call for basis in bases if basis.calls for call in basis.calls.items())
+            new._cleared = {basis: slot for basis, slot in calls if slot.is_cleared}
+            new._add([edge for basis in bases for edge in basis.edges], look)
         if not PASSING.isdisjoint(new.refusals.values()):
             new._retry_ns = clock.steady_ns() + _RETRY_NS
-        if new._watched or new._retry_ns:
-            new.guard = Guard(new._era)
-            new.guard.flatten(new._rest)
-            if not (new._rest or basis.doubt or basis.rerun_at_ns):
-                new.quiet_era = new._era
+        if new._asked or new._cleared:
+            new.rest = StatGuard(tuple(new._asked), new._cleared)
         return new
-
-    def bytes_to_hash(self, basis: Basis) -> dict[str, int]:
-        """How much of which files `renewed` would read."""
-        if self.is_current():
-            return {}
-        look = Look()
-        files = (edge for edge in _edges_of(basis) if type(edge) is FileEdge)
-        watches = {edge.path: look.path(edge.path) for edge in files if not edge.always_digest}
-        self._ahead = watches
-        return {
-            path: bytes_to_hash(path, has_digest(try_stat(path)), watch.began)
-            for path, watch in watches.items()
-            if not (watch.record or watch.refusal)
-        }
-
-    def hash_ahead(self) -> None:
-        """Do that reading, as in another thread."""
-        look = Look()
-        for path in self._ahead:
-            look.file(path)
 
     def __deepcopy__(self, memo: object) -> "Cover":
         return Cover()
 
     def _fits(self, look: Look) -> bool:
-        is_alike = self._era is era.current and self.kernel is look.watches.listener.kernel
+        is_alike = self.era is era.current and self.kernel is look.watches.listener.kernel
         return is_alike and look.news > 0 and self.cwd in ("", look.cwd)
 
     def _add(self, edges: Iterable[Edge], look: Look) -> None:
@@ -119,10 +131,10 @@ class Cover:
                 path = edge.path
                 if vouched.get(path) is edge.record and not edge.always_digest:
                     continue  # As for a file of a tree, which is both declared and read.
-            elif type(edge) is TreeEdge:
+            elif type(edge) is ListingEdge:
                 path = edge.tree.root
             else:
-                self._rest.append(edge)
+                self._asked.append(edge)
                 continue
             if path[0] != "/":
                 self.cwd = look.cwd
@@ -132,36 +144,36 @@ class Cover:
                 if type(edge) is FileEdge:
                     vouched[path] = edge.record
                 continue
-            self._rest.append(edge)
+            self._asked.append(edge)
             if type(edge) is FileEdge and _has_trusted_mark(watch, edge):
                 edge.record.state = "racy"  # It has other content, with no trace in stat.
                 era.end()
             kept.append(watch)
             if watch.refusal:
-                name = path if type(edge) is FileEdge else str(edge.tree)  # type: ignore[union-attr]
-                self.refusals[name] = watch.refusal
+                self.refusals[edge.describe().name] = watch.refusal
 
 
-def _edges_of(basis: Basis) -> Iterator[Edge]:
-    return (edge for _, edge in basis.walk() if type(edge) is not InnerEdge or edge.slot.is_cleared)
+def _weight_of(path: str, watch: Watch) -> int:
+    return bytes_to_hash(path, has_digest(try_stat(path)), watch.began)
 
 
-def _watch_for(edge: FileEdge | TreeEdge, look: Look) -> Watch:
+def _hash_ahead(path: str) -> None:
+    Look().file(path)
+
+
+def _watch_for(edge: FileEdge | ListingEdge, look: Look) -> Watch:
     if edge.always_digest:
         return Watch((), None, refusal="always_digest is set")
     if isinstance(edge, FileEdge):
         return look.file(edge.path)
-    try:
-        return look.listing(edge.tree)
-    except (OSError, ValueError) as error:  # The edge meets it too.
-        raise_unless_io_error(error)
-        return Watch((), None, refusal="it cannot be listed")
+    found = try_io(look.listing, edge.tree)  # If that fails, the edge meets it too.
+    return found if isinstance(found, Watch) else Watch((), None, refusal="it cannot be listed")
 
 
-def _shows_the_same(watch: Watch, edge: FileEdge | TreeEdge) -> bool:
+def _shows_the_same(watch: Watch, edge: FileEdge | ListingEdge) -> bool:
     if (now := watch.record) is None:
         return False
-    if isinstance(edge, TreeEdge):
+    if isinstance(edge, ListingEdge):
         return edge.record.matches(now.paths, now.problem)
     then = edge.record
     is_alike = (now.mark, now.problem) == (then.mark, then.problem) and not then.may_thaw

@@ -1,38 +1,43 @@
-"""``kernel_events=True`` during a load: watch before reading, and ask nothing twice."""
+"""The observer: it watches before it looks, and asks nothing twice."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Sequence
 
 from .._files.paths import working_directory
 from .._files.trees import TreeRecord
 from .._files.walk import Folder, Tree
-from .._graph.basis import Basis, Edge, Leaf
-from .._graph.edges import FileEdge, TreeEdge
-from .cover import Cover
+from .._graph.basis import Basis
+from .._graph.edge import Edge
+from .._graph.file import FileEdge
+from .._graph.listing import ListingEdge
+from .._graph.observer import E, Observer
+from .cover import EventGuard
 from .watches import Look, Watch
 
 
-class Lookout:
-    """The watches of one load."""
+class Lookout(Observer):
+    """The watches of one load. Where events cannot tell, it does as the default does."""
 
-    def __init__(self) -> None:
+    def __init__(self, always_digest: bool = False) -> None:
+        super().__init__(always_digest)
         self._first: Look | None = None
         self._is_steady = True  # The listener and the working directory are those of the first.
         self._watches: dict[Hashable, Watch] = {}  # The first for each path or tree.
 
-    def files(self, paths: Iterable[str]) -> list[FileEdge | None]:
-        """Return an edge to what is at each path, or None where events cannot tell."""
+    def files(self, paths: Sequence[str], since: int) -> list[FileEdge]:
         file, keep, edges = self._look().file, self._watches.setdefault, []
         for path in paths:
             keep(path, watch := file(path))
             edge = watch.edge  # A reload of a tree spends a fifth of its time on making new ones.
-            if watch.record and (edge is None or edge.path != path):
-                edge = watch.edge = FileEdge(path, watch.record, False, was_read=False)
+            if not watch.record:
+                (edge,) = super().files([path], since)
+            elif edge is None or edge.path != path:
+                edge = watch.edge = FileEdge(path, watch.record, False, is_exact=False)
             edges.append(edge)
         return edges
 
-    def listing(self, tree: Tree | Folder) -> TreeRecord | None:
+    def listing(self, tree: Tree | Folder, since: int) -> TreeRecord:
         self._watches.setdefault(tree, watch := self._look().listing(tree))
-        return watch.record  # type: ignore[no-any-return]
+        return watch.record or super().listing(tree, since)
 
     def before_reading(self, path: str) -> None:
         """The read's own hash will then do for the watch."""
@@ -40,27 +45,38 @@ class Lookout:
             self._watches.setdefault(path, self._look().path(path))
 
     def vouches_for(self, inner: Basis) -> bool:
-        """Tell whether an inner entry rests only on files that this load is watching anyway."""
-        if inner.doubt or inner.rerun_at_ns or not self._watches or not self._catch_up():
+        """It does if the entry rests only on files that this load is watching anyway."""
+        if inner.doubt or inner.rerun_at_ns or inner.calls or not self._watches:
             return False
-        for edge in inner.edges:
-            if type(edge) is not FileEdge or edge.always_digest:
-                return False
-            watch = self._watches.get(path := edge.path)
-            if watch is None or watch.record is not edge.record or not all(watch.bells):
-                return False
-            if path[0] != "/" and self._first and self._first.cwd != working_directory():
-                return False
-        return True
+        if not self._catch_up() or (
+            inner.cwd and self._first and self._first.cwd != working_directory()
+        ):
+            return False
+        return all(map(self._is_quiet, inner.edges))
 
-    def unwatched(self, edges: Iterable[Leaf]) -> list[Leaf]:
-        """Leave out those that have stood still since before the load used them."""
-        self._look()
-        watches = self._watches if self._is_steady else {}
-        return [edge for edge in edges if not _is_quiet(edge, watches)]
+    def unvouched(self, edges: list[E]) -> list[E]:
+        if edges:
+            self._look()
+        return [edge for edge in edges if not (self._is_steady and self._is_quiet(edge))]
 
-    def cover(self) -> Cover:
-        return Cover(kept=self._watches)
+    def guard_for(self, basis: Basis) -> EventGuard:
+        return EventGuard(basis, kept=self._watches)
+
+    def prepare(self, basis: Basis) -> None:
+        """Now, so that not even the first hit has anything to hash."""
+        if isinstance(basis.guard, EventGuard) and basis.doubt is None:
+            basis.guard.renew()
+
+    def _is_quiet(self, edge: Edge) -> bool:
+        if type(edge) is FileEdge:
+            watch = self._watches.get(edge.path)
+        elif type(edge) is ListingEdge:
+            watch = self._watches.get(edge.tree)
+        else:
+            return False
+        if watch is None or watch.record is not edge.record or edge.always_digest:
+            return False
+        return all(watch.bells)
 
     def _catch_up(self) -> bool:
         assert self._first is not None
@@ -75,14 +91,3 @@ class Lookout:
         if not look.news or (look.watches, look.cwd) != (first.watches, first.cwd):
             self._is_steady = False
         return look
-
-
-def _is_quiet(edge: Edge, watches: dict[Hashable, Watch]) -> bool:
-    if type(edge) is FileEdge:
-        watch = watches.get(edge.path)
-    elif type(edge) is TreeEdge:
-        watch = watches.get(edge.tree)
-    else:
-        return False
-    is_same = watch is not None and watch.record is edge.record and not edge.always_digest
-    return is_same and all(watch.bells)  # type: ignore[union-attr]

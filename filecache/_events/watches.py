@@ -48,7 +48,7 @@ _RUNG = Bell()
 _RUNG.ring()
 
 
-class Place(NamedTuple):
+class Waypoint(NamedTuple):
     """A folder that a path leads to."""
 
     real: str  # With no link in it, and no slash at the end. So the root is "".
@@ -59,14 +59,18 @@ class Place(NamedTuple):
 class Watch:
     """One path or listing. It is *quiet* while ``all(watch.bells)``, and never again after."""
 
-    __slots__ = ("__weakref__", "_keeps", "began", "bells", "edge", "place", "record", "refusal")
+    __slots__ = ("__weakref__", "_keeps", "began", "bells", "edge", "record", "refusal", "waypoint")
 
     def __init__(
-        self, bells: tuple[Bell, ...], keeps: object, place: Place | None = None, refusal: str = ""
+        self,
+        bells: tuple[Bell, ...],
+        keeps: object,
+        waypoint: Waypoint | None = None,
+        refusal: str = "",
     ) -> None:
         self.bells = (_RUNG,) if refusal else bells
         self._keeps = keeps  # So that the next path in the same folder finds it watched.
-        self.place = place
+        self.waypoint = waypoint
         self.refusal = refusal  # Why events cannot speak for it.
         self.began = clock.moment()
         self.record: Any = None  # What is there, once someone has looked.
@@ -94,22 +98,22 @@ class Watches:
         """*path* is absolute, and need not exist."""
         return self.quiet(path) or self.remember(path, self._follow(path, steps + 1))
 
-    def hear_names(self, place: Place) -> None:
+    def hear_names(self, waypoint: Waypoint) -> None:
         """Have the names that come and go in a folder ring their bells. Errors are raised."""
-        if not place.inode.hears_names:
-            self._confirm(place, MEMBERSHIP)
-            place.inode.hears_names = True
+        if not waypoint.inode.hears_names:
+            self._confirm(waypoint, MEMBERSHIP)
+            waypoint.inode.hears_names = True
 
-    def hear_removal(self, place: Place) -> None:
+    def hear_removal(self, waypoint: Waypoint) -> None:
         """An empty folder can be removed, and says nothing of it while a process is in it."""
-        if place.real:
-            if (above := self.of(place.real.rpartition("/")[0]).place) is None:
+        if waypoint.real:
+            if (above := self.of(waypoint.real.rpartition("/")[0]).waypoint) is None:
                 raise _MOVED()
             self.hear_names(above)
-            self._confirm(place, _SELF)
+            self._confirm(waypoint, _SELF)
 
-    def _confirm(self, place: Place, mask: int) -> None:
-        if self.listener.watch(place.real or "/", mask, Directory) is not place.inode:
+    def _confirm(self, waypoint: Waypoint, mask: int) -> None:
+        if self.listener.watch(waypoint.real or "/", mask, Directory) is not waypoint.inode:
             raise _MOVED()
 
     def _follow(self, path: str, steps: int) -> Watch:
@@ -119,24 +123,24 @@ class Watches:
             return self._enter("", None, self.listener.mounts.find("/"), (), None, steps)
         folder, _, text = path.rpartition("/")
         above = self.of(folder, steps)
-        if (place := above.place) is None or text in ("", "."):
+        if (waypoint := above.waypoint) is None or text in ("", "."):
             return _by_way_of(above, (), None)
-        if text == ".." and (refusal := _refusal_of(self.hear_removal, place)):
+        if text == ".." and (refusal := _refusal_of(self.hear_removal, waypoint)):
             return Watch((), above, refusal=refusal)
-        if text == ".." or folder != place.real:
-            real = place.real.rpartition("/")[0] if text == ".." else f"{place.real}/{text}"
+        if text == ".." or folder != waypoint.real:
+            real = waypoint.real.rpartition("/")[0] if text == ".." else f"{waypoint.real}/{text}"
             return _by_way_of(self.of(real, steps), above.bells, above)
-        if (name := place.inode.name(text)) is None:
+        if (name := waypoint.inode.name(text)) is None:
             return Watch((), above, refusal=_BUSY)
         mounts = self.listener.mounts
-        mount = mounts.find(path) if path in mounts.points else place.mount
-        watch = self._enter(path, place, mount, (*above.bells, name.bell), (above, name), steps)
-        return watch if watch.refusal or _stands(place) else self._follow(path, steps + 1)
+        mount = mounts.find(path) if path in mounts.points else waypoint.mount
+        watch = self._enter(path, waypoint, mount, (*above.bells, name.bell), (above, name), steps)
+        return watch if watch.refusal or _stands(waypoint) else self._follow(path, steps + 1)
 
     def _enter(
         self,
         real: str,
-        folder: Place | None,
+        folder: Waypoint | None,
         mount: Mount | None,
         bells: tuple[Bell, ...],
         keeps: object,
@@ -168,7 +172,7 @@ class Watches:
                 if not isinstance(inode, Directory):
                     raise _MOVED()
                 inode.path, inode.identity = path, (st.st_dev, st.st_ino)
-                return Watch((*bells, inode), keeps, Place(real, inode, mount))
+                return Watch((*bells, inode), keeps, Waypoint(real, inode, mount))
             if not S_ISREG(st.st_mode):
                 return Watch(bells, keeps)
             inode = self.listener.watch(path, _SELF | _WRITES, Inode)
@@ -217,8 +221,8 @@ class Look:
         """Return a watch that has either a record or a refusal."""
         watch = self.watches.quiet(path) if self.news else None
         if (watch := watch or self.path(path)).record is None and not watch.refusal:
-            if watch.place is not None:  # If that folder has gone, the next look finds out.
-                return Watch((), watch, refusal=_IRREGULAR if _stands(watch.place) else _BUSY)
+            if watch.waypoint is not None:  # If that folder has gone, the next look finds out.
+                return Watch((), watch, refusal=_IRREGULAR if _stands(watch.waypoint) else _BUSY)
             path = self._absolute(path)
             # Even a settled file may have been written through mmap, while nobody was watching.
             st = try_stat(path)
@@ -237,8 +241,8 @@ class Look:
         subject = tree if os.path.isabs(tree.root) else (self.cwd, tree)
         if watch := self.watches.quiet(subject):
             return watch
-        if root.place:
-            _stands(root.place)
+        if root.waypoint:
+            _stands(root.waypoint)
         return self.watches.remember(subject, self._walk(tree))
 
     def _walk(self, tree: Tree | Folder) -> Watch:
@@ -247,22 +251,22 @@ class Look:
         matches: set[str] = set()
         is_walking = Bell()
 
-        def hear(step: Callable[[Place], None], place: Place) -> None:
-            if refusal := _refusal_of(step, place):
+        def hear(step: Callable[[Waypoint], None], waypoint: Waypoint) -> None:
+            if refusal := _refusal_of(step, waypoint):
                 parts.append(Watch((), None, refusal=refusal))
 
         def visit(path: str, tests: NameTests | None) -> None:
             parts.append(watch := self.path(path))
-            if tests is not None and (place := watch.place) is not None:
+            if tests is not None and (waypoint := watch.waypoint) is not None:
                 listings.append(listing := Listing())
-                listing.matters = partial(_matters, path, place, tests, matches, is_walking)
-                place.inode.listings.add(listing)
-                hear(self.watches.hear_names, place)
+                listing.matters = partial(_matters, path, waypoint, tests, matches, is_walking)
+                waypoint.inode.listings.add(listing)
+                hear(self.watches.hear_names, waypoint)
                 if path != tree.root:
-                    hear(self.watches.hear_removal, place)
+                    hear(self.watches.hear_removal, waypoint)
 
         record: TreeRecord = walk_anew(tree, visit)
-        if root := parts[0].place:
+        if root := parts[0].waypoint:
             if not record.paths:  # Otherwise those would go first.
                 hear(self.watches.hear_removal, root)
             if not _stands(root):
@@ -290,38 +294,43 @@ class Look:
 
 
 def _matters(
-    folder: str, place: Place, tests: NameTests, matches: set[str], is_walking: Bell, name: str
+    folder: str,
+    waypoint: Waypoint,
+    tests: NameTests,
+    matches: set[str],
+    is_walking: Bell,
+    name: str,
 ) -> bool:
     """Tell whether the listing may be wrong about *name*. After an atomic save, it is not."""
     is_match, may_lead_on = tests(name)
     if is_walking or not (is_match or may_lead_on):
         return bool(is_walking)
-    mode = st.st_mode if (st := _lstat(f"{place.real}/{name}")) else 0
-    if S_ISLNK(mode) or S_ISDIR(mode) or not _stands(place):
+    mode = st.st_mode if (st := _lstat(f"{waypoint.real}/{name}")) else 0
+    if S_ISLNK(mode) or S_ISDIR(mode) or not _stands(waypoint):
         return True
     path = name if folder == os.curdir else os.path.join(folder, name)
     return is_match and S_ISREG(mode) != (path in matches)
 
 
-def _stands(place: Place) -> bool:
+def _stands(waypoint: Waypoint) -> bool:
     """Tell whether a folder is still there, and ring its bell if it has gone unheard."""
     try:
-        st = os.lstat(place.real or "/")
-        is_there = (st.st_dev, st.st_ino) == place.inode.identity
+        st = os.lstat(waypoint.real or "/")
+        is_there = (st.st_dev, st.st_ino) == waypoint.inode.identity
     except OSError as error:
         raise_unless_io_error(error)
         is_there = False
     if not is_there:
-        place.inode.ring()
-    return bool(place.inode)
+        waypoint.inode.ring()
+    return bool(waypoint.inode)
 
 
-def _refusal_of(step: Callable[[Place], None], place: Place) -> str:
+def _refusal_of(step: Callable[[Waypoint], None], waypoint: Waypoint) -> str:
     try:
-        step(place)
+        step(waypoint)
     except OSError as error:
         raise_unless_io_error(error)
-        _stands(place)
+        _stands(waypoint)
         return _cause(error)
     return ""
 
@@ -336,7 +345,7 @@ def _lstat(path: str) -> os.stat_result | None:
 
 def _by_way_of(target: Watch, bells: tuple[Bell, ...], keeps: object) -> Watch:
     distinct = {id(bell): bell for bell in (*bells, *target.bells)}
-    return Watch(tuple(distinct.values()), (keeps, target), target.place, target.refusal)
+    return Watch(tuple(distinct.values()), (keeps, target), target.waypoint, target.refusal)
 
 
 def _cause(error: Exception) -> str:

@@ -9,13 +9,13 @@ the signature. What is learnt about a version goes in one record, which everyone
 import functools
 import os
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter
 from stat import S_ISREG
 from typing import Any, Literal, cast
 
 from .._base import clock
-from .._base.interrupts import io_error_name
+from .._base.interrupts import io_error_name, raise_unless_io_error
 from .._base.weak import on_death
 from . import sqlite
 from .content import (
@@ -31,6 +31,7 @@ from .content import (
 )
 from .descriptors import SQLITE_HEADER, fits_a_database
 from .frozen import current_block, is_frozen
+from .paths import means_absence
 from .version import RACY_MTIME_WINDOW_NS, is_old, last_change_ns, try_stat
 
 # FAT's tick is as long as the window itself, hence the margin.
@@ -44,6 +45,7 @@ State = Literal["racy", "settled", "missing", "unreadable"]
 
 # The signature, and the device: a link or a chdir may lead to the same inode number elsewhere.
 Mark = tuple[int, ...]
+Marked = tuple[str, Mark | None]  # A path and its mark. None stands for its absence.
 mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev")
 
 # The latest record of each file and tree, for as long as some entry rests on it.
@@ -91,6 +93,21 @@ class FileRecord:
     def will_do(self, always_digest: bool, since: int) -> bool:
         """Tell whether the content need not be compared again, given that the mark is the same."""
         return self.compared > since or (not always_digest and self.is_trusted())
+
+
+def moved(marks: Sequence[Marked]) -> list[int]:
+    """Return the index of each path that no longer has its mark."""
+    found, index = [], -1
+    for path, mark in marks:
+        index += 1
+        try:
+            if mark_of(os.stat(path)) != mark:
+                found.append(index)
+        except OSError as error:
+            raise_unless_io_error(error)
+            if mark is not None or not means_absence(error):
+                found.append(index)
+    return found
 
 
 def examine_file(

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 
-from .._base.interrupts import raise_unless_io_error
+from .._base.interrupts import try_io
 from .paths import AnyPath, expand, real_path, working_directory
 
 
@@ -65,8 +65,4 @@ def _names_of(paths: tuple[AnyPath, ...]) -> frozenset[str]:
 
 
 def _same_inode(path: str, other: str) -> bool:
-    try:
-        return os.path.samefile(path, other)
-    except (OSError, ValueError) as error:
-        raise_unless_io_error(error)
-        return False
+    return try_io(os.path.samefile, path, other) is True

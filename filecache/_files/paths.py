@@ -1,15 +1,22 @@
 """How a path given by a user becomes the string we watch."""
 
+import errno
 import os
+from functools import partial
 from pathlib import Path
 
-from .._base.interrupts import raise_unless_io_error
+from .._base.interrupts import try_io
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 LOCAL_PATH = type(Path())
 
 # The errors that mean "there is no such file", as opposed to "we could not tell".
 ABSENT = (FileNotFoundError, NotADirectoryError)
+
+
+def means_absence(error: OSError) -> bool:
+    """To a walk, a loop of links is as good as nothing."""
+    return isinstance(error, ABSENT) or error.errno == errno.ELOOP
 
 
 def expand(path: AnyPath) -> str:
@@ -23,18 +30,13 @@ def expand(path: AnyPath) -> str:
 
 
 def working_directory() -> str:
-    try:
-        return os.getcwd()
-    except OSError as error:  # It has been deleted, so relative paths are simply missing.
-        raise_unless_io_error(error)
-        return ""
+    found = try_io(os.getcwd)
+    return found if isinstance(found, str) else ""  # If it is deleted, relative paths are missing.
 
 
 def real_path(path: str) -> str:
     """Resolve links as far as they lead. A name that no file could have is returned as it is."""
     for strict in (True, False):  # The lenient way would swallow a signal handler's TimeoutError.
-        try:
-            return os.path.realpath(path, strict=strict)
-        except (OSError, ValueError) as error:
-            raise_unless_io_error(error)
+        if isinstance(found := try_io(partial(os.path.realpath, path, strict=strict)), str):
+            return found
     return path

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from .._base import clock
 from .._base.interrupts import io_error_name
-from .freshness import SETTLE_NS, Mark, State, latest, mark_of, remember
+from .freshness import SETTLE_NS, Marked, State, latest, mark_of, moved, remember
 from .paths import ABSENT
-from .walk import Folder, Landmarks, Tree, Visit, stat_if_present, walk
+from .walk import Folder, Landmarks, Tree, Visitor, stat_if_present, walk
 
 
 class TreeRecord:
@@ -20,7 +20,7 @@ class TreeRecord:
         self.compared = -1
         # The folders' marks, since when they have stood still, and whether they have settled.
         # One tuple, so that another thread never sees half an update.
-        self.folders: tuple[list[tuple[str, Mark | None]], int, bool] = ([], 0, False)
+        self.folders: tuple[tuple[Marked, ...], int, bool] = ((), 0, False)
 
     def matches(self, paths: tuple[str, ...], problem: str) -> bool:
         return (self.paths, self.problem) == (paths, problem)
@@ -44,23 +44,23 @@ def examine_tree(
     if record is not None:
         marks, _, is_settled = record.folders
         is_trusted = is_settled and not always_digest
-        if record.compared > since or (is_trusted and all(map(_stands, marks))):
+        if record.compared > since or (is_trusted and not moved(marks)):
             return record
     return walk_anew(tree, None, record)
 
 
 def walk_anew(
-    tree: Tree | Folder, visit: Visit | None, record: TreeRecord | None = None
+    tree: Tree | Folder, visit: Visitor | None, record: TreeRecord | None = None
 ) -> TreeRecord:
     record = record or latest(tree)
-    marks, seen_ns, _ = record.folders if record else ([], 0, False)
+    marks, seen_ns, _ = record.folders if record else ((), 0, False)
     moment, began_ns = clock.moment(), clock.steady_ns()
     paths, landmarks, problem = (
         (*walk(tree, visit), "") if isinstance(tree, Tree) else _list(tree.root, visit)
     )
     if record is None or not record.matches(paths, problem):
         remember(tree, record := TreeRecord(paths, problem))
-    found = [(path, st and mark_of(st)) for path, st in landmarks]
+    found = tuple((path, st and mark_of(st)) for path, st in landmarks)
     if found != marks:
         seen_ns = clock.steady_ns()
     has_stood_still = not problem and began_ns - seen_ns >= SETTLE_NS
@@ -70,7 +70,7 @@ def walk_anew(
     return record
 
 
-def _list(folder: str, visit: Visit | None) -> tuple[tuple[str, ...], Landmarks, str]:
+def _list(folder: str, visit: Visitor | None) -> tuple[tuple[str, ...], Landmarks, str]:
     if visit:
         visit(folder, lambda name: (True, False))
     landmarks = [(folder, stat_if_present(folder))]
@@ -83,8 +83,3 @@ def _list(folder: str, visit: Visit | None) -> tuple[tuple[str, ...], Landmarks,
 def _is_root_of_fat(st: os.stat_result) -> bool:
     """FAT has no place for that folder's times, so its stat never changes."""
     return st.st_ino == 1 and st.st_ctime_ns == 0
-
-
-def _stands(landmark: tuple[str, Mark | None]) -> bool:
-    st = stat_if_present(landmark[0])
-    return (st and mark_of(st)) == landmark[1]

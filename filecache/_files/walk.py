@@ -1,6 +1,5 @@
 """Finding the files that match a pattern, and the folders that decide the answer."""
 
-import errno
 import fnmatch
 import functools
 import os
@@ -14,7 +13,7 @@ from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
 from .._base.interrupts import raise_if_interruption
-from .paths import ABSENT
+from .paths import ABSENT, means_absence
 
 MAX_ENTRIES = 200_000
 
@@ -51,10 +50,10 @@ Landmarks = list[tuple[str, os.stat_result | None]]
 # For a name in one folder: whether a file so called matches, and whether a folder could have any.
 NameTests = Callable[[str], tuple[bool, bool]]
 # Is told of each folder and link before we look at it.
-Visit = Callable[[str, NameTests | None], None]
+Visitor = Callable[[str, NameTests | None], None]
 
 
-def walk(tree: Tree, visit: Visit | None = None) -> tuple[tuple[str, ...], Landmarks]:
+def walk(tree: Tree, visit: Visitor | None = None) -> tuple[tuple[str, ...], Landmarks]:
     """List the regular files in *tree*. Any error but absence is raised, not skipped."""
     matches: dict[tuple[Hashable, str], str] = {}
     landmarks = []
@@ -113,7 +112,7 @@ def stat_if_present(path: str) -> os.stat_result | None:
         return os.stat(path)
     except OSError as error:
         raise_if_interruption(error)
-        if isinstance(error, ABSENT) or error.errno == errno.ELOOP:
+        if means_absence(error):
             return None
         raise
 
@@ -122,7 +121,8 @@ def _entries(folder: str, limit: int) -> list[os.DirEntry[str]]:
     try:
         with os.scandir(folder) as entries:
             return sorted(islice(entries, limit), key=attrgetter("name"))
-    except ABSENT:
+    except ABSENT as error:
+        raise_if_interruption(error)
         return []
 
 

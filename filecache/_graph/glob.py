@@ -7,6 +7,7 @@ from typing import Any
 from .._files.paths import AnyPath, expand
 from .._files.trees import TreeRecord
 from .._files.walk import Tree, compile_tree, walk
+from .disk import list_tree
 from .recording import active_recording, records
 
 
@@ -32,7 +33,7 @@ class Glob:
         recording = active_recording()
         if recording is None:
             return TreeRecord(walk(self._tree)[0]).sorted_paths
-        return recording.list_tree(self._tree).sorted_paths.copy()
+        return list_tree(recording, self._tree).sorted_paths.copy()
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
         return None, {"_tree": tuple(self._tree)}  # The shape that 0.1.0 wrote, in plain types.

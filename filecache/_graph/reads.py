@@ -14,6 +14,9 @@ from .._files.frozen import is_frozen
 from .._files.paths import LOCAL_PATH, AnyPath, expand
 from .._files.version import try_stat
 from .._files.walk import Folder
+from .answer import add_answer
+from .disk import add_file, add_listing
+from .file import FileEdge
 from .recording import Recording, active_recording, records
 from .sources import Source, declare, parse
 
@@ -86,7 +89,7 @@ def list_dir(path: AnyPath) -> list[str]:
     folder = _locate(path, recording)
     if recording is None:
         return sorted(os.listdir(folder))
-    record = recording.add_listing(Folder(folder), clock.moment())
+    record = add_listing(recording, Folder(folder), clock.moment(), is_exact=True)
     if record.problem:
         code = errno.ENOENT if record.problem == "FileNotFoundError" else errno.ENOTDIR
         raise OSError(code, os.strerror(code), folder)
@@ -109,15 +112,16 @@ def _read(given: AnyPath) -> bytes:
         raise RuntimeError(f"{path!r} is frozen here: use the snapshot instead of reading it")
     if recording is None:
         return read_whole(path, None if isinstance(st := try_stat(path), str) else st)[0]
-    if lookout := recording.lookout:
-        lookout.before_reading(path)
+    recording.observer.before_reading(path)
+    always_digest = recording.observer.always_digest
     try:
-        content, record = read_and_examine(path, recording.always_digest)
+        content, record = read_and_examine(path, always_digest)
     except (OSError, ValueError) as error:
-        recording.add_read(path, problem_record(io_error_name(error)))
+        record = problem_record(io_error_name(error))
+        add_file(recording, FileEdge(path, record, always_digest, is_exact=True))
         recording.recorded_error = error
         raise
-    recording.add_read(path, record)
+    add_file(recording, FileEdge(path, record, always_digest, is_exact=True))
     return content
 
 
@@ -125,5 +129,5 @@ def _locate(given: AnyPath, recording: Recording | None) -> str:
     name = str(given) if type(given) is LOCAL_PATH else os.fsdecode(given)
     path = expand(name)
     if recording is not None and name != path:  # It began with ~, and HOME can change.
-        recording.add_answer(expand, (name,), {}, path)
+        add_answer(recording, expand, (name,), {}, path)
     return path

@@ -4,24 +4,45 @@ import inspect
 import io
 import os
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePath
 from types import FunctionType
 from typing import Any, TypeGuard
 
 from .._base import clock
+from .._base.interrupts import raise_unless_io_error
+from .._files.freshness import bytes_to_hash
 from .._files.paths import LOCAL_PATH, AnyPath, expand
 from .._files.walk import Tree
+from .answer import add_answer
 from .basis import Doubt
+from .disk import add_listing, declare_files
+from .edge import SLOW
 from .glob import Glob
+from .guard import Job
 from .recording import Recording
 
 if sys.version_info >= (3, 14):
     from annotationlib import Format
 
-Pick = AnyPath | Glob | Iterable[AnyPath | Glob | None] | None
-Source = AnyPath | Glob | Callable[..., Pick] | Iterable[AnyPath | Glob]
-Resolved = tuple[str | Tree, ...]
+
+class External(ABC):
+    """A source that is not on the local disk. It goes into keys, so equal ones must hash alike."""
+
+    @abstractmethod
+    def declare(self, recording: Recording, since: int) -> None:
+        """Add an edge to it as it is now. For an async loader, this runs in a thread."""
+
+    @abstractmethod
+    def __str__(self) -> str:
+        """Its name in the listing."""
+
+
+Pick = AnyPath | Glob | External | Iterable[AnyPath | Glob | External | None] | None
+Source = AnyPath | Glob | External | Callable[..., Pick] | Iterable[AnyPath | Glob | External]
+Fixed = str | Tree | External
+Resolved = tuple[Fixed, ...]
 
 _PATH_TYPES = (str, PurePath, bytes, os.PathLike)
 
@@ -63,7 +84,7 @@ def pick(function: Callable[..., Pick], /, *args: Any, **kwargs: Any) -> Resolve
     return resolve(function(*args, **kwargs))
 
 
-def parse(sources: Iterable[object]) -> Iterator[str | Tree | Picker]:
+def parse(sources: Iterable[object]) -> Iterator[Fixed | Picker]:
     """Check and flatten sources as users write them."""
     for source in sources:
         if isinstance(source, _PATH_TYPES):
@@ -71,6 +92,8 @@ def parse(sources: Iterable[object]) -> Iterator[str | Tree | Picker]:
             yield _in_home(path) if path.startswith("~") else expand(path)
         elif isinstance(source, Glob):
             yield source._tree
+        elif isinstance(source, External):
+            yield source
         elif callable(source):
             yield Picker(source)
         elif _is_collection(source):
@@ -92,6 +115,8 @@ def resolve(picked: object) -> Resolved:
         return (expand(picked),)
     if isinstance(picked, Glob):
         return (picked._tree,)
+    if isinstance(picked, External):
+        return (picked,)
     if picked is None:
         return ()
     if _is_collection(picked):
@@ -102,13 +127,13 @@ def resolve(picked: object) -> Resolved:
     )
 
 
-def pick_all(sources: Iterable[str | Tree | Picker]) -> Resolved:
+def pick_all(sources: Iterable[Fixed | Picker]) -> Resolved:
     """Put what each callable returns now in its place."""
     picks = (source.pick_alone() if isinstance(source, Picker) else [source] for source in sources)
     return tuple(source for picked in picks for source in picked)
 
 
-def declare(recording: Recording, sources: Iterable[str | Tree | Picker]) -> None:
+def declare(recording: Recording, sources: Iterable[Fixed | Picker]) -> None:
     """Make a load depend on sources that are not the decorator's."""
     since = clock.moment()
     for source in sources:
@@ -118,10 +143,52 @@ def declare(recording: Recording, sources: Iterable[str | Tree | Picker]) -> Non
             except BaseException:  # The loader may carry on, with no edge to say what would help.
                 recording.doubts.append(Doubt.UNCOMPARABLE)
                 raise
-            recording.add_answer(pick, (source.function,), {}, picked)
+            add_answer(recording, pick, (source.function,), {}, picked)
         else:
             picked = (source,)
-        recording.declare_files(recording.declare_trees(picked, since), since)
+        Declaration(recording, picked, since).finish()
+
+
+class Declaration:
+    """Depending on sources before the loader opens them. All that may be slow is in `finish`."""
+
+    def __init__(self, recording: Recording, sources: Iterable[Fixed], since: int) -> None:
+        self._recording, self._since = recording, since
+        self._named: list[str] = []
+        self._matches: list[str] = []
+        self._external: list[External] = []
+        self._is_finished = False
+        for source in sources:
+            if isinstance(source, str):
+                self._named.append(source)
+            elif not isinstance(source, Tree):
+                self._external.append(source)
+            else:
+                try:
+                    record = add_listing(recording, source, since, is_exact=False)
+                except OSError as error:  # The loader meets it too, and decides what it means.
+                    raise_unless_io_error(error)
+                else:
+                    self._matches += record.paths
+                    recording.observer.listed.add(record)
+
+    def jobs(self) -> list[Job]:
+        if self._is_finished:
+            return []
+        always_digest, paths = self._recording.observer.always_digest, self._named + self._matches
+        weights = {path: bytes_to_hash(path, always_digest, self._since) for path in paths}
+        weights |= dict.fromkeys(map(str, self._external), SLOW)
+        return [Job(name, weight, self.finish) for name, weight in weights.items()]
+
+    def finish(self) -> bool:
+        if not self._is_finished:
+            for paths in (self._named, self._matches):
+                if paths:
+                    declare_files(self._recording, paths, self._since, paths is self._named)
+            for source in self._external:
+                source.declare(self._recording, self._since)
+            self._is_finished = True
+        return True
 
 
 def source_below(folder: str, source: str | Tree) -> str | Tree:

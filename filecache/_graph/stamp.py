@@ -10,8 +10,8 @@ from .._files.content import DIRECTORY, MISSING, SPECIAL, is_hash
 from .._files.paths import expand, working_directory
 from .._files.version import FileVersion, Signature, file_cache_version
 from .._files.walk import Tree, compile_tree, walk
-from .recording import directory_error
-from .sources import Resolved, Source, parse, pick_all, source_below
+from .disk import directory_error
+from .sources import Source, parse, pick_all, source_below
 
 FORMAT = 1
 
@@ -21,7 +21,7 @@ class Stamp:
 
     __slots__ = ("_files", "_sources")
 
-    _sources: Resolved
+    _sources: tuple[str | Tree, ...]
     _files: dict[str, FileVersion]
 
     def __init__(self) -> None:
@@ -31,7 +31,10 @@ class Stamp:
     def take(cls, *sources: Source) -> Self:
         """Hash *sources* as they are now. A callable is called once, with no arguments."""
         picked = pick_all(parse(sources))
-        fixed = tuple(source_below(working_directory(), source) for source in picked)
+        local = [source for source in picked if isinstance(source, str | Tree)]
+        if len(local) < len(picked):
+            raise TypeError("a Stamp takes only files on a local disk")
+        fixed = tuple(source_below(working_directory(), source) for source in local)
         for source in fixed:
             if isinstance(source, str) and os.path.isdir(source):
                 raise directory_error(source)
@@ -73,7 +76,7 @@ class Stamp:
         raise _damaged("it needs a format number, a list of sources and a table of files")
 
     @classmethod
-    def _make(cls, sources: Resolved, files: dict[str, FileVersion]) -> Self:
+    def _make(cls, sources: tuple[str | Tree, ...], files: dict[str, FileVersion]) -> Self:
         stamp = object.__new__(cls)
         stamp._sources, stamp._files = sources, files
         return stamp

@@ -6,7 +6,7 @@ from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from .._base.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption, try_foreign
 from .._base.weak import on_death
 from .._files.paths import LOCAL_PATH
 
@@ -68,11 +68,8 @@ def is_a_value(argument: object) -> bool:
 
 def is_equal(old: object, new: object) -> bool:
     """Tell whether one can stand for the other: equal, in the same types and the same order."""
-    try:
-        return bool(old == new) and _have_same_types(old, new)
-    except Exception as error:  # An array has no single truth value; a cycle has no end.
-        raise_if_interruption(error)
-        return False
+    # An array has no single truth value; a cycle has no end.
+    return bool(try_foreign(lambda: bool(old == new) and _have_same_types(old, new)))
 
 
 def _only_type(items: Iterable[object]) -> type | None:

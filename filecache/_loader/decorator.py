@@ -6,10 +6,9 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
 
 from .._cache.registry import register
-from .._cache.site import Site
 from .._files.paths import AnyPath
 from .._graph.sources import Source
-from .options import Options
+from .options import site_maker
 from .wrapper import wrap
 
 if TYPE_CHECKING:
@@ -62,7 +61,7 @@ def cached_by_file(
         store: A private folder, or a mapping of str to bytes, that keeps results for other
             processes. They are pickles: whoever can write there can run code here.
     """
-    options = Options(
+    make_site = site_maker(
         sources,
         always_digest,
         key,
@@ -81,7 +80,7 @@ def cached_by_file(
         wrapped = args[0] if len(args) == 1 and not kwargs else None
         loader, is_method = _unwrap(wrapped, bare)
         caller = sys._getframe(1).f_globals.get("__name__", "")
-        site = Site(loader, options, is_method, caller)
+        site = make_site(loader, is_method, caller)
         register(site)
         return wrap(wrapped, site)
 

@@ -9,23 +9,22 @@ import sys
 import weakref
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from functools import reduce
 from hashlib import sha256
-from types import MethodType
 from typing import Any, NamedTuple
 
-from .._base.interrupts import raise_if_interruption
+from .._base.interrupts import try_foreign
+from .._base.names import is_importable
 from .._cache.registry import register
 from .._cache.site import Site
 from .._files.walk import Tree
 from .._graph.glob import Glob
-from .._graph.sources import Picker
-from .options import Options
-from .wrapper import CachedFunction
+from .._graph.sources import Fixed, Picker
+from .options import site_maker
 
 log = logging.getLogger("filecache")
 
 MAX_GUESTS = 256
+Wrapper = Any  # A `CachedFunction`, which imports this module.
 
 
 class Passport(NamedTuple):
@@ -40,22 +39,16 @@ class Plan(NamedTuple):
 
 _serials = weakref.WeakKeyDictionary[Site, str]()
 _plans = weakref.WeakKeyDictionary[Site, Plan]()
+_guest_sites = weakref.WeakSet[Site]()  # They came from another process.
 _warned = weakref.WeakSet[Site]()
 _sites = weakref.WeakValueDictionary[Passport, Site]()
-_loaders = weakref.WeakValueDictionary[tuple[Passport, type], CachedFunction]()
+_loaders = weakref.WeakValueDictionary[tuple[Passport, type], Wrapper]()
 # Those that came from elsewhere must outlast the task that brought them.
-_guests: dict[tuple[str, type], CachedFunction] = {}
+_guests: dict[tuple[str, type], Wrapper] = {}
 _is_on_trial = ContextVar("filecache.trial", default=False)
 
 
-def is_importable(code: Any) -> bool:
-    home = sys.modules.get(getattr(code, "__module__", ""))
-    names = getattr(code, "__qualname__", "").split(".")
-    found: Any = reduce(lambda at, name: getattr(at, name, None), names, home)
-    return found is code or (type(found) is MethodType and found.__func__ is code)
-
-
-def prepare(loader: CachedFunction, cloudpickle: Mapping[str, Any]) -> bool:
+def prepare(loader: Wrapper, cloudpickle: Mapping[str, Any]) -> bool:
     """Tell whether it is to go as `pack` says.
 
     *cloudpickle* is the globals of the copy that is asking: joblib and Ray have their own.
@@ -63,10 +56,16 @@ def prepare(loader: CachedFunction, cloudpickle: Mapping[str, Any]) -> bool:
     site, module = loader._self_site, str(loader.__module__)
     by_value = cloudpickle.get("list_registry_pickle_by_value", set)()
     is_registered = any(f"{module}.".startswith(f"{name}.") for name in by_value)
-    if module != "__main__" and not (is_registered or site.is_guest) and is_importable(loader):
+    if (
+        module != "__main__"
+        and not (is_registered or site in _guest_sites)
+        and is_importable(loader)
+    ):
         _plans.pop(site, None)
         return False
-    if _is_on_trial.get() or site.is_guest:  # A guest is passed on as it came, as by a scheduler.
+    if (
+        _is_on_trial.get() or site in _guest_sites
+    ):  # A guest is passed on as it came, as by a scheduler.
         return True
     # A loader has always been able to go, so an option that cannot must not stop it.
     dumps = sys.modules[cloudpickle["__package__"]].dumps
@@ -81,7 +80,7 @@ def prepare(loader: CachedFunction, cloudpickle: Mapping[str, Any]) -> bool:
     return True
 
 
-def pack(loader: CachedFunction) -> tuple[Any, ...] | None:
+def pack(loader: Wrapper) -> tuple[Any, ...] | None:
     """In two steps, so that a loader may refer to itself."""
     site = loader._self_site
     options = _options_of(site)
@@ -98,7 +97,7 @@ def pack(loader: CachedFunction) -> tuple[Any, ...] | None:
     return _make_room, (passport, type(loader)), state, None, None, _arrive
 
 
-def _make_room(passport: Passport, kind: type[CachedFunction]) -> CachedFunction:
+def _make_room(passport: Passport, kind: Any) -> Wrapper:
     if (known := _loaders.get((passport, kind))) is not None:
         return known
     loader = _loaders.setdefault((passport, kind), kind.__new__(kind))
@@ -109,12 +108,13 @@ def _make_room(passport: Passport, kind: type[CachedFunction]) -> CachedFunction
     return loader
 
 
-def _arrive(loader: CachedFunction, state: tuple[Any, ...]) -> None:
+def _arrive(loader: Wrapper, state: tuple[Any, ...]) -> None:
     passport, wrapped, function, options, is_method, caller = state
     if (site := _sites.get(passport)) is None:
-        new = Site(function, Options(**options), is_method, caller)
+        new = site_maker(**options)(function, is_method, caller)
         if (site := _sites.setdefault(passport, new)) is new:
-            _plans[site], _serials[site], site.is_guest = Plan(passport, True), passport.site, True
+            _plans[site], _serials[site] = Plan(passport, True), passport.site
+            _guest_sites.add(site)
             register(site)
     if not loader._is_ready():
         type(loader).__init__(loader, wrapped, site)
@@ -126,36 +126,25 @@ def _serial_of(site: Site) -> str:
 
 def _options_of(site: Site) -> dict[str, Any]:
     options = site.options
-    names = (
-        "always_digest",
-        "key",
-        "maxsize",
-        "keep_last_on",
-        "on_change",
-        "tags",
-        "kernel_events",
-    )
+    names = ("always_digest", "key", "maxsize", "keep_last_on", "on_change", "tags")
     return {
         **{name: getattr(options, name) for name in names},
         "sources": tuple(map(_as_given, options.sources)),
         "copy": options.copy or False,
-        "store": options.shelf and options.shelf.given,
+        **options.for_plug_ins,
     }
 
 
-def _as_given(source: str | Tree | Picker) -> object:
+def _as_given(source: Fixed | Picker) -> object:
     if isinstance(source, Picker):
         return source.home_path or source.function
-    return source if isinstance(source, str) else Glob(*source[:2], exclude=source.exclude)
+    return Glob(*source[:2], exclude=source.exclude) if isinstance(source, Tree) else source
 
 
 def _try(dumps: Callable[[object], bytes], thing: object) -> bytes | None:
     reset = _is_on_trial.set(True)
     try:
-        return dumps(thing)
-    except Exception as error:
-        raise_if_interruption(error)
-        return None
+        return try_foreign(dumps, thing)
     finally:
         _is_on_trial.reset(reset)
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 import wrapt
 
 from .._cache import fetch
-from .._cache.site import Site
+from .._cache.site import Loader, Site
 from .._cache.table import CacheInfo
 from .._graph.recording import interrupt_recording
 from .options import is_async
@@ -23,7 +23,7 @@ def wrap(wrapped: Any, site: Site) -> "CachedFunction":
     return (CachedFunction if is_plain else CachedCallable)(wrapped, site)
 
 
-class CachedFunction(wrapt.CallableObjectProxy):  # type: ignore[type-arg]
+class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-arg]
     # Annotate nothing here: it would hide the loader's own hints from `typing.get_type_hints`.
     # `__call__` is a slot, so the interpreter goes straight to the function stored in it.
     __slots__ = ("__call__",)
@@ -44,7 +44,7 @@ class CachedFunction(wrapt.CallableObjectProxy):  # type: ignore[type-arg]
 
     def cache_invalidate(self, /, *args: Any, **kwargs: Any) -> bool:
         """Drop the entry that this call would use, and tell whether there was one."""
-        return fetch.invalidate(self._self_site, args, kwargs)
+        return self._self_site.invalidate(fetch.key_for(self._self_site, args, kwargs))
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         try:

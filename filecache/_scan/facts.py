@@ -7,13 +7,13 @@ from .index import Definition
 from .traces import Read, Value
 
 
-class Place(NamedTuple):
+class Position(NamedTuple):
     scope: Definition
     line: int
 
 
 class Comparison(NamedTuple):
-    place: Place
+    place: Position
     left: Value
     right: Value
     texts: tuple[str, str]  # The source of each side.
@@ -32,7 +32,7 @@ class Store(NamedTuple):
 
 
 class Key(NamedTuple):
-    place: Place
+    place: Position
     value: Value
     is_looked_up: bool  # If not, it is only called a key, or hashed by something called a cache.
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from . import names
-from .facts import Comparison, Facts, Key, Place, Store
+from .facts import Comparison, Facts, Key, Position, Store
 from .index import Definition, Function, Statement, last_name, statements
 from .traces import (
     NOTHING,
@@ -158,7 +158,7 @@ class Frame:
 
     def note_key(self, node: ast.expr, value: Value, is_looked_up: bool) -> None:
         if reads_in(value):
-            self.calls.facts.keys.add(Key(Place(self.scope, node.lineno), value, is_looked_up))
+            self.calls.facts.keys.add(Key(Position(self.scope, node.lineno), value, is_looked_up))
 
     def note_store(self, places: Iterable[str], value: Value, is_certain: bool = True) -> None:
         for origin, path in value:
@@ -268,7 +268,7 @@ class Frame:
             if is_equality and has(left | right, Other.CONTENT):
                 facts.content_checks.add(self.scope)
             return
-        place, texts = Place(self.scope, first.lineno), (text_of(first), text_of(second))
+        place, texts = Position(self.scope, first.lineno), (text_of(first), text_of(second))
         # What the caller passed in is not read again on each turn.
         is_polled = (
             first.lineno in self._polling_lines and not reads_in(left | right) <= self._given

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from . import names
 from .calls import Calls
-from .facts import Comparison, Facts, Place, Store
+from .facts import Comparison, Facts, Position, Store
 from .flow import is_clock
 from .index import Definition, Index, Module, links_between
 from .traces import NOTHING, ON_DISK, Other, Read, Value, has, names_in, reads_in
@@ -26,7 +26,7 @@ Attempt = Callable[[Definition, Callable[[Definition], Value]], Value | None]
 class Use(NamedTuple):
     """A place where reads decide whether something is reused."""
 
-    place: Place
+    place: Position
     kind: Kind
     reads: frozenset[Read]
 
@@ -116,7 +116,7 @@ def uses_as_cache(facts: Facts) -> Iterator[Use]:
                 )
 
 
-def _is_plausible(place: Place, reads: set[Read], text: str) -> bool:
+def _is_plausible(place: Position, reads: set[Read], text: str) -> bool:
     """Far from the read, a trace may have strayed into another field. So a name must agree."""
     return (
         any(read.scope is place.scope or read.scope.name in text for read in reads)

@@ -12,8 +12,8 @@ from collections.abc import Iterable
 from types import FunctionType, ModuleType, NoneType
 from typing import Any, TypeGuard
 
+from .._cache.options import GUARDED_TAGS
 from .._cache.site import Site
-from .._loader.options import GUARDED_TAGS
 from . import modules
 from .bytecode import ANY, ENVIRONMENT, Facts, Use, facts_of
 from .errors import Unfit

@@ -6,9 +6,12 @@ from typing import TypeVar
 
 from .._base.interrupts import raise_if_interruption
 from .._cache.site import Site
-from .._graph.answers import unrecorded
+from .._graph.answer import unrecorded
 
 T = TypeVar("T")
+
+_IF_UNFIT = "use plain arguments and a result that pickles, or remove store="
+_IF_FAILED = "mend the store; until then, each process loads for itself"
 
 
 class Outdated(Exception):
@@ -36,9 +39,9 @@ def attempt(site: Site | None, work: Callable[[], T]) -> T | None:
     except Exception as error:
         raise_if_interruption(error)
         if site and isinstance(error, Unfit):
-            site.flaws.report("not-stored", f"a result stays in memory only: {error}")
+            site.flaws.report("not-stored", f"a result stays in memory only: {error}", _IF_UNFIT)
         elif site:
-            site.flaws.report("store-failed", _cause_of(error))
+            site.flaws.report("store-failed", _cause_of(error), _IF_FAILED)
     return None
 
 

@@ -1,4 +1,4 @@
-"""The files and listings behind a stored entry: writing them down, and finding them again."""
+"""The edges behind a stored entry: writing them down, and finding them again."""
 
 import functools
 import os
@@ -14,7 +14,9 @@ from .._files.held import read_kernel_table
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import try_stat
 from .._files.walk import Folder, Tree
-from .._graph.edges import FileEdge, TreeEdge
+from .._graph.edge import Edge, codecs
+from .._graph.file import FileEdge
+from .._graph.listing import ListingEdge
 from .entry import Header
 from .errors import Outdated, Unfit
 from .spelling import digest
@@ -28,7 +30,7 @@ class SavedFile(NamedTuple):
     always_digest: bool
     is_database: bool
     commits: str | None
-    was_read: bool | None = None  # Format 1 does not say.
+    is_exact: bool | None = None  # Format 1 does not say.
 
 
 class SavedListing(NamedTuple):
@@ -37,18 +39,21 @@ class SavedListing(NamedTuple):
     always_digest: bool
 
 
-def write_down(edges: Iterable[object]) -> Header:
-    files, listings = {}, {}
+def write_down(edges: Iterable[Edge]) -> Header:
+    files, listings, others = {}, {}, {}
     for edge in edges:
         if isinstance(edge, FileEdge):
             files[edge.identity()] = _saved_file(edge)
-        elif isinstance(edge, TreeEdge):
+        elif isinstance(edge, ListingEdge):
             listings[edge.identity()] = (edge.tree, _content_of(edge.record), edge.always_digest)
+        elif codec := codecs.get(type(edge)):
+            others[edge.identity()] = (codec.name, codec.write(edge))
         else:
             raise Unfit(f"it rests on a {type(edge).__name__}, which the store cannot check")
     return {
         "files": list(files.values()),
         "listings": list(listings.values()),
+        "others": list(others.values()),
         "host": _host(),
         "boot": _boot(),
         "saved_ns": clock.system_ns(),
@@ -64,7 +69,7 @@ class Search:
     """For the files of one entry. It keeps what it has hashed, which a load would hash again."""
 
     def __init__(self, header: Header, always_digest: bool, since: int) -> None:
-        self.edges: list[FileEdge | TreeEdge] = []
+        self.edges: list[Edge] = []
         self.has_learnt = False  # Saving the entry again would spare the next process a hash.
         self._header, self._always_digest, self._since = header, always_digest, since
         self._is_our_host = header["host"] == _host()
@@ -78,8 +83,18 @@ class Search:
             self.edges.append(self._listing(SavedListing(*listing)))
         for file in self._header["files"]:
             self.edges.append(self._file(SavedFile(*file)))
+        for other in self._header.get("others", ()):
+            self.edges.append(self._other(*other))
 
-    def _listing(self, saved: SavedListing) -> TreeEdge:
+    def _other(self, name: str, saved: object) -> Edge:
+        codec = next((each for each in codecs.values() if each.name == name), None)
+        if codec is None:
+            raise Outdated(f"an edge of a kind that is unknown here ({name})")
+        if reason := (edge := codec.read(saved)).change(self._since):
+            raise Outdated(reason.subject)
+        return edge
+
+    def _listing(self, saved: SavedListing) -> ListingEdge:
         root, *rest = saved.tree
         tree = Tree(root, rest[0], tuple(rest[1])) if rest else Folder(root)
         always_digest = saved.always_digest or self._always_digest
@@ -90,7 +105,7 @@ class Search:
             raise Outdated(f"the listing of {tree}") from None
         if _content_of(record) != saved.content:
             raise Outdated(f"the listing of {tree}")
-        return TreeEdge(tree, record, always_digest, was_read=True)
+        return ListingEdge(tree, record, always_digest, is_exact=True)
 
     def _file(self, saved: SavedFile) -> FileEdge:
         path, always_digest = saved.path, saved.always_digest or self._always_digest
@@ -109,8 +124,8 @@ class Search:
                 self.has_learnt |= self._has_waited or not has_stood
                 if has_stood and self._has_waited:  # That was the one last comparison.
                     record = _settled(saved)
-        was_read = mark is not None if saved.was_read is None else saved.was_read
-        edge = FileEdge(path, record, always_digest, was_read)
+        is_exact = mark is not None if saved.is_exact is None else saved.is_exact
+        edge = FileEdge(path, record, always_digest, is_exact)
         # A database again: a checkpoint may have hidden a commit from both of those looks.
         if edge.commits != saved.commits or (record.is_wal and edge.change(clock.moment())):
             raise Outdated(f"file {path}")
@@ -121,6 +136,8 @@ def _saved_file(edge: FileEdge) -> SavedFile:
     record = edge.record
     if record.mark is not None and is_frozen(edge.path):
         raise Unfit("it rests on a frozen file")
+    if edge.content() is None:
+        edge.learn_content()
     if not (content := record.digest or record.problem) or record.is_superseded:
         raise Outdated
     mark = list(record.mark) if record.mark else None
@@ -132,7 +149,7 @@ def _saved_file(edge: FileEdge) -> SavedFile:
         edge.always_digest,
         record.is_database,
         edge.commits,
-        edge.was_read,
+        edge.is_exact,
     )
 
 

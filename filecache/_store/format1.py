@@ -12,8 +12,7 @@ from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 from .._base.interrupts import raise_if_interruption
-from .._cache.site import Site
-from .._loader.wrapper import CachedFunction
+from .._cache.site import Loader, Site, site_of
 from . import files, packages, place
 from .bytecode import Use, facts_of
 from .code import PYTHON
@@ -121,8 +120,8 @@ class _Portrait(Weighing):
 
     def named(self, code: Any) -> object:
         kind = type(code)
-        if issubclass(kind, CachedFunction):
-            return self.other(code._self_site)
+        if issubclass(kind, Loader):
+            return self.other(site_of(code))
         name = name_of(code)
         if name.startswith("filecache.") and (own := name.rpartition(".")[2]) in _HOMES:
             name = f"{_HOMES[own]}.{own}"

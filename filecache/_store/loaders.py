@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 from .._base.interrupts import raise_if_interruption
 from .._cache.registry import live_sites
-from .._cache.site import Site
-from .._loader.wrapper import CachedFunction
+from .._cache.site import Site, site_of
 from .bytecode import facts_of
 from .errors import Outdated, Unfit
 from .modules import module_of, variables_of
@@ -68,8 +67,8 @@ def named_by(site: Site) -> Iterator[Site]:
             value = function.__globals__.get(use.names[0])
             for name in use.names[1:]:
                 value = variables_of(value).get(name) if type(value) is ModuleType else value
-            if isinstance(value, CachedFunction):
-                yield (inner := value._self_site)
+            if inner := site_of(value):
+                yield inner
                 value = inner.function
             if type(value) is FunctionType and value not in functions:
                 functions.append(value)

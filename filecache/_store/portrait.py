@@ -20,9 +20,8 @@ from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 from .._base.interrupts import raise_if_interruption
-from .._cache.site import Site
-from .._loader.travel import is_importable
-from .._loader.wrapper import CachedFunction
+from .._base.names import is_importable
+from .._cache.site import Loader, Site, site_of
 from .bytecode import ANY, Facts, facts_of
 from .modules import Module, Space, home_of, module_of, variables_of
 from .spelling import CODE, HEAP, TooLarge, Weighing, name_of, name_of_site
@@ -83,8 +82,8 @@ class Portrait(Weighing):
 
     def named(self, code: Any) -> object:
         kind = type(code)
-        if issubclass(kind, CachedFunction):
-            return self.other(code._self_site)
+        if issubclass(kind, Loader):
+            return self.other(site_of(code))
         if issubclass(kind, ModuleType):
             if self._is_own(home := module_of(variables_of(code))):
                 self.others.append(code)

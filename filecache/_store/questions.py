@@ -10,8 +10,7 @@ from typing import Any
 from .._base.interrupts import raise_if_interruption
 from .._cache.site import Site
 from .._files.paths import expand
-from .._graph.answers import ask_again
-from .._graph.edges import ValueEdge
+from .._graph.answer import AnswerEdge, ask_again
 from .._graph.sources import pick
 from .._graph.values import is_a_value
 from .entry import Part
@@ -28,7 +27,7 @@ class _Unchanging(Speller):
         raise Unfit(f"another process could not find this {type(value).__name__}")
 
 
-def write_down(edges: Sequence[ValueEdge], sites: Sequence[Site]) -> tuple[bytes, list[object]]:
+def write_down(edges: Sequence[AnswerEdge], sites: Sequence[Site]) -> tuple[bytes, list[object]]:
     """Return the pickle, and the functions that it names."""
     labels = {id(thing): label for label, thing in _by_label(sites).items()}
     speller, saved = _Unchanging(dict.fromkeys(labels, "")), []
@@ -50,7 +49,7 @@ def write_down(edges: Sequence[ValueEdge], sites: Sequence[Site]) -> tuple[bytes
     return pickled.getvalue(), speller.code
 
 
-def ask(pickled: Part, sites: Sequence[Site]) -> list[ValueEdge]:
+def ask(pickled: Part, sites: Sequence[Site]) -> list[AnswerEdge]:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, label: str) -> object:
             return things[label]
@@ -61,7 +60,7 @@ def ask(pickled: Part, sites: Sequence[Site]) -> list[ValueEdge]:
             answer = function(*args, **kwargs)
             if digest(Speller().spell(answer)) != saved:
                 raise Outdated(f"the answer of {name or 'a callable source or key'}")
-            edges.append(edge := ValueEdge(function, args, kwargs, answer))
+            edges.append(edge := AnswerEdge(function, args, kwargs, answer))
             edge.name = name
     except Outdated:
         raise

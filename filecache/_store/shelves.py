@@ -37,22 +37,22 @@ class Round:
         self.is_trim_due = False
 
 
-def shelf_for(store: Any, maxsize: int | None) -> "Folder | Mapped":
+def shelf_for(store: Any, maxsize: int | None) -> "FolderShelf | MappingShelf":
     if isinstance(store, str | bytes | os.PathLike):
-        return Folder(os.path.join(working_directory(), expand(store)), maxsize)
+        return FolderShelf(os.path.join(working_directory(), expand(store)), maxsize)
     kind = type(store)
     can_list = hasattr(kind, "scan_iter") or (
         hasattr(kind, "__iter__") and not hasattr(kind, "append")
     )
     if can_list and all(hasattr(kind, f"__{verb}item__") for verb in ("get", "set", "del")):
-        return Mapped(store)
+        return MappingShelf(store)
     raise TypeError(
         f"store takes a folder, or a mapping of str to bytes that can be changed, not "
         f"{kind.__name__}: store='~/.cache/myapp'"
     )
 
 
-class Mapped:
+class MappingShelf:
     def __init__(self, mapping: Any) -> None:
         self.given = mapping
 
@@ -90,7 +90,7 @@ class Mapped:
         return [text.removeprefix(prefix) for text in texts if text.startswith(prefix)]
 
 
-class Folder:
+class FolderShelf:
     """One file for each entry, in a subfolder for each site. A file's mtime is its last use."""
 
     def __init__(self, root: str, maxsize: int | None) -> None:

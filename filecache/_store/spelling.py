@@ -14,14 +14,14 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, Non
 from typing import Any
 
 from .._base.interrupts import raise_if_interruption
+from .._base.names import is_importable
+from .._cache.site import Loader
 from .._files.walk import Tree
 from .._graph.glob import Glob
 from .._graph.values import is_a_value
-from .._loader.travel import is_importable
-from .._loader.wrapper import CachedFunction
 from .errors import Unfit
 
-CODE = (FunctionType, BuiltinFunctionType, CachedFunction, ModuleType, type)
+CODE = (FunctionType, BuiltinFunctionType, Loader, ModuleType, type)
 MAX_WEIGHT = 200_000  # In items of one global, where 1,000 bytes count as one.
 HEAP = 1 << 9  # The flag of a class that is not part of the interpreter.
 _LITERALS = (str, NoneType, bool, float, complex, bytes, type(...))

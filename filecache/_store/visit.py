@@ -6,22 +6,27 @@ entry, while two scripts, checkouts or settings each keep their own.
 """
 
 import functools
+import inspect
 import logging
+import os
 import pickle
 import re
-from collections.abc import Callable
 from io import BufferedIOBase
 from typing import Any, NamedTuple
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption
+from .._cache.backing import INHERITED, Lookup
 from .._cache.keys import Key
-from .._cache.site import FOR_INNER_LOADS, Site
+from .._cache.site import Site
 from .._cache.table import Slot
 from .._files.freshness import SETTLE_NS
 from .._files.frozen import current_block
-from .._graph.basis import Basis, InnerEdge, Leaf
-from .._graph.edges import ValueEdge
+from .._graph.answer import AnswerEdge
+from .._graph.basis import Basis
+from .._graph.disk import add_file
+from .._graph.edge import Edge
+from .._graph.file import FileEdge
 from .._graph.recording import Recording
 from . import entry, files, format1, loaders, questions, texts
 from .code import Code
@@ -29,7 +34,7 @@ from .errors import Damaged, Outdated, Unfit, attempt, or_unfit
 from .place import Place
 from .portrait import label_of
 from .program import Program, compare
-from .shelves import Folder, Mapped, Round
+from .shelves import FolderShelf, MappingShelf, Round
 from .spelling import Speller, digest, name_of_site
 from .witness import Witness, drop_unwitnessed, witness
 
@@ -39,11 +44,11 @@ _SETTINGS = ("Python", "global ", "variable ")
 
 
 class Store:
-    """A site's part of a shelf."""
+    """The backing: a site's part of a shelf."""
 
     is_slow = True
 
-    def __init__(self, shelf: Folder | Mapped, site: Site) -> None:
+    def __init__(self, shelf: FolderShelf | MappingShelf, site: Site) -> None:
         self.shelf = shelf
         name = name_of_site(site)
         self.group = f"{re.sub(r'[^A-Za-z0-9_.]', '', name)[-60:].strip('.')}-{digest(name)[:12]}"
@@ -51,17 +56,26 @@ class Store:
         attempt(None, texts.keep_running)
         attempt(None, lambda: witness(each for each in loaders.named_by(site) if each is not site))
 
-    def visit(self, site: Site, key: Key, recording: Recording) -> "Visit":
-        return Visit(self, site, key, recording)
+    def find(
+        self, site: Site, key: Key, recording: Recording, since: int, may_take: bool
+    ) -> Lookup:
+        visit = Visit(self, site, key, recording)
+        found = visit.look(since)
+        if found and not may_take:
+            return Lookup(maker=visit.maker)
+        if found:
+            found.add_to(recording)
+        keep = visit.save if visit.is_worth_saving else None
+        return Lookup(found is not None, found.value if found else None, visit.maker, keep)
 
-    def clear(self, site: Site) -> None:
-        self._delete(site, lambda: self.shelf.names(self.group))
+    def forget(self, site: Site, key: Key | None) -> bool:
+        request = None if key is None else attempt(site, lambda: Request(site, key))
 
-    def invalidate(self, site: Site, key: Key) -> bool:
-        request = attempt(site, lambda: Request(site, key))
-        return self._delete(site, lambda: [*request.names, *request.old_names()] if request else [])
+        def find_names() -> list[str]:
+            if key is None:
+                return self.shelf.names(self.group)
+            return [*request.names, *request.old_names()] if request else []
 
-    def _delete(self, site: Site, find_names: Callable[[], list[str]]) -> bool:
         count = attempt(site, lambda: sum(self.shelf.delete(self.group, n) for n in find_names()))
         if count is None:
             self.distrusts_until_ns = clock.system_ns()
@@ -77,7 +91,7 @@ class Request:
             raise Unfit("it was called in a frozen block")
         speller = Speller(site.keys.defaults_by_id())
         try:
-            self._call = speller.spell((key, site.fixed, site.bound_arguments()))
+            self._call = speller.spell((key, site.fixed, _bound_arguments(site.loader)))
         except RecursionError:
             raise Unfit("an argument is nested too deeply") from None
         self._site, self.arguments = site, speller.code
@@ -99,19 +113,22 @@ class Request:
 
 class Found(NamedTuple):
     value: Any
-    leaves: list[Leaf]
+    edges: list[Edge]
     makers: dict[Site, Code]
     rerun_at_ns: int | None
 
     def add_to(self, recording: Recording) -> None:
-        for leaf in self.leaves:
-            recording.add_leaf(leaf)
+        for edge in self.edges:
+            if isinstance(edge, FileEdge):
+                add_file(recording, edge)
+            else:
+                recording.observer.has_relative_path |= _is_relative(edge.describe().local_path)
+                recording.add(edge)
         # Each loader stands in for its calls, so that clearing it still reaches this entry.
         for site, code in self.makers.items():
-            basis = Basis((), "", None)
-            basis.rerun_at_ns = self.rerun_at_ns
-            site.sign(basis, code)
-            recording.add_inner(site.table.whole(), basis, None)
+            basis = Basis((), {})
+            basis.author, basis.maker, basis.rerun_at_ns = site.author, code, self.rerun_at_ns
+            recording.add_call(basis, site.table.whole(), None)
 
 
 class Visit:
@@ -136,7 +153,7 @@ class Visit:
         self.maker, self._name = request.code, request.owner
         found = attempt(site, lambda: self._look(request, since))
         if found is None:
-            self._shared[FOR_INNER_LOADS] = Witness()
+            self._shared[INHERITED] = Witness()
             attempt(None, lambda: drop_unwitnessed(Program([request.code]).sites()))
         self._is_found = found is not None
         self.is_worth_saving |= found is None
@@ -159,7 +176,7 @@ class Visit:
         found = store.shelf.read(store.group, name, functools.partial(self._try, name, since))
         if found is not None:
             store.shelf.note_use(store.group, name, self._round())
-            self._site.flaws.note_store_works()
+            self._site.flaws.found.pop("store-failed", None)
         return found
 
     def _try(self, name: str, since: int, file: BufferedIOBase) -> Found | None:
@@ -205,19 +222,17 @@ class Visit:
     def _save(self, slot: Slot, value: object, basis: Basis) -> None:
         site, store, request = self._site, self._store, self._request
         assert request is not None
-        edges = [edge for _, edge in basis.walk()]
-        calls = [edge for edge in edges if isinstance(edge, InnerEdge)]
-        sites = _sites_of(site, [call.basis for call in calls])
-        makers = dict.fromkeys([request.code, *(_maker_of(call.basis) for call in calls)])
+        bases, edges = basis.bases(), basis.all_edges()
+        sites = _sites_of(site, bases[1:])
+        makers = dict.fromkeys([request.code, *map(_maker_of, bases[1:])])
         program = Program(list(makers))
         if self._is_found and any(code.computes_imports() for code in makers):
             return  # Only a run shows which modules those are.
-        asked, functions = or_unfit(
-            "asked again", lambda: questions.write_down(basis.questions(), sites)
-        )
+        answers = [edge for edge in basis.selectors() if isinstance(edge, AnswerEdge)]
+        asked, functions = or_unfit("asked again", lambda: questions.write_down(answers, sites))
         if functions:  # One may call a loader that is tagged secret, and no edge would show it.
             or_unfit("described", lambda: Code.of(site, functions))
-        header = files.write_down(e for e in edges if not isinstance(e, InnerEdge | ValueEdge))
+        header = files.write_down(e for e in edges if not isinstance(e, AnswerEdge))
         header |= {
             "name": f"{store.group}-{self._name}",
             "owner": request.owner,
@@ -231,23 +246,37 @@ class Visit:
         parts = or_unfit("pickled", lambda: entry.pickle_value(value))
         packed = entry.pack(header, [asked, *parts])
         store.shelf.write(store.group, self._name, packed, self._round())
-        if slot.is_cleared or any(call.slot.is_cleared for call in calls):  # While we wrote.
-            store.shelf.delete(store.group, self._name)
+        if slot.is_cleared or any(
+            each.is_cleared for inner in bases for each in inner.calls.values()
+        ):
+            store.shelf.delete(store.group, self._name)  # It was cleared while we wrote.
         if not self._round().is_trim_due:
             self._round().is_trim_due = True
             trim = functools.partial(store.shelf.trim, store.group, self._round())
             self._recording.callbacks.append(lambda: attempt(site, trim))
-        site.flaws.note_store_works()
+        site.flaws.found.pop("store-failed", None)
 
     def _round(self) -> Round:
         return self._shared.setdefault(self._store, Round(self._recording.is_inner))  # type: ignore[no-any-return]
 
 
+def _bound_arguments(loader: Any) -> object:
+    """Those that the loader brought with it, as a partial or a bound method does."""
+    given = (loader.args, loader.keywords) if isinstance(loader, functools.partial) else None
+    loader = loader.func if given else loader
+    is_routine = inspect.isroutine(loader) or inspect.isclass(loader)
+    return given, getattr(loader, "__self__", None) if is_routine else loader
+
+
+def _is_relative(path: str) -> bool:
+    return bool(path) and not os.path.isabs(path)
+
+
 def _sites_of(outer: Site, inner: list[Basis]) -> list[Site]:
     """The outer one first."""
-    if any(basis.is_last_good for basis in inner):  # Those files did not give that value.
+    if any(basis.masked_error for basis in inner):  # Those files did not give that value.
         raise Outdated
-    found = dict.fromkeys([outer, *(basis.site() if basis.site else None for basis in inner)])
+    found = dict.fromkeys([outer, *(basis.author.site() for basis in inner)])
     if None in found:
         raise Unfit("it calls a loader that no longer exists")
     sites = list(filter(None, found))
@@ -260,10 +289,9 @@ def _sites_of(outer: Site, inner: list[Basis]) -> list[Site]:
 def _maker_of(basis: Basis) -> Code:
     if isinstance(basis.maker, Code):
         return basis.maker
-    site = basis.site() if basis.site else None
-    if site is not None:
+    if site := basis.author.site():
         _code_of_inner(site)  # It may have a better reason to give.
-    raise Unfit(f"it calls {site and site.name} in a way that its code does not show")
+    raise Unfit(f"it calls {basis.author.name} in a way that its code does not show")
 
 
 def _code_of_inner(site: Site) -> Code:

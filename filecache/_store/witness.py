@@ -1,11 +1,12 @@
 """Knowing which code made an inner loader's result, though that loader has no store."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Hashable, Iterable
+from typing import Any
 
+from .._cache.backing import Lookup
 from .._cache.keys import Key
 from .._cache.site import Site
-from .._cache.table import Slot
-from .._graph.basis import Basis
 from .._graph.recording import Recording
 from . import loaders
 from .code import Code
@@ -14,61 +15,48 @@ from .spelling import Speller
 
 
 class Witness:
-    """It takes the place of a store, and keeps nothing."""
+    """A backing that keeps nothing."""
 
     is_slow = False
 
     def __init__(self) -> None:
         self.came_late = True  # There may be entries from before it.
 
-    def visit(self, site: Site, key: Key, recording: Recording) -> "Testimony":
-        return Testimony(site, key, recording)
+    def find(
+        self, site: Site, key: Key, recording: Recording, since: int, may_take: bool
+    ) -> Lookup:
+        return Lookup(maker=attempt(None, lambda: _describe(site, key, recording.shared)))
 
-    def clear(self, site: Site) -> None: ...
-
-    def invalidate(self, site: Site, key: Key) -> bool:
+    def forget(self, site: Site, key: Key | None) -> bool:
         return False
 
 
-class Testimony:
-    def __init__(self, site: Site, key: Key, recording: Recording) -> None:
-        self._site, self._key, self._shared = site, key, recording.shared
-        self.maker: Code | None = None
-        self.is_worth_saving = False
-
-    def look(self, since: int) -> None:
-        attempt(None, self._describe)
-
-    def save(self, slot: Slot, value: object, basis: Basis) -> None: ...
-
-    def _describe(self) -> None:
-        loaders.check(self._site)
-        speller = Speller()
-        for part in self._key:
-            try:
-                speller.spell(part)
-            except Unfit:  # The outer loader made it, and that one's code counts.
-                continue
-        # Once for all of its keys within an outer load.
-        subject = (Witness, self._site, *dict.fromkeys(map(id, speller.code)))
-        if subject not in self._shared:
-            self._shared[subject] = None
-            self._shared[subject] = Code.of(self._site, speller.code)
-        self.maker = self._shared[subject]
+def _describe(site: Site, key: Key, shared: dict[Hashable, Any]) -> Any:
+    loaders.check(site)
+    speller = Speller()
+    for part in key:
+        with contextlib.suppress(Unfit):  # The outer loader made it, and that one's code counts.
+            speller.spell(part)
+    # Once for all of its keys within an outer load, even if it fails.
+    subject = (Witness, site, *dict.fromkeys(map(id, speller.code)))
+    if subject not in shared:
+        shared[subject] = None
+        shared[subject] = Code.of(site, speller.code)
+    return shared[subject]
 
 
 def witness(sites: Iterable[Site]) -> None:
     for site in sites:
-        if site.store is None:
-            site.store = Witness()
+        if site.backing is None:
+            site.backing = Witness()
 
 
 def drop_unwitnessed(sites: list[Site]) -> None:
     """Before a load that is to be stored. Any code may have made those entries."""
     witness(sites)
     for site in sites:
-        if isinstance(site.store, Witness) and site.store.came_late:
-            site.store.came_late = False
+        if isinstance(site.backing, Witness) and site.backing.came_late:
+            site.backing.came_late = False
             for slot in site.table.slots():
                 if slot.entry and slot.entry.basis.maker is None:
                     site.table.invalidate(slot.key)

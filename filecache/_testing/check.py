@@ -12,6 +12,7 @@ from .._cache.keys import Args, Kwargs
 from .._cache.site import Site, inspectors
 from .._cache.table import Entry
 from .._graph.basis import Basis
+from .._graph.observer import Observer
 from .._graph.recording import Recording, active_recording, current_recording
 from .compare import differs, equal
 from .opens import EVENTS, Opens
@@ -58,7 +59,7 @@ class Check:
     def _rerun(self, site: Site, entry: Entry) -> Iterator[list[Any]]:
         self._used[site] = None
         runs: list[Any] = []
-        scratch = Recording(always_digest=False)
+        scratch = Recording(Observer())
         recording, rerunning = (
             current_recording.set(scratch),
             _rerunning.set((*_rerunning.get(), entry)),
@@ -74,7 +75,7 @@ class Check:
             scratch.close()
             scratch.run_callbacks()
         # An edit since the hit would explain the difference.
-        if problem and entry.basis.changed_edge(clock.moment()) is None:
+        if problem and entry.basis.guard.check(clock.moment()) is None:
             files = entry.basis.summary()
             self._problems.append(
                 f"{site.name} served a cached value for {files}, but a fresh run "
@@ -93,7 +94,7 @@ class Check:
 
 def _is_comparable(entry: Entry) -> bool:
     # A last good value is meant to differ, and a loader may call itself.
-    return entry.masked_error is None and entry not in _rerunning.get()
+    return entry.basis.masked_error is None and entry not in _rerunning.get()
 
 
 def _needs_run(entry: Entry, runs: list[Any]) -> bool:

@@ -12,7 +12,7 @@ from urllib.parse import unquote, urlsplit
 from .._files.paths import real_path, working_directory
 from .._files.walk import Tree
 from .._graph.basis import Basis
-from .._graph.edges import TreeEdge
+from .._graph.listing import ListingEdge
 
 EVENTS = {"open", "sqlite3.connect", "os.listdir", "os.scandir", "os.mkdir"}
 
@@ -66,7 +66,7 @@ class Opens:
 
     def undeclared(self, basis: Basis) -> Iterator[str]:
         # A watched link covers its target, but a watched target does not cover a link to it.
-        names = list(basis.files())
+        names = [path for about, path in basis.described() if about.kind == "file"]
         watched = {*map(os.path.normpath, names), *map(real_path, names)}
         folders, trees = _listed_folders(basis)
         made = tuple(_below(path) for path, access in self._first.items() if access.verb == "made")
@@ -114,8 +114,8 @@ def _below(path: str) -> str:
 def _listed_folders(basis: Basis) -> tuple[set[str], tuple[str, ...]]:
     """Return the folders whose names are watched, and those that are watched at any depth."""
     folders, trees = set(), []
-    for owner, edge in basis.walk():
-        if isinstance(edge, TreeEdge):
+    for owner, edge in ((each, edge) for each in basis.bases() for edge in each.edges):
+        if isinstance(edge, ListingEdge):
             folders |= {real_path(os.path.join(owner.cwd, p)) for p, _ in edge.record.folders[0]}
             if isinstance(edge.tree, Tree) and "**" in edge.tree.pattern:
                 trees.append(_below(os.path.join(owner.cwd, edge.tree.root)))

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import gc
 import os
+import tracemalloc
 
 import pytest
 from support import SECOND, hidden_edit, loads, reader, write
@@ -214,3 +215,37 @@ def test_an_inner_call_sees_an_edit_to_a_source_that_we_cannot_read(file, monkey
     outer = cached_by_file()(lambda: [inner(), write(file, "longer") and inner()])
     monkeypatch.setattr(os, "read", refuse)
     assert outer() == [3, 6]
+
+
+def test_many_keys_over_one_large_inner_entry_share_its_guard(clock, tmp_path):
+    def blocks_for(count):
+        paths = [write(tmp_path / str(count) / str(number), "x") for number in range(count)]
+        inner = cached_by_file(*paths)(lambda: 1)
+        outer = cached_by_file(maxsize=None)(lambda key: inner())
+        clock.settle(inner, inner)
+        tracemalloc.start()
+        for key in [*range(count)] * 2:
+            outer(key)
+        size = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        write(paths[-1], "y")
+        assert [outer(0), loads(outer)] == [1, count + 1]
+        return size
+
+    assert blocks_for(200) < 5 * blocks_for(50)
+
+
+@pytest.mark.by_stat
+def test_an_edit_under_a_deep_chain_costs_in_proportion(clock, tmp_path, io_calls):
+    def stats_for(depth):
+        paths = [write(tmp_path / str(depth) / str(number), "x") for number in range(depth + 1)]
+        level = cached_by_file(maxsize=None)(
+            lambda n: read_text(paths[n]) + (level(n - 1) if n else "")
+        )
+        clock.settle(lambda: level(depth), lambda: level(depth))
+        write(paths[0], "y")
+        io_calls.clear()
+        assert level(depth)[-1] == "y"
+        return io_calls["stat"]
+
+    assert stats_for(100) < 3 * stats_for(50)

@@ -1,0 +1,30 @@
+"""All that a site knows of a place that keeps results beyond its own table."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
+from .._graph.basis import Basis
+from .._graph.recording import Recording
+from .keys import Key
+from .table import Slot
+
+INHERITED = "backing"  # In `Recording.shared`: the one for inner loads whose sites have none.
+
+
+class Lookup(NamedTuple):
+    is_found: bool = False
+    value: Any = None
+    maker: object = None  # For the basis.
+    keep: Callable[[Slot, Any, Basis], None] | None = None  # To be called with a sound result.
+
+
+class Backing(Protocol):
+    """It raises nothing but an interruption."""
+
+    is_slow: bool  # Then an async loader uses it in a thread.
+
+    def find(self, site: Any, key: Key, recording: Recording, since: int, may_take: bool) -> Lookup:
+        """Before a load. If it *may_take* a result that holds, it adds that result's edges."""
+
+    def forget(self, site: Any, key: Key | None) -> bool:
+        """Drop one key's result, or all. Tell whether there was any."""

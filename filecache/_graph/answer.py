@@ -1,0 +1,189 @@
+"""The edge to what a function answers, where there is no file to watch."""
+
+import contextvars
+import inspect
+import weakref
+from collections.abc import Callable, Hashable, Mapping, Set
+from copy import deepcopy
+from types import MethodType
+from typing import Any, Self, TypeVar, TypeVarTuple
+
+from .._base.interrupts import raise_if_interruption, try_foreign
+from .._base.weak import can_be_weak
+from .basis import Doubt
+from .edge import Description, Edge, Reason
+from .recording import Recording, active_recording, current_recording, interrupt_recording
+from .values import is_a_value, is_hashable, parts_of, typed
+
+Ts = TypeVarTuple("Ts")
+T = TypeVar("T")
+
+
+class _WeakOwner(weakref.ref[Any]):
+    """Our own weak reference, as distinct from one that a user passes as an argument."""
+
+
+class AnswerEdge(Edge):
+    """What a function answered: to `depends_on_value`, or as a *choice* of file or key."""
+
+    __slots__ = ("_args", "_function", "_identity", "_kwargs", "answer", "name", "needs_owner")
+    selects = True
+
+    def __init__(
+        self,
+        function: Callable[..., object],
+        args: tuple[object, ...],
+        kwargs: Mapping[str, object],
+        answer: object,
+        instance: object = None,
+        owner: object = None,
+    ) -> None:
+        """Equal arguments make the same question, but for a method's *instance*.
+
+        *owner* is the instance whose entry gets this edge, which must not keep it alive.
+        """
+        self._function, self._args, self._kwargs = function, args, kwargs
+        self.answer = answer
+        self.name: str | None = None  # The function's, if it was given to `depends_on_value`.
+        values = (*args, *kwargs.values())
+        self.needs_owner = can_be_weak(owner) and any(value is owner for value in values)
+        if self.needs_owner:
+            self._args, self._kwargs = self._map(lambda v: _WeakOwner(v) if v is owner else v)
+        parts = [
+            typed(v) if is_a_value(v) and v is not instance and v is not owner else id(v)
+            for v in values
+        ]
+        try:
+            self._identity: Hashable = (function, typed(answer), *kwargs, *parts)
+            hash(self._identity)
+        except Exception as error:
+            raise_if_interruption(error)
+            self._identity = id(self)
+
+    @property
+    def is_exact(self) -> bool:
+        return self.name is not None
+
+    def identity(self) -> Hashable:
+        return self._identity
+
+    def change(self, since: int) -> Reason | None:
+        # If it raises, the reload meets that too, and raises it in its proper place.
+        return None if try_foreign(self._is_answered_alike) else Reason("answer", self.name or "")
+
+    def marks(self) -> None:
+        return None
+
+    def weight(self, since: int) -> int:
+        return 0  # It must be asked in the caller's own thread.
+
+    def content(self) -> object:
+        return self.answer if self.name else ()  # The files that a choice led to have their own.
+
+    def learn_content(self) -> None: ...
+
+    def differences(self, earlier: Self | None) -> tuple[()]:
+        return ()
+
+    def describe(self) -> Description:
+        return Description("function" if self.name else "choice", self.name or "")
+
+    def question(self) -> tuple[Callable[..., object], tuple[object, ...], Mapping[str, object]]:
+        if self.needs_owner:
+            return self._function, *self._map(lambda v: v() if type(v) is _WeakOwner else v)
+        return self._function, self._args, self._kwargs
+
+    def _is_answered_alike(self) -> bool:
+        function, args, kwargs = self.question()
+        return bool(function(*args, **kwargs) == self.answer)
+
+    def _map(
+        self, convert: Callable[[Any], object]
+    ) -> tuple[tuple[object, ...], dict[str, object]]:
+        kwargs = {name: convert(value) for name, value in self._kwargs.items()}
+        return tuple(map(convert, self._args)), kwargs
+
+
+def add_answer(
+    recording: Recording,
+    function: Callable[..., object],
+    args: tuple[object, ...],
+    kwargs: Mapping[str, object],
+    answer: object,
+    instance: object = None,
+    name: str | None = None,
+) -> None:
+    edge = AnswerEdge(function, args, kwargs, answer, instance, recording.owner)
+    edge.name = name
+    recording.needs_owner |= edge.needs_owner
+    recording.add(edge)
+
+
+def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
+    """Return ``function(*args)``. Inside a loader, the entry holds while that stays equal.
+
+    It is asked again on every call of the loader, so keep it cheap and free of side effects.
+    """
+    try:
+        recording = active_recording()
+        answer = unrecorded(function, *args)
+        if inspect.iscoroutine(answer):
+            answer.close()
+            raise TypeError("depends_on_value() cannot await: give it a function that is not async")
+        if recording is not None:
+            _record(recording, function, args, answer)
+        return answer
+    except BaseException:
+        interrupt_recording()
+        raise
+
+
+def _record(
+    recording: Recording, function: Callable[..., object], args: tuple[object, ...], answer: object
+) -> None:
+    try:
+        kept = _outline(answer, deepcopy)  # The function may hand out one object, and change it.
+        is_comparable = bool(answer == answer) and kept == _outline(answer)
+    except Exception as error:
+        raise_if_interruption(error)
+        is_comparable = False
+    if not is_comparable:
+        recording.doubts.append(Doubt.UNCOMPARABLE)
+        return
+    asked, instance = (function, *args), None
+    if isinstance(function, MethodType):  # Taken apart, so that an entry can hold `self` weakly.
+        asked = (function.__func__, instance := function.__self__, *args)
+    add_answer(recording, ask_again, asked, {}, kept, instance, _name_of(function))
+
+
+def ask_again(function: Callable[..., object], *args: object) -> object:
+    return _outline(unrecorded(function, *args))
+
+
+def unrecorded(function: Callable[..., T], *args: object) -> T:
+    """Call it so that only its answer counts, not the files or loaders that it consults."""
+    if current_recording.get() is None:
+        return function(*args)
+    context = contextvars.copy_context()
+    context.run(current_recording.set, None)
+    return context.run(function, *args)
+
+
+def _outline(value: object, copy: Callable[[Any], object] | None = None) -> object:
+    """Return plain tuples that are equal only for equal values, in the same types and order."""
+    kind = type(value)
+    if kind.__eq__ is object.__eq__ or kind in (str, int, bool, float, bytes, type(None)):
+        return kind, value
+    if isinstance(value, Set):
+        return kind, frozenset(map(typed, value))
+    if (parts := parts_of(value)) is not None:
+        return kind, tuple([(typed(key), _outline(part, copy)) for key, part in parts.items()])
+    return kind, value if copy is None or is_hashable(value) else copy(value)
+
+
+def _name_of(function: object) -> str:
+    # Never its repr, which may show a partial's arguments. A proxy may answer to any attribute.
+    has_name = isinstance(getattr(function, "__qualname__", None), str)
+    named: Any = function if has_name else type(function)
+    module = getattr(named, "__module__", None)
+    return f"{module}.{named.__qualname__}" if isinstance(module, str) else str(named.__qualname__)

@@ -1,0 +1,98 @@
+"""The one interface for everything that a value can rest on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, Literal, NamedTuple, Self
+
+from .._files.freshness import Marked, State
+
+SLOW = 1 << 62  # The weight of what may wait, as for a server.
+
+
+class Reason(NamedTuple):
+    """Why an entry cannot be served, and what that happened to."""
+
+    kind: Literal[
+        "absent",
+        "changed",  # Edited or touched: only the next load can tell.
+        "edited",
+        "added",
+        "removed",
+        "answer",  # A function gave another.
+        "cleared",  # An inner entry was.
+        "doubt",  # See `Doubt`.
+        "rerun",  # Nothing changed, but the loader may have opened a racy file that has settled.
+    ]
+    subject: str = ""
+    is_hidden: bool = False  # Only a digest showed it.
+
+
+class Description(NamedTuple):
+    """What may be shown of an edge. It holds no content, argument or digest."""
+
+    kind: str  # Ours are "file", "folder", "glob", "function" and "choice".
+    name: str
+    state: State | None = None  # If it has one, it is listed among the site's paths.
+    local_path: str = ""  # If it is on the disk. The audit judges that mount.
+    always_digest: bool = False
+
+
+class Edge(ABC):
+    """One thing as a load found it. Nothing has a default, so a kind cannot forget a part.
+
+    A *since* is the moment at which a call began. Any look that began later will do for that call.
+    """
+
+    __slots__ = ()
+
+    @property
+    @abstractmethod
+    def selects(self) -> bool:
+        """Its answer picks *which* data, so `keep_last_on` and shared loads ask it again."""
+
+    @property
+    @abstractmethod
+    def is_exact(self) -> bool:
+        """The loader got this very version. If not, it is asked again after the load."""
+
+    @abstractmethod
+    def identity(self) -> Hashable:
+        """It is equal for edges that ask the same question and expect the same answer."""
+
+    @abstractmethod
+    def change(self, since: int) -> Reason | None:
+        """Look again. What cannot be compared has changed. Raise only an interruption."""
+
+    @abstractmethod
+    def marks(self) -> Sequence[Marked] | None:
+        """The paths and marks whose standing still proves it unchanged, if there are such."""
+
+    @abstractmethod
+    def weight(self, since: int) -> int:
+        """About how many bytes `change` would read now. An async caller asks much in a thread."""
+
+    @abstractmethod
+    def content(self) -> object:
+        """What differs after an edit, and not after a ``touch``. None if it is not known."""
+
+    @abstractmethod
+    def learn_content(self) -> None:
+        """Find out the `content`, if it is not known and can still be had."""
+
+    @abstractmethod
+    def differences(self, earlier: Self | None) -> Iterable[Any]:
+        """What a `Watcher` tells of, given an *earlier* edge with the same kind and name."""
+
+    @abstractmethod
+    def describe(self) -> Description: ...
+
+
+class Codec(NamedTuple):
+    """How another process can ask an edge of some kind again."""
+
+    name: str  # Never change it: users' saved results hold it.
+    write: Callable[[Any], object]  # From an edge to what JSON can hold.
+    read: Callable[[Any], Edge]  # Its `change` is asked next.
+
+
+codecs: dict[type[Edge], Codec] = {}

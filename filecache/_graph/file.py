@@ -1,0 +1,106 @@
+"""The edge to a file."""
+
+import os
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import Self
+
+from .._base import clock
+from .._base.interrupts import io_error_name
+from .._files import sqlite
+from .._files.freshness import (
+    FileRecord,
+    Marked,
+    bytes_to_hash,
+    compare_again,
+    fails_alike,
+    mark_if_any,
+    mark_of,
+)
+from .._files.frozen import is_frozen
+from .._files.version import try_stat
+from .edge import Description, Edge, Reason
+
+_SMALL = 64 * 1024  # Weighing it is not worth a stat.
+
+
+class FileEdge(Edge):
+    """One version of one file, or its absence."""
+
+    __slots__ = ("_keep_alive", "_mark", "always_digest", "commits", "is_exact", "path", "record")
+    selects = False
+    is_exact: bool
+
+    def __init__(self, path: str, record: FileRecord, always_digest: bool, is_exact: bool) -> None:
+        self.path = path
+        self.record = record
+        self.always_digest = always_digest
+        self.is_exact = is_exact
+        self.commits = sqlite.pending_commits(path) if record.is_wal else None
+        if record.state == "unreadable":  # Its record is shared by all that fail in that way.
+            self._mark = mark_if_any(try_stat(path))
+
+    def identity(self) -> Hashable:
+        return self.path, self.record, self.always_digest, self.commits
+
+    def change(self, since: int) -> Reason | None:
+        path, record = self.path, self.record
+        if self.commits is not None and sqlite.pending_commits(path) != self.commits:
+            return Reason("edited", path)
+        if record.state == "unreadable":
+            return None if fails_alike(path, record, self._mark, since) else Reason("changed", path)
+        try:
+            st = os.stat(path)
+        except (OSError, ValueError) as error:
+            return None if io_error_name(error) == record.problem else Reason("removed", path)
+        if mark_of(st) != record.mark:
+            return Reason("changed" if record.mark else "added", path)
+        if record.may_thaw:
+            return None if is_frozen(path) else Reason("changed", path)
+        if record.state == "racy" or self.always_digest or not st.st_size:
+            now = compare_again(path, st, record, since)
+            if now.digest != record.digest:
+                self._keep_alive = now  # So that the reload need not hash it again.
+                return Reason("edited", path, True) if now.digest else Reason("changed", path)
+            self.record = now
+        return None
+
+    def marks(self) -> Sequence[Marked] | None:
+        record = self.record
+        if self.always_digest or self.commits is not None or not record.is_trusted():
+            return None
+        return ((self.path, record.mark),)
+
+    def weight(self, since: int) -> int:
+        record = self.record
+        if record.size <= _SMALL:
+            return 0 if record.will_do(self.always_digest, since) else record.size
+        return bytes_to_hash(self.path, self.always_digest, since, record.mark)
+
+    def content(self) -> str | None:
+        known = self.record.digest or self.record.problem
+        return f"{known}{self.commits or ''}" if known else None
+
+    def learn_content(self) -> None:
+        if not isinstance(st := try_stat(self.path), str) and mark_of(st) == self.record.mark:
+            compare_again(self.path, st, self.record, clock.moment())
+
+    def differences(self, earlier: Self | None) -> list[Path]:
+        is_there = self.record.state != "missing"
+        if earlier is None or earlier.record.state == "missing":
+            return [Path(self.path)] if is_there else []
+        new, old = self.record, earlier.record
+        # A frozen or a large, old file has no digest, and the first has no commits either.
+        is_changed = (
+            (new.mark, new.problem) != (old.mark, old.problem)
+            or ("" not in (new.digest, old.digest) and new.digest != old.digest)
+            or (None not in (self.commits, earlier.commits) and self.commits != earlier.commits)
+        )
+        return [Path(self.path)] if is_changed else []
+
+    def describe(self) -> Description:
+        state = "unreadable" if self.is_unreadable() else self.record.state
+        return Description("file", self.path, state, self.path, self.always_digest)
+
+    def is_unreadable(self) -> bool:
+        return self.record.state == "unreadable" or sqlite.is_failure(self.commits)

@@ -1,0 +1,61 @@
+"""The edge to a listing."""
+
+from collections.abc import Hashable, Sequence
+from typing import Self
+
+from .._base.interrupts import try_io
+from .._files.freshness import Marked
+from .._files.trees import TreeRecord, examine_tree
+from .._files.walk import Folder, Tree
+from .edge import Description, Edge, Reason
+
+
+class ListingEdge(Edge):
+    """Which files match a `Glob`, or which names a folder has."""
+
+    __slots__ = ("_keep_alive", "always_digest", "is_exact", "record", "tree")
+    selects = False
+    is_exact: bool
+
+    def __init__(
+        self, tree: Tree | Folder, record: TreeRecord, always_digest: bool, is_exact: bool
+    ) -> None:
+        self.tree = tree
+        self.record = record
+        self.always_digest = always_digest
+        self.is_exact = is_exact
+
+    def identity(self) -> Hashable:
+        return self.tree, self.record, self.always_digest
+
+    def change(self, since: int) -> Reason | None:
+        then = self.record
+        now = try_io(examine_tree, self.tree, self.always_digest, since, then)
+        if isinstance(now, Exception):
+            return Reason("changed", str(self.tree))
+        if now is not then and not now.matches(then.paths, then.problem):
+            self._keep_alive = now  # So that the reload need not walk again.
+            return Reason("changed", str(self.tree))
+        self.record = now
+        return None
+
+    def marks(self) -> Sequence[Marked] | None:
+        landmarks, _, is_settled = self.record.folders
+        return landmarks if is_settled and not self.always_digest else None
+
+    def weight(self, since: int) -> int:
+        return 0  # It reads no file.
+
+    def content(self) -> object:
+        return self.record.paths, self.record.problem
+
+    def learn_content(self) -> None: ...
+
+    def differences(self, earlier: Self | None) -> tuple[()]:
+        return ()  # The edges of its files tell.
+
+    def describe(self) -> Description:
+        root, always_digest = self.tree.root, self.always_digest
+        if isinstance(self.tree, Folder):
+            return Description("folder", root, self.record.state, root, always_digest)
+        return Description("glob", str(self.tree), None, root, always_digest)
