@@ -1,12 +1,13 @@
 """What a hit costs, in each of its shapes."""
 
 import gc
-import hashlib
 import os
 import statistics
 import subprocess
 import sys
+import threading
 import time
+import timeit
 import tracemalloc
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +17,7 @@ from filecache import Glob, Watcher, cached_by_file
 from filecache._files import freshness
 
 from .alternatives import config
-from .timing import Row, ratios, settle
+from .timing import Call, Row, ratios, settle
 
 
 def measure(folder: Path) -> Iterator[Row]:
@@ -25,7 +26,7 @@ def measure(folder: Path) -> Iterator[Row]:
     yield from _settled(str(file))
     yield from _hashed(str(file))
     for count in (1_000, 10_000):
-        yield _tree(folder / f"tree-{count}", count)
+        yield from _tree(folder / f"tree-{count}", count)
     yield _huge(folder / "huge.bin", str(file))
     yield _memory(folder / "tree-1000")
     yield from _import_time()
@@ -60,21 +61,17 @@ def _settled(path: str) -> Iterator[Row]:
 
 
 def _hashed(path: str) -> Iterator[Row]:
-    def plain() -> str:
-        with open(path, "rb") as file:
-            return hashlib.blake2b(file.read()).hexdigest()
-
     racy = cached_by_file(path)(lambda: None)
     always = cached_by_file(path, always_digest=True)(lambda: None)
     calls = {"Racy hit, 5 KB": lambda: racy(), "always_digest hit, 5 KB": lambda: always()}
     # The measurement outlasts the window, so hold it open.
     with mock.patch.object(freshness, "SETTLE_NS", 3600 * 10**9):
-        costs = ratios(plain, calls)
+        costs = ratios(lambda: os.stat(path), calls)
     for case, cost in costs.items():
-        yield Row(case, cost, "open, read, blake2b")
+        yield Row(case, cost, "os.stat")
 
 
-def _tree(root: Path, count: int) -> Row:
+def _tree(root: Path, count: int) -> Iterator[Row]:
     files = [root / f"group-{n // 10}" / f"{n}.md" for n in range(count)]
     for file in files:
         file.parent.mkdir(parents=True, exist_ok=True)
@@ -88,7 +85,26 @@ def _tree(root: Path, count: int) -> Row:
     load = cached_by_file(Glob(root, "**/*.md"))(lambda: None)
     settle(load)
     cost = ratios(stat_each, {"": load})[""]
-    return Row(f"Settled Glob, {count:,} files", cost, "os.stat of each file and folder")
+    yield Row(f"Settled Glob, {count:,} files", cost, "os.stat of each file and folder")
+    if count == 10_000:
+        yield Row("The same, beside one busy thread", _slowdown_beside_a_thread(load), "quiet hits")
+
+
+def _slowdown_beside_a_thread(load: Call) -> float:
+    def seconds() -> float:
+        return statistics.median(timeit.repeat(load, number=1, repeat=9))
+
+    def spin() -> None:
+        while not is_done:
+            pass
+
+    quiet, is_done, busy = seconds(), False, threading.Thread(target=spin)
+    busy.start()
+    try:
+        return seconds() / quiet
+    finally:
+        is_done = True
+        busy.join()
 
 
 def _huge(file: Path, small_path: str) -> Row:
@@ -113,13 +129,20 @@ def _memory(root: Path) -> Row:
 
 
 def _import_time() -> Iterator[Row]:
-    script = (
-        "from time import perf_counter as now; a = now(); import wrapt; b = now(); "
-        "import filecache; print(b - a, now() - b)"
-    )
     # With bytecode cached, as it is for an installed package.
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    runs = [subprocess.check_output([sys.executable, "-c", script], env=env) for _ in range(21)]
-    theirs, ours = zip(*(map(float, run.split()) for run in runs), strict=True)
-    yield Row("`import wrapt`, with the asyncio it loads", statistics.median(theirs) * 1000, "ms")
-    yield Row("`import filecache`, on top of that", statistics.median(ours) * 1000, "ms")
+
+    def seconds(code: str) -> float:
+        script = (
+            f"from time import perf_counter as now; began = now(); {code}; print(now() - began)"
+        )
+        return float(subprocess.check_output([sys.executable, "-c", script], env=env))
+
+    for case, code in (
+        ("`import filecache` and a `Watcher`", "filecache.Watcher('absent').changed()"),
+        ("`import filecache` and a decoration", "filecache.cached_by_file('absent')(lambda: 0)"),
+    ):
+        pairs = (
+            seconds(f"import filecache; {code}") / seconds("import asyncio") for _ in range(21)
+        )
+        yield Row(case, statistics.median(pairs), "`import asyncio`")

@@ -1,6 +1,8 @@
 """The only private names that the tests use. Everything else goes through the public ones."""
 
 from filecache._base import clock
+from filecache._base.interrupts import try_foreign
+from filecache._base.speedups import compiled
 from filecache._cache import stalls
 from filecache._cli.probe import probe
 from filecache._files import locks, mounts, walk
@@ -24,11 +26,13 @@ __all__ = [
     "active_recording",
     "clock",
     "codecs",
+    "compiled",
     "differs",
     "probe",
     "records",
     "retimed",
     "setting",
+    "try_foreign",
 ]
 
 _HOMES = {"PATIENCE": stalls, "lock_holder": locks, "MOUNTINFO": mounts, "MAX_ENTRIES": walk}

@@ -123,6 +123,17 @@ def default_to_kernel_events():
         function.__kwdefaults__["kernel_events"] = True
 
 
+def python_calls(call):
+    """How many functions written in Python *call* runs."""
+    events = []
+    sys.setprofile(lambda frame, event, _: events.append(event))
+    try:
+        call()
+    finally:
+        sys.setprofile(None)
+    return events.count("call")
+
+
 def loads(loader):
     return loader.cache_info().misses
 

@@ -24,7 +24,7 @@ class PathInfo:
 
     path: str
     state: State
-    checked_by: Literal["stat", "events"] = "stat"
+    checked_by: Literal["stat", "events", "request"] = "stat"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,7 +80,6 @@ def _paths_of(basis: Basis) -> Iterator[PathInfo]:
     exceptions = basis.guard.notes()
     for about, path in basis.described():
         if about.state:
-            is_covered = (
-                about.local_path and exceptions is not None and about.name not in exceptions
-            )
-            yield PathInfo(path, about.state, "events" if is_covered else "stat")
+            is_covered = exceptions is not None and about.name not in exceptions
+            way: Any = "request" if not about.local_path else "events" if is_covered else "stat"
+            yield PathInfo(path, about.state, way)

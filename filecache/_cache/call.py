@@ -10,7 +10,7 @@ from .keys import Args, Key, Kwargs
 from .site import Site
 from .table import Entry, Slot
 
-_ABSENT = Reason("absent")
+_NO_ENTRY = Reason("no entry")
 
 
 def serve(
@@ -49,7 +49,7 @@ class Call:
         self.args, self.kwargs = site.keys.as_keyed(args, kwargs)
         self.slot: Slot | None = None
         self.entry: Entry | None = None
-        self.reason = _ABSENT  # Why that entry cannot be served.
+        self.reason = _NO_ENTRY  # Why that entry cannot be served.
 
     def look_up(self) -> Entry | None:
         """Return the key's entry, unless this call has judged that one already."""
@@ -60,7 +60,7 @@ class Call:
         entry = None if self.slot is None else self.slot.entry
         if entry is self.entry:
             return None
-        self.entry, self.reason = entry, _ABSENT
+        self.entry, self.reason = entry, _NO_ENTRY
         return entry
 
     def is_served_by(self, entry: Entry) -> bool:

@@ -20,12 +20,14 @@ def key_for(site: Site, args: Args, kwargs: Kwargs) -> Key:
     return key if block is None else (*key, block.token)
 
 
-def sync_fetcher(site: Site) -> Callable[..., Any]:
+def sync_fetcher(site: Site, after_hit: Callable[..., None] | None) -> Callable[..., Any]:
     table, copy = site.table, site.options.copy
 
-    def fetch(*args: Any, **kwargs: Any) -> Any:
+    def fetch(key: Key | None, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            key, began = key_for(site, args, kwargs), moment()
+            if key is None:
+                key = key_for(site, args, kwargs)
+            began = moment()
             try:
                 slot = table.recent.get(key) or table.find(key)
             except TypeError as error:
@@ -38,6 +40,8 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
                 value = Miss(call).resolve()
             else:
                 value = entry.value
+                if after_hit:
+                    after_hit(site, slot, entry, args, kwargs)
                 for inspector in inspectors:
                     inspector.hit(site, entry, args, kwargs)
             return value if copy is None else copy(value)

@@ -1,10 +1,11 @@
 """A load that other callers can wait for."""
 
+import contextlib
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from .._base.interrupts import raise_if_interruption
@@ -98,6 +99,21 @@ class Flight:
             return self.has_ended or woken.acquire(timeout=seconds)
         finally:
             del self.wakers[woken.release]
+
+    @contextlib.contextmanager
+    def awaited(self) -> Iterator[None]:
+        """Its own tasks go on for as long as some caller is in this block."""
+        self.waiters += 1
+        try:
+            yield
+        finally:
+            self.waiters -= 1
+            tasks = [task for each in self.tasks if (task := each()) and not task.done()]
+            if tasks and not self.waiters:
+                self.end()  # Nobody may join it now, nor keep what a cut-short loader returns.
+                for task in tasks:
+                    if not task.get_loop().is_closed():
+                        task.cancel()
 
     def end(self) -> None:
         """Let the waiters go. It can be called again, as after an interruption."""

@@ -15,7 +15,7 @@ from .table import Entry, Setback, Slot
 log = logging.getLogger("filecache")
 
 _CAUSES = {
-    "absent": "load: no entry",
+    "no entry": "load: no entry",
     "answer": "reload: a function gave another answer",
     "cleared": "reload: an inner loader was cleared",
     "doubt": "reload: the last result was uncached",
@@ -32,7 +32,7 @@ class Result:
     is_found = False  # It came from the backing.
 
 
-def record(
+def conclude(
     call: Call, slot: Slot, recording: Recording, result: Result, basis: Basis, is_latest: bool
 ) -> tuple[Any, Exception | None]:
     """Put the result in the slot, if it belongs there. Return the value or error for callers."""

@@ -81,7 +81,9 @@ class Load:
             await current_loop().stop_if_cancelled()
             (basis, unsure), ended = self._finish_recording(), clock.moment()
             await off_loop(lambda: self._learning(basis))
-            if basis.guard is not basis.stats:  # It is about to be prepared.
+            if self._seems_wasted():
+                await check_ahead(basis, ended)
+            elif basis.guard is not basis.stat_guard:  # It is about to be prepared.
                 await check_ahead(basis, -1)
             await off_loop(lambda: jobs_of(unsure, ended))
             outcome = self._conclude(basis, unsure, ended)
@@ -116,6 +118,8 @@ class Load:
     def _declare(self) -> Declaration:
         call, site = self._call, self._call.site
         next(site.table.loads)
+        if call.entry is not None:
+            self._recording.observer.follow(call.entry.basis, call.began)
         return Declaration(self._recording, [*site.fixed, *site.keys.picked(call.key)], call.began)
 
     def _accept(self, value: Any) -> None:
@@ -166,9 +170,7 @@ class Load:
             basis.doubt = Doubt.CHANGED
         elif basis.doubt is None:
             self._recording.observer.prepare(basis)
-            # If this key's loads go unused, ask every edge, so that never-hits can be reported.
-            was_never_hit = call.entry and slot.used == slot.filled and not slot.is_inner
-            if (was_never_hit or site.flaws.is_wasting(call.key)) and basis.guard.check(ended):
+            if self._seems_wasted() and basis.guard.check(ended):
                 basis.doubt = Doubt.CHANGED
         if due := self._recording.observer.rerun_time():
             basis.rerun_at_ns = max(due, basis.rerun_at_ns or 0)
@@ -176,12 +178,18 @@ class Load:
             inspector.loaded(site, self._recording, basis)
 
         is_latest = self._flight.is_current()
-        value, error = history.record(call, slot, self._recording, self._result, basis, is_latest)
+        value, error = history.conclude(call, slot, self._recording, self._result, basis, is_latest)
         outcome = Outcome(value, error, basis, self._began)
         if slot.inboxes:
             self._offer(outcome)
         self._is_concluded = True
         return outcome
+
+    def _seems_wasted(self) -> bool:
+        """If this key's loads go unused we ask every edge, so that never-hits can be reported."""
+        call, slot = self._call, self._slot
+        was_never_hit = call.entry is not None and slot.used == slot.filled and not slot.is_inner
+        return was_never_hit or call.site.flaws.is_wasting(call.key)
 
     def _offer(self, outcome: Outcome) -> None:
         if outcome.error is not None:

@@ -69,7 +69,7 @@ class Miss:
                             self._end(None)
                             return entry.value
                     continue
-                with loops.waiting_on(flight):
+                with flight.awaited():
                     if flight is self._own:
                         outcome = await loop.lead(flight, self._load(flight).run_async)
                         break

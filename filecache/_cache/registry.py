@@ -1,12 +1,16 @@
 """Every live site."""
 
+from typing import TYPE_CHECKING
+
 from .._base.weak import Living
 from .._files.descriptors import let_go_of_all
 from .._files.freshness import forget_records
 from .._files.frozen import after_freeze
-from .site import Site
 
-_sites = Living[Site]()
+if TYPE_CHECKING:
+    from .site import Site
+
+_sites = Living["Site"]()
 
 
 def clear_all() -> None:
@@ -27,9 +31,9 @@ def empty_memory() -> None:
 after_freeze.append(empty_memory)
 
 
-def register(site: Site) -> None:
+def register(site: "Site") -> None:
     _sites.add(site)
 
 
-def live_sites() -> list[Site]:
+def live_sites() -> list["Site"]:
     return sorted(_sites.members(), key=lambda site: site.name)

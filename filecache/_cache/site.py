@@ -39,6 +39,7 @@ class Site:
         self.fixed = [source for source in options.sources if not isinstance(source, Picker)]
         self.pickers = [source for source in options.sources if isinstance(source, Picker)]
         self.keys = Keys(loader, self.pickers, options.key, is_method)
+        self.key_of = [self.keys.key_of if self.keys.varies else None]  # The front reads this.
         self.backing: Backing | None = None
 
         # Never the loader's repr, which may show a partial's arguments.
@@ -70,6 +71,7 @@ class Site:
 
     def become_method(self) -> None:
         self.keys = Keys(self.loader, self.pickers, self.options.key, is_method=True)
+        self.key_of[0] = self.keys.key_of
 
 
 class Loader:

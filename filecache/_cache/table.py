@@ -30,9 +30,9 @@ class CacheInfo(NamedTuple):
 
 
 class Entry:
-    """A value and what it rests on. It is replaced, never changed."""
+    """A value and what it rests on. It is replaced, and only its ticket ever changes."""
 
-    __slots__ = ("basis", "reported", "value", "value_basis")
+    __slots__ = ("basis", "reported", "ticket", "value", "value_basis")
 
     def __init__(
         self, value: Any, basis: Basis, value_basis: Basis, reported: Reported | None
@@ -41,6 +41,7 @@ class Entry:
         self.basis = basis  # Of the latest load, which may have failed.
         self.value_basis = value_basis  # Of the load that gave the value.
         self.reported = reported
+        self.ticket: object = None  # For the compiled front.
 
 
 class Slot:
@@ -81,8 +82,8 @@ class Setback(NamedTuple):
 class Table:
     def __init__(self, maxsize: int | None) -> None:
         self.recent: dict[Hashable, Slot] = {}  # At most `maxsize`.
-        self._alive: dict[Hashable, weakref.ref[Slot]] = {}
-        self._forget = self._alive.pop
+        self.alive: dict[Hashable, weakref.ref[Slot]] = {}
+        self._forget = self.alive.pop
         self._maxsize = maxsize
         self.cleared_ns = -1  # When any key last was. What a backing kept before then is void.
         self._whole: dict[None, Slot] = {}
@@ -106,7 +107,7 @@ class Table:
     def find(self, key: Key) -> Slot | None:
         slot = self.recent.get(key)
         if slot is None or slot.is_cleared:  # A load that ends during a clear can put one back.
-            reference = self._alive.get(key)
+            reference = self.alive.get(key)
             slot = None if reference is None else reference()
         return None if slot is None or slot.is_cleared else slot
 
@@ -124,10 +125,10 @@ class Table:
             else:
                 slot.lifetime_refs += (owner,)
         while True:
-            found = self._alive.setdefault(key, on_death(slot, self._forget, key))()
+            found = self.alive.setdefault(key, on_death(slot, self._forget, key))()
             if found is not None and not found.is_cleared:
                 return found
-            self._alive.pop(key, None)  # Another thread is just letting go of it.
+            self.alive.pop(key, None)  # Another thread is just letting go of it.
 
     def put(self, slot: Slot, entry: Entry | None) -> None:
         slot.entry = entry
@@ -167,7 +168,7 @@ class Table:
 
     def invalidate(self, key: Key) -> bool:
         slot = self.find(key)
-        self._alive.pop(key, None)
+        self.alive.pop(key, None)
         self.recent.pop(key, None)
         had_entry = slot is not None and slot.entry is not None
         if slot is not None:
@@ -176,7 +177,7 @@ class Table:
 
     def clear(self) -> None:
         slots = self._all_slots()
-        self._alive.clear()
+        self.alive.clear()
         self.recent.clear()
         self._reset()
         for slot in slots:
@@ -186,7 +187,7 @@ class Table:
         let_go()
 
     def _all_slots(self) -> set[Slot]:
-        alive = (reference() for reference in list(self._alive.values()))
+        alive = (reference() for reference in list(self.alive.values()))
         return {*self.recent.values(), *filter(None, alive)}
 
     def _evict(self) -> None:

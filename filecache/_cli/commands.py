@@ -12,6 +12,7 @@ import threading
 
 from .._audit.findings import audit_sites
 from .._audit.listing import describe
+from .._base.speedups import compiled
 from . import report
 from .callables import call_sources, spell_lambdas
 from .discover import Discovery, UnknownPackage
@@ -27,6 +28,15 @@ _IMPORTS = (
 
 class Refusal(Exception):
     """One line on stderr, and status 2."""
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from importlib.metadata import version
+
+        build = "with the C accelerator" if compiled else "pure Python"
+        print(f"filecache {version('cached-by-file')} ({build})")
+        parser.exit()
 
 
 def main() -> None:
@@ -127,6 +137,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="filecache", description="See what a program caches from disk, and what can go stale."
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and build")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     listing = commands.add_parser(
         "list",

@@ -3,6 +3,7 @@
 An event never causes a reload. It only sends an edge back to be judged by ``stat`` and content.
 """
 
+import os
 from collections.abc import Iterable, Mapping
 from functools import partial
 from operator import attrgetter
@@ -15,7 +16,7 @@ from .._files.version import try_stat
 from .._graph.basis import Basis
 from .._graph.edge import Edge, Reason
 from .._graph.file import FileEdge
-from .._graph.guard import Clearable, Job, StatGuard, era
+from .._graph.guard import Clearable, Job, Proof, StatGuard, era
 from .._graph.listing import ListingEdge
 from .inotify import Inotify
 from .watches import PASSING, Look, Watch
@@ -50,6 +51,9 @@ class EventGuard:
                 return jobs
         rest = self.renew().rest
         return rest.jobs(since) if rest else []
+
+    def proof(self) -> Proof | None:
+        return self.cover.proof()
 
     def notes(self) -> Mapping[str, str] | None:
         return None if self.cover.era is None else self.cover.refusals
@@ -97,6 +101,16 @@ class Cover:
             return False
         self.heard = look.news
         return True
+
+    def proof(self) -> Proof | None:
+        rest = self.rest.proof() if self.rest else Proof(self.era, ())
+        if rest is None or rest.era is not self.era or self._retry_ns:
+            return None
+        if not self._watched:
+            return rest
+        return rest._replace(
+            queue=(*self.kernel.for_the_front(), self.heard, os.fsencode(self.cwd))
+        )
 
     def renewed(self, graph: Basis) -> "Cover":
         new, look = Cover(), Look()

@@ -90,6 +90,10 @@ class Inotify:
         inotify = self._inotify.value
         return inotify != 0 and _libc.poll(self._polled, 3, 0) == 0 and _is_ours(inotify)
 
+    def for_the_front(self) -> tuple[bytes, int, memoryview]:
+        """What compiled code needs to do as `is_quiet` does."""
+        return self._polled.raw, _TAG, self.news
+
     def open(self) -> None:
         mounts = self._hold(_checked.epoll_create1, os.O_CLOEXEC)
         table = self._hold(_checked.open, b"/proc/self/mountinfo", os.O_CLOEXEC)

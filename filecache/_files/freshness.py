@@ -8,14 +8,16 @@ the signature. What is learnt about a version goes in one record, which everyone
 
 import functools
 import os
+import sys
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from operator import attrgetter
 from stat import S_ISREG
 from typing import Any, Literal, cast
 
 from .._base import clock
 from .._base.interrupts import io_error_name, raise_unless_io_error
+from .._base.speedups import compiled
 from .._base.weak import on_death
 from . import sqlite
 from .content import (
@@ -40,6 +42,7 @@ SETTLE_NS = RACY_MTIME_WINDOW_NS + 500_000_000
 FINE_WINDOW_NS = 100_000_000
 LARGE_FILE_SIZE = 1024 * 1024
 _READING_A_FOLDER = "PermissionError" if os.name == "nt" else "IsADirectoryError"
+REAL_STAT = sys.modules[os.name].stat
 
 State = Literal["racy", "settled", "missing", "unreadable"]
 
@@ -95,11 +98,12 @@ class FileRecord:
         return self.compared > since or (not always_digest and self.is_trusted())
 
 
-def moved(marks: Sequence[Marked]) -> list[int]:
+def moved(marks: tuple[Marked, ...]) -> list[int]:
     """Return the index of each path that no longer has its mark."""
-    found, index = [], -1
-    for path, mark in marks:
-        index += 1
+    if compiled and os.stat is REAL_STAT:  # A test may have patched it.
+        return compiled.moved(marks)  # type: ignore[no-any-return]
+    found = []
+    for index, (path, mark) in enumerate(marks):
         try:
             if mark_of(os.stat(path)) != mark:
                 found.append(index)
@@ -111,11 +115,12 @@ def moved(marks: Sequence[Marked]) -> list[int]:
 
 
 def examine_file(
-    path: str, st: os.stat_result | str, always_digest: bool, since: int
+    path: str, st: os.stat_result | str, always_digest: bool, since: int, is_quiet: bool = False
 ) -> FileRecord:
     """Return the record of what `try_stat` has just found, hashing only if that is needed.
 
     A comparison that anyone began after the moment *since* is as good as one of our own.
+    If the file *is_quiet*, its own clock is known to have moved on since its last change.
     """
     if isinstance(st, str) or not S_ISREG(st.st_mode):
         return problem_record(st if isinstance(st, str) else kind_of(st))
@@ -128,7 +133,7 @@ def examine_file(
     if earlier is not None and earlier.mark == mark and earlier.will_do(always_digest, since):
         return cast(FileRecord, earlier)
     try:
-        if not always_digest and _can_go_unhashed(path, st, earlier):
+        if not always_digest and _can_go_unhashed(path, st, earlier, is_quiet):
             record = FileRecord(mark, "settled")
             if fits_a_database(st):
                 record.note_head(read_part(path, st, sqlite.HEAD_SIZE))
@@ -275,10 +280,13 @@ def _record_of(
     return record
 
 
-def _can_go_unhashed(path: str, st: os.stat_result, earlier: FileRecord | None) -> bool:
+def _can_go_unhashed(
+    path: str, st: os.stat_result, earlier: FileRecord | None, is_quiet: bool = False
+) -> bool:
     if earlier is not None and earlier.mark == mark_of(st):  # It was seen while it was young.
         return False
-    return _is_large_and_old(st, earlier) and os.access(path, os.R_OK)
+    is_trusted = (is_quiet and st.st_size > 0) or _is_large_and_old(st, earlier)
+    return is_trusted and os.access(path, os.R_OK)
 
 
 def _is_large_and_old(st: os.stat_result, earlier: FileRecord | None, ago: int = 0) -> bool:

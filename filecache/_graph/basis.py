@@ -2,7 +2,7 @@
 
 import enum
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ class Doubt(enum.IntEnum):
     CHANGED = enum.auto()  # Something changed while it loaded.
     TRANSIENT_ERROR = enum.auto()  # It came of an error that says nothing about the content.
     UNREADABLE = enum.auto()  # A file or a folder could not be read. An edge says how it failed.
-    UNCOMPARABLE = enum.auto()  # A function's answer cannot be compared, or it gave none.
+    UNCOMPARABLE = enum.auto()  # A function or a source gave no answer, or one with no ``==``.
     INTERRUPTED = enum.auto()  # A call that it made was cut short, so edges may be lacking.
     SWITCHED = enum.auto()  # Its own callable sources chose other files while it loaded.
     FAILED = enum.auto()  # The loader raised.
@@ -32,6 +32,7 @@ class Author(NamedTuple):
     keeps_last: bool
 
 
+_NONE: Mapping[str, Any] = {}
 _NOBODY = Author("", lambda: None, False)
 
 
@@ -40,14 +41,23 @@ class Basis:
 
     __slots__ = (
         *("author", "calls", "cwd", "doubt", "edges", "guard", "has_edges", "has_selectors"),
-        *("instances", "maker", "masked_error", "needs_owner", "rerun_at_ns", "stats"),
+        *(
+            "instances",
+            "maker",
+            "masked_error",
+            "matches",
+            "needs_owner",
+            "rerun_at_ns",
+            "stat_guard",
+        ),
     )
 
     def __init__(self, edges: tuple[Edge, ...], calls: "dict[Basis, Clearable]") -> None:
         self.edges = edges
         self.calls = calls  # Holding a slot keeps its value alive, and findable in its own table.
-        self.stats = StatGuard(edges, calls)
-        self.guard: Guard = self.stats
+        self.matches: Mapping[str, Any] = _NONE  # Those edges that are to the files of its trees.
+        self.stat_guard = StatGuard(edges, calls)
+        self.guard: Guard = self.stat_guard
         self.cwd = ""  # Where its relative paths start, if it has any.
         self.doubt: Doubt | None = None
         self.rerun_at_ns: int | None = None  # See `freshness.rerun_time`.

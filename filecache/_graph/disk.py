@@ -20,6 +20,22 @@ _URL = re.compile(r"[a-z][a-z0-9+.-]+:[/\\]", re.IGNORECASE)  # Path() leaves on
 
 
 def add_file(recording: Recording, edge: FileEdge) -> None:
+    _note(recording, edge)
+    recording.add(edge)
+
+
+def declare_files(recording: Recording, paths: Sequence[str], since: int, are_named: bool) -> None:
+    """Depend on files that the loader may be about to open itself."""
+    observer = recording.observer
+    edges = observer.files(paths, since) if are_named else observer.match(paths, since)
+    for edge in edges:
+        (add_file if are_named else _note)(recording, edge)
+        if edge.record.problem == DIRECTORY:
+            raise directory_error(edge.path)
+    observer.expect(edges, are_named)
+
+
+def _note(recording: Recording, edge: FileEdge) -> None:
     if edge.path[0] != "/":
         recording.observer.has_relative_path |= not os.path.isabs(edge.path)
     if edge.record.problem or edge.commits:
@@ -27,16 +43,6 @@ def add_file(recording: Recording, edge: FileEdge) -> None:
             recording.doubts.append(Doubt.UNREADABLE)
         elif edge.record.problem and not edge.is_exact and (cause := mistaken_for(edge.path)):
             recording.warnings.append(("watches-nothing", cause))
-    recording.add(edge)
-
-
-def declare_files(recording: Recording, paths: Sequence[str], since: int, are_named: bool) -> None:
-    """Depend on files that the loader may be about to open itself."""
-    for edge in (edges := recording.observer.files(paths, since)):
-        add_file(recording, edge)
-        if edge.record.problem == DIRECTORY:
-            raise directory_error(edge.path)
-    recording.observer.expect(edges, are_named)
 
 
 def add_listing(

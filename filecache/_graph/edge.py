@@ -13,7 +13,7 @@ class Reason(NamedTuple):
     """Why an entry cannot be served, and what that happened to."""
 
     kind: Literal[
-        "absent",
+        "no entry",
         "changed",  # Edited or touched: only the next load can tell.
         "edited",
         "added",
@@ -30,9 +30,10 @@ class Reason(NamedTuple):
 class Description(NamedTuple):
     """What may be shown of an edge. It holds no content, argument or digest."""
 
-    kind: str  # Ours are "file", "folder", "glob", "function" and "choice".
-    name: str
-    state: State | None = None  # If it has one, it is listed among the site's paths.
+    kind: str  # A word of its own. Ours are "file", "folder", "glob", "function" and "choice".
+    name: str  # With the kind, it tells this thing from any other.
+    # With one, it is among the listing's paths: "settled", "racy", "missing" or "unreadable".
+    state: State | None = None
     local_path: str = ""  # If it is on the disk. The audit judges that mount.
     always_digest: bool = False
 
@@ -81,7 +82,10 @@ class Edge(ABC):
 
     @abstractmethod
     def differences(self, earlier: Self | None) -> Iterable[Any]:
-        """What a `Watcher` tells of, given an *earlier* edge with the same kind and name."""
+        """What a `Watcher` tells of, given the *earlier* edge with the same kind and name.
+
+        There is none if this one is new, or has gone. The items must be hashable and sortable.
+        """
 
     @abstractmethod
     def describe(self) -> Description: ...
@@ -92,7 +96,7 @@ class Codec(NamedTuple):
 
     name: str  # Never change it: users' saved results hold it.
     write: Callable[[Any], object]  # From an edge to what JSON can hold.
-    read: Callable[[Any], Edge]  # Its `change` is asked next.
+    read: Callable[[Any], Edge]  # To an exact edge, whose `change` is asked next.
 
 
 codecs: dict[type[Edge], Codec] = {}

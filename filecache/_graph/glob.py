@@ -8,7 +8,7 @@ from .._files.paths import AnyPath, expand
 from .._files.trees import TreeRecord
 from .._files.walk import Tree, compile_tree, walk
 from .disk import list_tree
-from .recording import active_recording, records
+from .recording import active_recording, records_files
 
 
 class Glob:
@@ -27,7 +27,7 @@ class Glob:
         self._tree = Tree(str(PurePath(expand(root))), pattern, excluded)
         compile_tree(self._tree)
 
-    @records
+    @records_files
     def paths(self) -> list[Path]:
         """Return the matches, sorted. A loader that calls this comes to depend on them."""
         recording = active_recording()

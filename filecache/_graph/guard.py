@@ -34,12 +34,22 @@ class Job(NamedTuple):
     work: Callable[[], object]
 
 
+class Proof(NamedTuple):
+    """What compiled code can check in place of a guard."""
+
+    era: object
+    marks: tuple[tuple[Marked, ...], ...]
+    queue: object = None  # If a plug-in's has one to ask.
+
+
 class Guard(Protocol):
     def check(self, since: int) -> Reason | None:
         """Say why a call that began at the moment *since* cannot be served, if so."""
 
     def jobs(self, since: int) -> list[Job]:
         """What `check` would have to read. Once that is done, it costs little."""
+
+    def proof(self) -> Proof | None: ...
 
     def notes(self) -> Mapping[str, str] | None:
         """None if it asks every edge. Otherwise, by name, why it asks some all the same."""
@@ -57,6 +67,7 @@ class Plan:
     era: object
     marks: tuple[Marked, ...] = ()
     owners: tuple[Edge, ...] = ()  # One for each mark.
+    marked: tuple[Edge, ...] = ()  # All that have marks. Several may share one.
     others: tuple[Edge, ...] = ()
     links: tuple["StatGuard", ...] = ()
     is_cleared: bool = False
@@ -64,18 +75,21 @@ class Plan:
 
 
 _NO_PLAN = Plan(None)
+_UNSWEPT: tuple[int, list[str]] = (-1, [])
 
 
 class StatGuard:
     """The default: it asks every edge, by a bare ``stat`` where that will do."""
 
-    __slots__ = ("_calls", "_edges", "_suspect", "plan")
+    __slots__ = ("_calls", "_edges", "_suspect", "plan", "stirred")
 
     def __init__(self, edges: tuple[Edge, ...], calls: Mapping[Any, Clearable]) -> None:
         """*calls* has the basis of each inner call, and its slot."""
         self._edges, self._calls = edges, calls
         self._suspect: StatGuard | None = None  # A linked one that has been found changed.
         self.plan = _NO_PLAN
+        # For the last call that it refused: its moment, and the paths whose marks had moved.
+        self.stirred: tuple[int, list[str]] = _UNSWEPT
 
     def check(self, since: int, follows_links: bool = True) -> Reason | None:
         if (plan := self.plan).era is not era.current:
@@ -86,11 +100,14 @@ class StatGuard:
             return self._check_linked(plan, since)
         if found := moved(plan.marks):
             if reason := plan.owners[found[0]].change(since):
+                self.stirred = since, [plan.marks[index][0] for index in found]
                 return reason
             self.plan = _NO_PLAN  # As when a file that does not match came into a folder.
-            return self.check(since, follows_links)
+            if reason := next(filter(None, (edge.change(since) for edge in plan.marked)), None):
+                return reason
         for edge in plan.others:
             if reason := edge.change(since):
+                self.stirred = since, []
                 return reason
             if edge.marks() is not None:
                 self.plan = _NO_PLAN  # From now on a stat will do for it.
@@ -99,6 +116,14 @@ class StatGuard:
     def jobs(self, since: int) -> list[Job]:
         others = (edge for guard in self.linked() for edge in guard.current_plan().others)
         return jobs_of(others, since)
+
+    def proof(self) -> Proof | None:
+        if (own := self.plan).others or own.era is None:
+            return None
+        plans = [guard.plan for guard in self.linked()] if own.links else [own]
+        if any(plan.others or plan.is_cleared or plan.era is not own.era for plan in plans):
+            return None
+        return Proof(own.era, tuple(plan.marks for plan in plans))
 
     def notes(self) -> None:
         return None
@@ -137,7 +162,7 @@ class StatGuard:
         while pending:
             guard, size = pending[-1], len(pending)
             for basis in guard._calls if guard not in plans else ():
-                if (inner := basis.stats)._calls and inner not in plans:
+                if (inner := basis.stat_guard)._calls and inner not in plans:
                     if (plan := inner.plan).era is now:
                         plans[inner] = plan
                     else:
@@ -151,7 +176,7 @@ class StatGuard:
         links: dict[StatGuard, None] = {}
         for basis, slot in self._calls.items():
             is_cleared |= slot.is_cleared
-            inner = basis.stats
+            inner = basis.stat_guard
             plan = plans[inner] if inner._calls else None
             copied = plan.edges if plan else inner._edges
             if copied is None or len(copied) + len(plan.links if plan else ()) > _SMALL:
@@ -162,17 +187,20 @@ class StatGuard:
                 links.update(dict.fromkeys(plan.links))
                 is_cleared |= plan.is_cleared
         marks: dict[Marked, Edge] = {}
+        marked: list[Edge] = []
         others: dict[Hashable, Edge] = {}
         for edge in edges:
             if (found := edge.marks()) is None:
                 others.setdefault(edge.identity(), edge)
             else:
+                marked.append(edge)
                 for each in found:
                     marks[each] = edge
-        is_small = len(edges) <= 4 * _SMALL  # Many may be alike.
-        distinct = tuple({each.identity(): each for each in edges}.values()) if is_small else None
-        owners = tuple(marks.values())
-        return Plan(now, tuple(marks), owners, (*others.values(),), (*links,), is_cleared, distinct)
+        plan = Plan(now, tuple(marks), tuple(marks.values()), tuple(marked), tuple(others.values()))
+        plan.links, plan.is_cleared = tuple(links), is_cleared
+        if len(edges) <= 4 * _SMALL:  # Many may be alike.
+            plan.edges = tuple({edge.identity(): edge for edge in edges}.values())
+        return plan
 
 
 def jobs_of(edges: Iterable[Edge], since: int) -> list[Job]:

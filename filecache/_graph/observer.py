@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from .._base import clock
+from .._files import local_clock
 from .._files.freshness import SETTLE_NS, examine_file, moved, rerun_time
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import try_stat
@@ -12,6 +13,8 @@ from .basis import Basis
 from .edge import Edge
 from .file import FileEdge
 from .guard import Guard
+
+_MANY = 100  # Files, from which on it pays to ask for the kernel's clock.
 
 E = TypeVar("E", bound=Edge)
 
@@ -24,16 +27,38 @@ class Observer:
         self.has_relative_path = False
         self.listed: set[TreeRecord] = set()  # Trees whose files are among the edges.
         # The files that the loader was told to expect, and may open itself.
+        self.matches: dict[str, FileEdge] = {}  # Of trees.
         self._named: list[FileEdge] = []
-        self._matches: list[FileEdge] = []  # Of a tree.
         self._young: dict[FileEdge, int] = {}  # And when a rerun is due, if it does.
+        self._standing: dict[str, FileEdge] = {}  # Matches of the last load that need no new look.
+        self._looked_at: list[FileEdge] = []  # The other matches.
+
+    def follow(self, earlier: Basis, since: int) -> None:
+        """Reuse the sweep with which the call that began at *since* found *earlier* out of date."""
+        swept_for, stirred = earlier.stat_guard.stirred
+        if swept_for == since and earlier.matches:
+            self._standing = {path: edge for path, edge in earlier.matches.items() if edge.marks()}
+            for path in stirred:
+                self._standing.pop(path, None)
 
     def files(self, paths: Sequence[str], since: int) -> list[FileEdge]:
         """Return an edge to what is at each path now."""
-        always_digest = self.always_digest
-        records = (examine_file(path, try_stat(path), always_digest, since) for path in paths)
-        pairs = zip(paths, records, strict=True)
-        return [FileEdge(path, record, always_digest, is_exact=False) for path, record in pairs]
+        always_digest, edges = self.always_digest, []
+        is_quiet = local_clock.judge() if len(paths) >= _MANY else None
+        for path in paths:
+            st = try_stat(path)
+            record = examine_file(path, st, always_digest, since, bool(is_quiet and is_quiet(st)))
+            edges.append(FileEdge(path, record, always_digest, False))
+        return edges
+
+    def match(self, paths: Sequence[str], since: int) -> list[FileEdge]:
+        """Note an edge for each of a tree's files, and return those that took a new look."""
+        standing = self._standing
+        edges = self.files([path for path in paths if path not in standing], since)
+        if standing:
+            self.matches.update({path: standing[path] for path in paths if path in standing})
+        self.matches.update({edge.path: edge for edge in edges})
+        return edges
 
     def listing(self, tree: Tree | Folder, since: int) -> TreeRecord:
         return examine_tree(tree, self.always_digest, since)
@@ -49,13 +74,13 @@ class Observer:
         return edges
 
     def guard_for(self, basis: Basis) -> Guard:
-        return basis.stats
+        return basis.stat_guard
 
     def prepare(self, basis: Basis) -> None:
         """Get that guard ready for its first hit."""
 
     def expect(self, edges: list[FileEdge], are_named: bool) -> None:
-        (self._named if are_named else self._matches).extend(edges)
+        (self._named if are_named else self._looked_at).extend(edges)
         long_ago = clock.steady_ns() - SETTLE_NS
         for edge in () if self.always_digest else edges:
             record = edge.record
@@ -64,22 +89,31 @@ class Observer:
 
     def to_ask_again(self, inexact: list[Edge], basis: Basis) -> list[Edge]:
         """Of the edges that may not be what the loader used, those that are worth asking now."""
-        if self._young or self._matches:
-            read = {e.record for e in basis.all_edges() if e.is_exact and type(e) is FileEdge}
-            self._young = {
-                edge: due for edge, due in self._young.items() if edge.record not in read
-            }
-            # It may have opened one as well. A tree's files get a stat, and not a third hash.
-            matches = [edge for edge in self._matches if edge.record.mark and edge.record in read]
-            unsure = self.unvouched(matches)
-            stirred = moved([(edge.path, edge.record.mark) for edge in unsure])
-            spared = set(matches).difference(unsure[index] for index in stirred)
-            inexact = [edge for edge in inexact if edge not in spared]
-            inexact += (unsure[index] for index in stirred)
+        if self._young or self.matches:
+            inexact = [*inexact, *self._matches_to_ask(basis)]
         # Within its tick, a write that nobody has heard of yet might leave no other trace.
         asked = [*self.unvouched([*inexact, *self._named]), *self._young]
         return list({edge.identity(): edge for edge in asked}.values())
 
+    def _matches_to_ask(self, basis: Basis) -> list[FileEdge]:
+        """One that it read through us, and may have opened as well, gets a stat and no hash."""
+        racy = [edge for edge in self._looked_at if not edge.marks()]
+        read = set()
+        if racy or self._young:
+            read = {e.record for e in basis.all_edges() if e.is_exact and type(e) is FileEdge}
+        self._young = {
+            edge: due for edge, due in self._young.copy().items() if edge.record not in read
+        }
+        unread = [edge for edge in racy if not (edge.record.mark and edge.record in read)]
+        # An edit of a settled file shows on the next call, unless a name was swapped and put back.
+        is_same_tree = all(
+            each.folders[2] and not moved(each.folders[0]) for each in self.listed.copy()
+        )
+        unsure = self.unvouched(self._looked_at if is_same_tree else [*self.matches.values()])
+        marks = tuple([(edge.path, edge.record.mark) for edge in unsure])
+        return [*unread, *(unsure[index] for index in moved(marks))]
+
     def rerun_time(self) -> int | None:
         """Once those have held: when the last file that may have gone A, B, A has settled."""
-        return max(self._young.values()) if self._young and self.unvouched([*self._young]) else None
+        young = self._young.copy()
+        return max(young.values()) if young and self.unvouched([*young]) else None

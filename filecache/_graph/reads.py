@@ -17,19 +17,19 @@ from .._files.walk import Folder
 from .answer import add_answer
 from .disk import add_file, add_listing
 from .file import FileEdge
-from .recording import Recording, active_recording, records
+from .recording import Recording, active_recording, records_files
 from .sources import Source, declare, parse
 
 codecs.lookup("utf-8-sig")  # Now: it is an import, which a finalizer at exit could not make.
 
 
-@records
+@records_files
 def read_bytes(path: AnyPath) -> bytes:
     """Read a file. Inside a loader, tie the entry to these bytes or to the file's absence."""
     return _read(path)
 
 
-@records
+@records_files
 def read_text(path: AnyPath, encoding: str = "utf-8-sig") -> str:
     r"""Like `read_bytes`, decoded. A UTF-8 BOM is dropped and every line ends in ``\n``."""
     content = _read(path)
@@ -55,7 +55,7 @@ def open_file(
 def open_file(path: AnyPath, mode: Literal["rb", "br"]) -> io.BufferedReader: ...
 
 
-@records
+@records_files
 def open_file(
     path: AnyPath,
     mode: str = "r",
@@ -79,7 +79,7 @@ def open_file(
     return text  # type: ignore[no-any-return]
 
 
-@records
+@records_files
 def list_dir(path: AnyPath) -> list[str]:
     """Return the sorted names in a folder, of files and subfolders alike.
 
@@ -96,7 +96,7 @@ def list_dir(path: AnyPath) -> list[str]:
     return list(record.paths)
 
 
-@records
+@records_files
 def depends_on(*sources: Source) -> None:
     """Inside a loader, depend on files that a parser is about to open. Elsewhere, do nothing."""
     parsed = list(parse(sources))

@@ -16,9 +16,6 @@ from .observer import Observer
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# What the same files and arguments would raise again. Matched by exact type.
-_REPEATABLE = (*ABSENT, UnicodeError, UnicodeDecodeError, RuntimeError, TypeError, ValueError)
-_IDLE = Observer()
 _selects = attrgetter("selects")
 
 current_recording: ContextVar["Recording | None"] = ContextVar("filecache.load", default=None)
@@ -41,19 +38,29 @@ def interrupt_recording(error: BaseException | None = None) -> None:
         recording.doubts.append(Doubt.INTERRUPTED)
 
 
-def records(function: Callable[P, R]) -> Callable[P, R]:
-    """For what adds to the current load: no exception may leave the load with half of it."""
+def records(function: Callable[P, R], repeatable: tuple[type, ...] = ()) -> Callable[P, R]:
+    """For what adds to the current load: no exception may leave the load with half of it.
+
+    So the load is not cached, unless the error is the recording's `recorded_error`.
+    """
 
     @functools.wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
             return function(*args, **kwargs)
         except BaseException as error:
-            if type(error) not in _REPEATABLE or is_interruption(error):
+            if type(error) not in repeatable or is_interruption(error):
                 interrupt_recording(error)
             raise
 
     return guarded
+
+
+def records_files(function: Callable[P, R]) -> Callable[P, R]:
+    """The same files and arguments would raise these errors again. They match by exact type."""
+    return records(
+        function, (*ABSENT, UnicodeError, UnicodeDecodeError, RuntimeError, TypeError, ValueError)
+    )
 
 
 class Recording:
@@ -101,10 +108,12 @@ class Recording:
         )
 
     def so_far(self) -> Basis:
-        basis = Basis(edges := tuple(self._edges.copy().values()), calls := self.calls.copy())
+        added, matches = self._edges.copy().values(), self.observer.matches.copy()
+        basis = Basis(edges := (*added, *matches.values()), calls := self.calls.copy())
+        basis.matches = matches or basis.matches
         basis.cwd = working_directory() if self.observer.has_relative_path else ""
         basis.needs_owner, basis.has_edges = self.needs_owner, bool(edges)
-        basis.has_selectors = any(map(_selects, edges))
+        basis.has_selectors = any(map(_selects, added))
         doubts = self.doubts.copy()
         for inner in calls:
             basis.has_edges |= inner.has_edges
@@ -124,7 +133,9 @@ class Recording:
         """
         self.is_open = False
         basis = self.so_far()
-        inexact = [edge for edge in (*basis.edges, *basis.selectors()) if not edge.is_exact]
+        inexact = [
+            edge for edge in (*self._edges.copy().values(), *basis.selectors()) if not edge.is_exact
+        ]
         unsure = self.observer.to_ask_again(inexact, basis)
         basis.guard = self.observer.guard_for(basis)
         return basis, unsure
@@ -133,7 +144,8 @@ class Recording:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
         self.owner = self.recorded_error = None
-        self.observer, self._edges, self.calls, self.shared, self.instances = _IDLE, {}, {}, {}, {}
+        self._edges, self.calls, self.shared, self.instances = {}, {}, {}, {}
+        self.observer = Observer()
 
     def run_callbacks(self) -> None:
         """Run them, or hand them to the outer load: one may block, and must hold nobody up."""

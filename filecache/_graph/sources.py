@@ -32,7 +32,10 @@ class External(ABC):
 
     @abstractmethod
     def declare(self, recording: Recording, since: int) -> None:
-        """Add an edge to it as it is now. For an async loader, this runs in a thread."""
+        """Add an edge to it as it is now, or to its absence. Raise if there is no answer.
+
+        For an async loader, this runs in a thread.
+        """
 
     @abstractmethod
     def __str__(self) -> str:
@@ -178,7 +181,8 @@ class Declaration:
         always_digest, paths = self._recording.observer.always_digest, self._named + self._matches
         weights = {path: bytes_to_hash(path, always_digest, self._since) for path in paths}
         weights |= dict.fromkeys(map(str, self._external), SLOW)
-        return [Job(name, weight, self.finish) for name, weight in weights.items()]
+        largest = max(weights, key=weights.__getitem__, default="")
+        return [Job(largest, sum(weights.values()), self.finish)]
 
     def finish(self) -> bool:
         if not self._is_finished:
@@ -186,7 +190,11 @@ class Declaration:
                 if paths:
                     declare_files(self._recording, paths, self._since, paths is self._named)
             for source in self._external:
-                source.declare(self._recording, self._since)
+                try:
+                    source.declare(self._recording, self._since)
+                except BaseException:  # No edge says what would help, so each call tries again.
+                    self._recording.doubts.append(Doubt.UNCOMPARABLE)
+                    raise
             self._is_finished = True
         return True
 

@@ -9,7 +9,6 @@ from .._cache.registry import register
 from .._files.paths import AnyPath
 from .._graph.sources import Source
 from .options import site_maker
-from .wrapper import wrap
 
 if TYPE_CHECKING:
     from .protocol import CachedLoader
@@ -75,6 +74,8 @@ def cached_by_file(
     )
 
     def decorate(*args: Any, **kwargs: Any) -> Any:
+        from .wrapper import wrap  # Only now: importing wrapt takes longer than all of ours.
+
         # Without parentheses the loader became a source, and this is its first call.
         bare = len(sources) == 1 and callable(sources[0])
         wrapped = args[0] if len(args) == 1 and not kwargs else None

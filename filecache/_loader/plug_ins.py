@@ -1,12 +1,14 @@
 """Loading each plug-in when an option asks for it."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._base.interrupts import raise_if_interruption
-from .._cache.backing import Backing
-from .._cache.site import Site
 from .._graph.observer import Observer
+
+if TYPE_CHECKING:
+    from .._cache.backing import Backing
+    from .._cache.site import Site
 
 
 def observer_for(kernel_events: bool) -> type[Observer]:
@@ -21,7 +23,7 @@ def observer_for(kernel_events: bool) -> type[Observer]:
     return Observer
 
 
-def backing_for(store: Any, maxsize: int | None) -> tuple[object, Callable[[Site], Backing]]:
+def backing_for(store: Any, maxsize: int | None) -> "tuple[object, Callable[[Site], Backing]]":
     """Check *store* now. Return it as another process could use it, and how to give a site one."""
     from .._store.shelves import shelf_for
     from .._store.visit import Store

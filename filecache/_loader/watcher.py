@@ -8,7 +8,7 @@ from typing import Any
 from .._base import clock
 from .._base.weak import Living
 from .._graph.disk import directory_error
-from .._graph.recording import active_recording, interrupt_recording, records
+from .._graph.recording import active_recording, interrupt_recording, records_files
 from .._graph.sources import Picker, Source, declare, parse, pick_all
 from .._graph.view import View
 from .plug_ins import observer_for
@@ -23,7 +23,7 @@ class Watcher:
     The options are those of `cached_by_file`.
     """
 
-    @records
+    @records_files
     def __init__(
         self, *sources: Source, always_digest: bool = False, kernel_events: bool = False
     ) -> None:
@@ -41,7 +41,7 @@ class Watcher:
             if isinstance(source, str) and self._view.is_directory(source):
                 raise directory_error(source)
         self._untold: list[set[Any]] = []  # What interrupted asks had found.
-        caller = sys._getframe(2)  # Past `records`.
+        caller = sys._getframe(2)  # Past `records_files`.
         self._birthplace = (str(caller.f_globals.get("__name__")), caller.f_code, caller.f_lineno)
         _watchers.add(self)
 

@@ -9,7 +9,9 @@ from typing import Any, Self
 
 import wrapt
 
+from .._base.speedups import compiled
 from .._cache import fetch
+from .._cache.front import front_of
 from .._cache.site import Loader, Site
 from .._cache.table import CacheInfo
 from .._graph.recording import interrupt_recording
@@ -31,7 +33,7 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
     def __init__(self, wrapped: Any, site: Site) -> None:
         super().__init__(wrapped)
         self._self_site = site
-        call = (fetch.async_fetcher if is_async(site.loader) else fetch.sync_fetcher)(site)
+        call = (fetch.async_fetcher if is_async(site.loader) else front_of)(site)
         vars(CachedFunction)["__call__"].__set__(self, call)
 
     def cache_info(self) -> CacheInfo:
@@ -140,6 +142,10 @@ class CachedCallable(CachedFunction):
         except BaseException:
             interrupt_recording()
             raise
+
+
+if compiled is not None:  # After its subclass is made, which must not inherit this.
+    compiled.bind_as_function(CachedFunction)
 
 
 class CachedMethod(partial[Any]):

@@ -238,6 +238,7 @@ def test_edit_of_a_large_file_is_not_trusted_on_a_slow_clock(clock, file):
     assert load()[-1] == "b"
 
 
+@pytest.mark.by_stat
 def test_always_digest_sees_what_stat_never_shows(clock, file):
     clock.tick = 10**6 * SECOND
     load, control = reader(file, always_digest=True), reader(file)

@@ -192,3 +192,19 @@ def test_agrees_with_a_plain_walk(files, segments, exclude):
             and not any(fnmatch.filter(parts, pattern) for pattern in exclude)
         ]
         assert Glob(root, "/".join(segments), exclude=exclude).paths() == sorted(expected)
+
+
+@pytest.mark.by_stat
+def test_other_files_in_many_settled_folders_cost_one_walk_each(clock, tmp_path, io_calls):
+    folders = [write(tmp_path / str(number) / "a.md", "").parent for number in range(40)]
+    globs = [Glob(folder, pattern) for folder in folders for pattern in ("*.md", "*.txt")]
+    load = cached_by_file(globs)(lambda: sum(len(each.paths()) for each in globs))
+    clock.settle(load, load)
+    for folder in folders:
+        write(folder / "other", "")
+    io_calls.clear()
+    before = loads(load)
+    assert [load(), loads(load), io_calls["scandir"]] == [40, before, 80]
+    clock.settle(load, load)
+    write(folders[0] / "b.md", "")  # Only the first of the two that share this folder's mark.
+    assert load() == 41

@@ -1,6 +1,7 @@
 """A new kind of dependency, written as docs/contributing.md says: an object with an ETag."""
 
 import asyncio
+import contextlib
 import dataclasses
 import gc
 import threading
@@ -17,6 +18,7 @@ from internals import (
     clock,
     codecs,
     records,
+    try_foreign,
 )
 from store.programs import causes, entries
 from support import loads, site_of
@@ -25,7 +27,9 @@ from filecache import Stamp, Watcher, cached_by_file
 
 
 class Server:
-    """Each object has a text, and a tag that every write changes."""
+    """Each object has a text, and a tag that every write changes. An absent one's tag is 0."""
+
+    is_down = False
 
     def __init__(self):
         self.objects, self.writes, self.askers = {}, 0, set()
@@ -36,7 +40,9 @@ class Server:
 
     def get(self, name):
         self.askers.add(threading.current_thread())
-        return self.objects[name]
+        if self.is_down:
+            raise RuntimeError("the server is down")
+        return self.objects.get(name, (0, ""))
 
 
 SERVER = Server()
@@ -55,7 +61,7 @@ class TagEdge(Edge):
 
     def change(self, since):
         if self.last_look[0] <= since:  # A look that began after the call did will do.
-            self.last_look = clock.moment(), SERVER.get(self.name)[0]
+            self.last_look = clock.moment(), try_foreign(lambda: SERVER.get(self.name)[0])
         return None if self.last_look[1] == self.tag else Reason("changed", self.name)
 
     def marks(self):
@@ -93,7 +99,12 @@ def read_object(name):
     tag, text = SERVER.get(name)
     if recording := active_recording():
         recording.add(TagEdge(name, tag, text.encode().hex(), is_exact=True))
-    return text
+    if tag:
+        return text
+    error = KeyError(name)
+    if recording:
+        recording.recorded_error = error  # The edge says when it would be otherwise.
+    raise error
 
 
 @pytest.fixture(autouse=True)
@@ -134,6 +145,28 @@ def test_on_change_and_keep_last_on():
     assert (seen, changes, loads(load)) == ([111] * 6 + [222] * 2, [(111, 222)], 4)
 
 
+@pytest.mark.parametrize("sources", [[], [Object("key")]])
+def test_an_outage_is_not_cached(monkeypatch, sources):
+    load = cached_by_file(*sources, keep_last_on=RuntimeError)(lambda: read_object("key"))
+    load()
+    with monkeypatch.context() as patch:
+        patch.setattr(SERVER, "is_down", True)
+        assert load() == "111"
+    SERVER.put("key", "222")
+    assert load() == "222"
+
+
+def test_an_absence_is_cached():
+    @cached_by_file()
+    def load():
+        with contextlib.suppress(KeyError):
+            return read_object("later")
+
+    assert [load(), load(), loads(load)] == [None, None, 1]
+    SERVER.put("later", "here")
+    assert load() == "here"
+
+
 def test_a_write_during_the_load_is_not_cached():
     load = cached_by_file(Object("key"))(lambda: loads(load) == 1 and SERVER.put("key", "222"))
     load(), load(), load()
@@ -154,8 +187,9 @@ def test_async_asks_off_the_loop():
 
     SERVER.askers.clear()
     assert [asyncio.run(load()), asyncio.run(load()), loads(load)] == ["111", "111", 1]
-    SERVER.put("key", "222")
-    assert asyncio.run(load()) == "222"
+    for text in ("222", "333"):  # The second finds an entry that was never hit.
+        SERVER.put("key", text)
+        assert asyncio.run(load()) == text
     assert threading.current_thread() not in SERVER.askers
 
 

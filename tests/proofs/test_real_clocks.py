@@ -5,6 +5,7 @@ import shlex
 import sys
 
 import pytest
+from internals import compiled
 from support import ROOT, in_mount_namespace, python
 
 pytestmark = [
@@ -46,6 +47,15 @@ def test_rewrites_and_real_writers(run_script):
     assert len(results) == 7
     assert {stale["filecache"] for stale in results.values()} == {0}
     assert results["in place"]["stat"] > 1000
+
+
+@pytest.mark.skipif(compiled is None, reason="this is the pure-Python build")
+@pytest.mark.parametrize("run_script", ["ramfs", "ext4 with 1 s timestamps"], indirect=True)
+def test_edits_behind_the_accelerator(run_script):
+    counts = run_script("settled.py")
+    assert counts["compiled hits"] == counts["files"] == 200
+    assert counts["stale"] == 0
+    assert counts["control stale"] > 100
 
 
 @pytest.mark.alone

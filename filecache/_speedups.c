@@ -1,0 +1,366 @@
+/* The optional accelerator. It only ever confirms a hit, and hands all else to Python.
+ *
+ * It knows nothing of edges or guards. After a hit of its own, Python leaves a *ticket* on the
+ * entry: a tuple that says what must be so for the same value to be served again. `_cache/front.py`
+ * makes tickets, and `_files/freshness.py` has the plain twin of `moved`.
+ */
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stddef.h>
+#include <structmember.h>
+#include <sys/stat.h>
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
+
+enum { MARK_SIZE = 5 };
+enum { ERA, VALUE, BASIS, TICKS, MARKS, QUEUE, TICKET_SIZE }; /* The parts of a ticket. */
+enum { POLLED, TAG, NEWS, HEARD, CWD, QUEUE_SIZE };           /* Those of its queue. */
+
+static PyObject *s_calls, *s_is_open, *s_os, *s_stat;
+
+static int
+is_tuple(PyObject *object, Py_ssize_t size)
+{
+    if (PyTuple_Check(object) && (size < 0 || PyTuple_GET_SIZE(object) == size))
+        return 1;
+    PyErr_SetString(PyExc_SystemError, "filecache: a tuple has the wrong shape");
+    return 0;
+}
+
+/* ---- Comparing marks ---- */
+
+typedef struct {
+    const char *path;
+    PyObject *encoded; /* What holds the path, unless it is ASCII. */
+    int is_there, has_moved;
+    unsigned long long mark[MARK_SIZE];
+} Marked;
+
+static int
+unpack(PyObject *pair, Marked *marked)
+{
+    if (!is_tuple(pair, 2))
+        return 0;
+    PyObject *path = PyTuple_GET_ITEM(pair, 0), *mark = PyTuple_GET_ITEM(pair, 1);
+    if (PyUnicode_Check(path) && PyUnicode_IS_COMPACT_ASCII(path))
+        marked->path = PyUnicode_DATA(path);
+    else if (PyUnicode_FSConverter(path, &marked->encoded))
+        marked->path = PyBytes_AS_STRING(marked->encoded);
+    else
+        return 0;
+    if (!(marked->is_there = mark != Py_None))
+        return 1;
+    if (!is_tuple(mark, MARK_SIZE))
+        return 0;
+    for (int i = 0; i < MARK_SIZE; i++)
+        marked->mark[i] = PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(mark, i));
+    return !PyErr_Occurred();
+}
+
+static unsigned long long
+nanoseconds(struct timespec time)
+{
+    return (unsigned long long)time.tv_sec * 1000000000 + (unsigned long long)time.tv_nsec;
+}
+
+static int
+has_moved(const Marked *marked)
+{
+    struct stat st;
+    if (stat(marked->path, &st) != 0)
+        return marked->is_there || !(errno == ENOENT || errno == ENOTDIR || errno == ELOOP);
+    unsigned long long now[MARK_SIZE] = {nanoseconds(st.st_mtim), st.st_size, st.st_ino,
+                                         nanoseconds(st.st_ctim), st.st_dev};
+    return !marked->is_there || memcmp(now, marked->mark, sizeof now) != 0;
+}
+
+/* Return how many have moved, or -1. With no list for the indexes, stop at the first. */
+static Py_ssize_t
+sweep(PyObject *pairs, PyObject *indexes)
+{
+    if (!is_tuple(pairs, -1))
+        return -1;
+    Py_ssize_t size = PyTuple_GET_SIZE(pairs), ready = 0, count = 0;
+    Marked one = {0}, *all = size > 1 ? PyMem_Calloc(size, sizeof *all) : &one;
+    if (all == NULL) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    while (ready < size && unpack(PyTuple_GET_ITEM(pairs, ready), &all[ready]))
+        ready++;
+    if (ready == size && size > 0) {
+        /* Once for all of them: beside a busy thread, each return to the GIL takes 5 ms. */
+        Py_BEGIN_ALLOW_THREADS
+        for (Py_ssize_t i = 0; i < size && (indexes || !count); i++)
+            count += all[i].has_moved = has_moved(&all[i]);
+        Py_END_ALLOW_THREADS
+    }
+    int has_failed = ready < size;
+    for (Py_ssize_t i = 0; i < size; i++) {
+        if (indexes && all[i].has_moved && !has_failed) {
+            PyObject *index = PyLong_FromSsize_t(i);
+            has_failed = index == NULL || PyList_Append(indexes, index) < 0;
+            Py_XDECREF(index);
+        }
+        Py_XDECREF(all[i].encoded);
+    }
+    if (all != &one)
+        PyMem_Free(all);
+    return has_failed ? -1 : count;
+}
+
+static PyObject *
+moved(PyObject *Py_UNUSED(module), PyObject *pairs)
+{
+    PyObject *indexes = PyList_New(0);
+    if (indexes != NULL && sweep(pairs, indexes) < 0)
+        Py_CLEAR(indexes);
+    return indexes;
+}
+
+/* ---- Asking the kernel's queue, as `Cover.is_current` does ---- */
+
+static int
+is_quiet(PyObject *queue)
+{
+#ifdef F_GETSIG
+    struct pollfd polled[3];
+    char cwd[PATH_MAX];
+    if (!is_tuple(queue, QUEUE_SIZE))
+        return -1;
+    PyObject *const *part = &PyTuple_GET_ITEM(queue, 0);
+    if (!PyBytes_Check(part[POLLED]) || PyBytes_GET_SIZE(part[POLLED]) != sizeof polled ||
+        !PyMemoryView_Check(part[NEWS]) || !PyBytes_Check(part[CWD]))
+        return 0;
+    memcpy(polled, PyBytes_AS_STRING(part[POLLED]), sizeof polled);
+    /* In this order: a thread that has emptied the queue has zeroed the count of news. */
+    const long long *news = PyMemoryView_GET_BUFFER(part[NEWS])->buf;
+    if (!*news || poll(polled, 3, 0) || fcntl(polled[2].fd, F_GETSIG) != PyLong_AsLong(part[TAG]) ||
+        *news != PyLong_AsLongLong(part[HEARD]))
+        return 0;
+    const char *expected = PyBytes_AS_STRING(part[CWD]);
+    return !*expected || (getcwd(cwd, sizeof cwd) && strcmp(cwd, expected) == 0);
+#else
+    return 0;
+#endif
+}
+
+/* ---- The front of a loader ---- */
+
+/* What `front.py` gives each front, in this order. The last four are descriptors of slots. */
+typedef struct {
+    PyObject *fetch, *key_of, *slots, *inspectors, *block, *recording, *on_error, *eras;
+    PyObject *freshness, *os, *os_names, *real_stat;
+    PyObject *entry, *used, *ticket, *current;
+} Given;
+
+typedef struct {
+    PyObject_HEAD
+    vectorcallfunc vectorcall;
+    PyObject *given;
+} Front;
+
+/* Where `owner` keeps one of its `__slots__`. A lookup by name would add a tenth to a hit. */
+static PyObject **
+field(PyObject *owner, PyObject *descriptor)
+{
+    static PyObject *nothing;
+    if (owner == NULL || !Py_IS_TYPE(owner, PyDescr_TYPE(descriptor)))
+        return &nothing;
+    return (PyObject **)((char *)owner + ((PyMemberDescrObject *)descriptor)->d_member->offset);
+}
+
+static PyObject *
+context_value(PyObject *variable)
+{
+    PyObject *value = NULL;
+    return PyContextVar_Get(variable, NULL, &value) < 0 ? NULL : value;
+}
+
+/* Tell whether nothing is going on that only Python can honour, such as a mock of `os.stat`. */
+static int
+is_plain(const Given *given)
+{
+    PyObject *block = context_value(given->block);
+    Py_XDECREF(block);
+    return block == Py_None && PyList_GET_SIZE(given->inspectors) == 0 &&
+           PyDict_GetItemWithError(given->freshness, s_os) == given->os &&
+           PyDict_GetItemWithError(given->os_names, s_stat) == given->real_stat;
+}
+
+static int
+holds(const Given *given, PyObject *const *ticket)
+{
+    if (*field(given->eras, given->current) != ticket[ERA] || !is_tuple(ticket[MARKS], -1))
+        return 0;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(ticket[MARKS]); i++)
+        if (sweep(PyTuple_GET_ITEM(ticket[MARKS], i), NULL) != 0)
+            return 0;
+    return ticket[QUEUE] == Py_None || is_quiet(ticket[QUEUE]) == 1;
+}
+
+/* Count the hit, and make an outer load rest on it, as `serve` does. */
+static int
+count_hit(const Given *given, PyObject *const *ticket, PyObject *slot, PyObject *outer)
+{
+    PyObject *tick = PyIter_Next(ticket[TICKS]), **used = field(slot, given->used);
+    if (tick == NULL)
+        return 0;
+    Py_XSETREF(*used, tick);
+    if (outer == Py_None)
+        return 1;
+    PyObject *is_open = PyObject_GetAttr(outer, s_is_open);
+    PyObject *calls = is_open == Py_True ? PyObject_GetAttr(outer, s_calls) : NULL;
+    int result = calls ? PyObject_SetItem(calls, ticket[BASIS], slot) == 0 : is_open == Py_False;
+    Py_XDECREF(is_open);
+    Py_XDECREF(calls);
+    return result;
+}
+
+/* Return the value. NULL with no error set means that Python must decide. */
+static PyObject *
+hit(const Given *given, PyObject *key, PyObject *outer)
+{
+    PyObject *value = NULL, *slot = NULL, *reference = PyDict_GetItemWithError(given->slots, key);
+    if (reference == NULL) {
+        if (PyErr_Occurred() && PyErr_ExceptionMatches(PyExc_TypeError))
+            PyErr_Clear(); /* Python says which argument cannot be hashed. */
+        return NULL;
+    }
+#if PY_VERSION_HEX < 0x030D0000
+    slot = Py_XNewRef(PyWeakref_GetObject(reference));
+#else
+    PyWeakref_GetRef(reference, &slot);
+#endif
+    PyObject *ticket = Py_XNewRef(*field(*field(slot, given->entry), given->ticket));
+    if (ticket && ticket != Py_None && is_tuple(ticket, TICKET_SIZE)) {
+        PyObject *const *parts = &PyTuple_GET_ITEM(ticket, 0);
+        if ((outer == Py_None || parts[BASIS] != Py_None) && holds(given, parts) &&
+            count_hit(given, parts, slot, outer))
+            value = Py_NewRef(parts[VALUE]);
+    }
+    Py_XDECREF(slot);
+    Py_XDECREF(ticket);
+    return value;
+}
+
+/* Call `fetch(key, *args, **kwargs)`. With None for the key, it makes one. */
+static PyObject *
+ask_python(PyObject *fetch, PyObject *key, PyObject *const *args, size_t flags, PyObject *names)
+{
+    PyObject *bound = PyMethod_New(fetch, key);
+    PyObject *value = bound ? PyObject_Vectorcall(bound, args, flags, names) : NULL;
+    Py_XDECREF(bound);
+    return value;
+}
+
+static PyObject *
+front_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names)
+{
+    const Given *given = (Given *)&PyTuple_GET_ITEM(((Front *)self)->given, 0);
+    if (!is_plain(given))
+        return PyErr_Occurred() ? NULL : ask_python(given->fetch, Py_None, args, flags, names);
+    PyObject *outer = context_value(given->recording), *key = NULL;
+    PyObject *key_of = Py_NewRef(PyList_GET_ITEM(given->key_of, 0));
+    if (outer != NULL && key_of != Py_None)
+        key = PyObject_Vectorcall(key_of, args, flags, names);
+    else if (outer != NULL) /* It takes no arguments. If it got some, Python says so. */
+        key = PyVectorcall_NARGS(flags) || names ? Py_NewRef(Py_None) : PyTuple_New(0);
+    PyObject *value = key ? hit(given, key, outer) : NULL;
+    if (value == NULL && !PyErr_Occurred()) {
+        value = ask_python(given->fetch, key, args, flags, names);
+    }
+    else if (value == NULL) { /* An outer loader may swallow this, and must not be cached then. */
+        PyObject *kind, *error, *traceback;
+        PyErr_Fetch(&kind, &error, &traceback);
+        PyObject *done = PyObject_CallNoArgs(given->on_error);
+        if (done != NULL) {
+            Py_DECREF(done);
+            PyErr_Restore(kind, error, traceback);
+        }
+        else {
+            Py_XDECREF(kind);
+            Py_XDECREF(error);
+            Py_XDECREF(traceback);
+        }
+    }
+    Py_XDECREF(outer);
+    Py_DECREF(key_of);
+    Py_XDECREF(key);
+    return value;
+}
+
+static PyObject *
+front_new(PyTypeObject *type, PyObject *given, PyObject *Py_UNUSED(keywords))
+{
+    if (!is_tuple(given, sizeof(Given) / sizeof(PyObject *)))
+        return NULL;
+    Front *self = (Front *)type->tp_alloc(type, 0);
+    if (self != NULL) {
+        self->vectorcall = front_call;
+        self->given = Py_NewRef(given);
+    }
+    return (PyObject *)self;
+}
+
+static int
+front_traverse(PyObject *self, visitproc visit, void *arg)
+{
+    Py_VISIT(((Front *)self)->given);
+    return 0;
+}
+
+static void
+front_dealloc(PyObject *self)
+{
+    PyObject_GC_UnTrack(self);
+    Py_XDECREF(((Front *)self)->given);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyTypeObject FrontType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "filecache._speedups.Front",
+    .tp_basicsize = sizeof(Front),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
+    .tp_vectorcall_offset = offsetof(Front, vectorcall),
+    .tp_call = PyVectorcall_Call,
+    .tp_new = front_new,
+    .tp_traverse = front_traverse,
+    .tp_dealloc = front_dealloc,
+};
+
+/* Let `instance.loader()` skip `__get__`, as it does for a function. */
+static PyObject *
+bind_as_function(PyObject *Py_UNUSED(module), PyObject *type)
+{
+    if (PyType_Check(type))
+        ((PyTypeObject *)type)->tp_flags |= Py_TPFLAGS_METHOD_DESCRIPTOR;
+    Py_RETURN_NONE;
+}
+
+static PyMethodDef methods[] = {
+    {"moved", moved, METH_O, NULL},
+    {"bind_as_function", bind_as_function, METH_O, NULL},
+    {NULL},
+};
+
+static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "filecache._speedups", NULL, -1, methods};
+
+PyMODINIT_FUNC
+PyInit__speedups(void)
+{
+#define INTERN(name) (s_##name = PyUnicode_InternFromString(#name))
+    if (!(INTERN(calls) && INTERN(is_open) && INTERN(os) && INTERN(stat)))
+        return NULL;
+    PyObject *module = PyModule_Create(&definition);
+    if (module != NULL && PyModule_AddType(module, &FrontType) < 0)
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,168 @@
+"""The accelerator. Nothing here patches `os.stat` until it has been shown to be in use."""
+
+import gc
+import os
+import sys
+import sysconfig
+import time
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+from internals import compiled
+from support import hidden_edit, python, python_calls, write
+
+from filecache import cached_by_file, frozen, read_text
+from filecache.testing import coarse_clock
+
+needs_it = pytest.mark.skipif(compiled is None, reason="this is the pure-Python build")
+
+
+@pytest.fixture
+def settle(monkeypatch):
+    """Settles loaders by moving the library's clock alone, so that the disk's stat stays real."""
+    real, ahead = time.clock_gettime_ns, [0]
+
+    def now(clock):
+        return real(clock) + ahead[0] * (clock == time.CLOCK_MONOTONIC)
+
+    def settle(*calls):
+        time.sleep(0.02)  # The disk's own tick must be over too.
+        for _ in range(5):
+            for call in calls:
+                call()
+            ahead[0] += 3 * 10**9
+
+    monkeypatch.setattr(time, "clock_gettime_ns", now)
+    return settle
+
+
+@pytest.fixture
+def path(tmp_path):
+    return str(write(tmp_path / "auth.json", "old"))
+
+
+def test_it_is_built_where_that_is_required():
+    is_possible = os.name == "posix" and not sysconfig.get_config_var("Py_GIL_DISABLED")
+    if not is_possible or os.environ.get("FILECACHE_NO_SPEEDUPS"):
+        assert compiled is None
+    elif os.environ.get("FILECACHE_REQUIRE_SPEEDUPS"):
+        assert compiled is not None
+    else:
+        pytest.skip("the build is optional here")
+
+
+def test_version_says_which_build_is_in_use():
+    shown = python("-m", "filecache", "--version").stdout
+    assert ("with the C accelerator" if compiled else "pure Python") in shown
+    plain = python("-m", "filecache", "--version", FILECACHE_NO_SPEEDUPS="1").stdout
+    assert plain == "filecache 0.3.0 (pure Python)\n"
+
+
+@needs_it
+def test_a_settled_hit_runs_no_python_and_is_counted(path, settle):
+    load = cached_by_file(path)(lambda: read_text(path))
+    settle(load)
+    hits = load.cache_info().hits
+    assert python_calls(load) == 0
+    assert load.cache_info().hits == hits + 1
+    write(path, "new")
+    assert load() == "new"
+
+
+@needs_it
+def test_it_sees_a_deletion_a_creation_and_a_clear(path, settle):
+    inner = cached_by_file(path)(lambda: object())
+    outer = cached_by_file()(lambda: inner())
+    for change in (inner.cache_clear, lambda: os.unlink(path), lambda: write(path, "new")):
+        settle(outer)
+        before = outer()
+        change()
+        assert outer() is not before
+
+
+@needs_it
+def test_an_outer_load_rests_on_its_hit(path, settle):
+    inner = cached_by_file(path)(lambda: read_text(path))
+    first, second = (cached_by_file()(lambda: inner()) for _ in range(2))
+    settle(first, inner)
+    assert python_calls(inner) == 0
+    assert second() == "old"
+    write(path, "new")
+    assert second() == "new"
+
+
+@needs_it
+def test_each_kind_of_method_gets_its_own_first_argument(path, settle):
+    class Keys:
+        @cached_by_file(path)
+        def plain(self, name="a"):
+            return self, name
+
+        @cached_by_file(path)
+        @classmethod
+        def of_class(cls, name="a"):
+            return cls, name
+
+        @cached_by_file(path)
+        @staticmethod
+        def static(name="a"):
+            return name
+
+    one, two = Keys(), Keys()
+
+    def results():
+        return one.plain(), two.plain(name="b"), one.of_class("b"), two.static(), Keys.static("b")
+
+    settle(results)
+    assert results() == ((one, "a"), (two, "b"), (Keys, "b"), "a", "b")
+
+
+@needs_it
+def test_a_bad_call_is_refused_as_python_refuses_it(path, settle):
+    load, keyed = cached_by_file(path)(lambda: 1), cached_by_file(path)(lambda name: 1)
+    settle(load, lambda: keyed("a"))
+    with pytest.raises(TypeError, match="takes 0 positional arguments"):
+        load(1)
+    with pytest.raises(TypeError, match="cannot be part of the cache key"):
+        keyed(SimpleNamespace(unpicklable=lambda: 1))
+
+
+@needs_it
+@pytest.mark.by_stat
+def test_it_steps_aside_for_a_mock_of_stat(path, settle):
+    load = cached_by_file(path)(lambda: object())
+    settle(load)
+    before = load()
+    with mock.patch("os.stat", side_effect=FileNotFoundError):
+        assert load() is not before
+
+
+@needs_it
+def test_it_steps_aside_for_a_coarse_clock_and_a_frozen_block(path, settle):
+    load = cached_by_file(path)(lambda: [read_text(path)])
+    settle(load)
+    with frozen(path), pytest.raises(RuntimeError, match="is frozen"):
+        load()
+    with coarse_clock(10**6):
+        assert load() == ["old"]
+        hidden_edit(path, "new")
+        assert load() == ["new"]
+
+
+@needs_it
+@pytest.mark.parametrize("kernel_events", [False, True])
+def test_a_million_hits_leak_nothing(tmp_path, settle, kernel_events):
+    path, value = str(write(tmp_path / "caf\xe9", "old")), object()
+    load = cached_by_file(lambda path: path, kernel_events=kernel_events)(lambda path: value)
+    settle(lambda: load(path))
+
+    def counts():
+        gc.collect()
+        return [sys.getrefcount(each) for each in (value, path, load)], sys.getallocatedblocks()
+
+    references, blocks = counts()
+    for _ in range(1_000_000):
+        load(path)
+    assert counts()[0] == references
+    assert counts()[1] - blocks < 100
