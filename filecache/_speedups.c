@@ -250,7 +250,7 @@ hit(const Given *given, PyObject *key, PyObject *outer)
     return value;
 }
 
-/* Call `fetch(key, *args, **kwargs)`. With None for the key, it makes one. */
+/* Call `fetch(key, *args, **kwargs)`. With False for the key, it makes one. */
 static PyObject *
 ask_python(PyObject *fetch, PyObject *key, PyObject *const *args, size_t flags, PyObject *names)
 {
@@ -265,13 +265,13 @@ front_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names)
 {
     const Given *given = (Given *)&PyTuple_GET_ITEM(((Front *)self)->given, 0);
     if (!is_plain(given))
-        return PyErr_Occurred() ? NULL : ask_python(given->fetch, Py_None, args, flags, names);
+        return PyErr_Occurred() ? NULL : ask_python(given->fetch, Py_False, args, flags, names);
     PyObject *outer = context_value(given->recording), *key = NULL;
     PyObject *key_of = Py_NewRef(PyList_GET_ITEM(given->key_of, 0));
     if (outer != NULL && key_of != Py_None)
         key = PyObject_Vectorcall(key_of, args, flags, names);
     else if (outer != NULL) /* It takes no arguments. If it got some, Python says so. */
-        key = PyVectorcall_NARGS(flags) || names ? Py_NewRef(Py_None) : PyTuple_New(0);
+        key = PyVectorcall_NARGS(flags) || names ? Py_NewRef(Py_False) : PyTuple_New(0);
     PyObject *value = key ? hit(given, key, outer) : NULL;
     if (value == NULL && !PyErr_Occurred()) {
         value = ask_python(given->fetch, key, args, flags, names);

@@ -18,7 +18,7 @@ def serve(
 ) -> Reason | None:
     """The hit. Count it, or say why *entry* will not do for a call that *began* at this moment."""
     basis, outer = entry.basis, current_recording.get()
-    if (outer is None or not outer.observer.vouches_for(basis)) and (reason := basis.change(began)):
+    if (outer is None or not outer.observer.vouches_for(basis)) and (reason := entry.change(began)):
         return reason
     slot.used = next(site.table.ticks)
     if outer is not None and outer.is_open:

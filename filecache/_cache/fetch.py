@@ -1,7 +1,7 @@
 """Where every call begins."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from .._base.clock import moment
 from .._files.frozen import current_block
@@ -15,18 +15,19 @@ from .site import Site, inspectors
 
 def key_for(site: Site, args: Args, kwargs: Kwargs) -> Key:
     """Each `frozen` block has entries of its own."""
-    keys, block = site.keys, current_block.get()
-    key = keys.key_of(*args, **kwargs) if args or kwargs or keys.varies else ()
+    block = current_block.get()
+    key = site.keys.key_of(*args, **kwargs)
     return key if block is None else (*key, block.token)
 
 
 def sync_fetcher(site: Site, after_hit: Callable[..., None] | None) -> Callable[..., Any]:
     table, copy = site.table, site.options.copy
 
-    def fetch(key: Key | None, /, *args: Any, **kwargs: Any) -> Any:
+    def fetch(key: Key | Literal[False], /, *args: Any, **kwargs: Any) -> Any:
         try:
-            if key is None:
-                key = key_for(site, args, kwargs)
+            if key is False:  # Most loaders take no argument, and a call costs a tenth of a hit.
+                is_bare = not (args or kwargs or site.keys.varies or current_block.get())
+                key = () if is_bare else key_for(site, args, kwargs)
             began = moment()
             try:
                 slot = table.recent.get(key) or table.find(key)
@@ -42,8 +43,9 @@ def sync_fetcher(site: Site, after_hit: Callable[..., None] | None) -> Callable[
                 value = entry.value
                 if after_hit:
                     after_hit(site, slot, entry, args, kwargs)
-                for inspector in inspectors:
-                    inspector.hit(site, entry, args, kwargs)
+                if inspectors:
+                    for inspector in inspectors:
+                        inspector.hit(site, entry, args, kwargs)
             return value if copy is None else copy(value)
         except BaseException as error:
             interrupt_recording(error)

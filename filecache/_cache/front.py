@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from functools import partial
+from types import MethodType
 from typing import Any
 
 from .._base.speedups import compiled
@@ -18,7 +18,7 @@ from .table import Entry, Slot
 
 def front_of(site: Site) -> Callable[..., Any]:
     if compiled is None or site.options.copy is not None:
-        return partial(sync_fetcher(site, None), None)
+        return MethodType(sync_fetcher(site, None), False)  # As `partial` would, in less time.
     front: Callable[..., Any] = compiled.Front(
         *(sync_fetcher(site, _leave_ticket), site.key_of, site.table.alive, inspectors),
         *(current_block, current_recording, interrupt_recording, era),

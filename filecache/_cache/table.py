@@ -32,13 +32,15 @@ class CacheInfo(NamedTuple):
 class Entry:
     """A value and what it rests on. It is replaced, and only its ticket ever changes."""
 
-    __slots__ = ("basis", "reported", "ticket", "value", "value_basis")
+    __slots__ = ("basis", "change", "reported", "ticket", "value", "value_basis")
 
     def __init__(
         self, value: Any, basis: Basis, value_basis: Basis, reported: Reported | None
     ) -> None:
         self.value = value
         self.basis = basis  # Of the latest load, which may have failed.
+        # Most are sound, and then a hit can go straight to the guard.
+        self.change = basis.change if basis.doubt or basis.rerun_at_ns else basis.guard.check
         self.value_basis = value_basis  # Of the load that gave the value.
         self.reported = reported
         self.ticket: object = None  # For the compiled front.

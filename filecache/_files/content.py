@@ -21,7 +21,7 @@ MISSING = frozenset(error.__name__ for error in ABSENT)
 Hashed = tuple[str, bytes, os.stat_result]
 
 _DIGEST_LENGTH = 2 * blake2b.MAX_DIGEST_SIZE
-_CHUNK_SIZE = 64 * 1024
+CHUNK_SIZE = 64 * 1024
 
 
 def is_hash(digest: str) -> bool:
@@ -51,6 +51,15 @@ def hash_file(path: AnyPath, st: os.stat_result) -> Hashed:
     return read_file(path, st, _hash)
 
 
+def has_content(path: AnyPath, st: os.stat_result, content: bytes) -> bool:
+    """For a small file, comparing the bytes is quicker than hashing them."""
+
+    def compare(read: Read, opened: os.stat_result) -> bool:
+        return opened.st_ino == st.st_ino and read(len(content) + 1, 0) == content
+
+    return read_file(path, st, compare)
+
+
 def hash_bytes(content: bytes, opened: os.stat_result) -> Hashed:
     return sha256(content).hexdigest(), content, opened
 
@@ -71,7 +80,7 @@ def read_whole(path: str, st: os.stat_result | None) -> tuple[bytes, os.stat_res
 
 
 def _gather(read: Read, opened: os.stat_result) -> tuple[bytes, os.stat_result]:
-    content = read(opened.st_size + 1 if opened.st_size else _CHUNK_SIZE, 0)
+    content = read(opened.st_size + 1 if opened.st_size else CHUNK_SIZE, 0)
     if content and not (len(content) == opened.st_size and S_ISREG(opened.st_mode)):
         content = b"".join([content, *_rest(read, len(content))])
     return content, opened
@@ -81,15 +90,15 @@ def _hash(read: Read, opened: os.stat_result, start: Callable[[bytes], Any] = sh
     if not S_ISREG(opened.st_mode):  # A FIFO may have taken the file's place since the stat.
         return SPECIAL, b"", opened
     size = opened.st_size
-    head = read(size + 1 if 0 < size < _CHUNK_SIZE else _CHUNK_SIZE, 0)
+    head = read(size + 1 if 0 < size < CHUNK_SIZE else CHUNK_SIZE, 0)
     hasher = start(head)
-    if head and not size == len(head) < _CHUNK_SIZE:  # Else we have it all.
+    if head and not size == len(head) < CHUNK_SIZE:  # Else we have it all.
         for chunk in _rest(read, len(head)):
             hasher.update(chunk)
     return hasher.hexdigest(), head, opened
 
 
 def _rest(read: Read, done: int) -> Iterator[bytes]:
-    while chunk := read(_CHUNK_SIZE, done):
+    while chunk := read(CHUNK_SIZE, done):
         yield chunk
         done += len(chunk)

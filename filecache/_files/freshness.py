@@ -7,6 +7,7 @@ the signature. What is learnt about a version goes in one record, which everyone
 """
 
 import functools
+import itertools
 import os
 import sys
 import weakref
@@ -21,10 +22,12 @@ from .._base.speedups import compiled
 from .._base.weak import on_death
 from . import sqlite
 from .content import (
+    CHUNK_SIZE,
     DIRECTORY,
     MISSING,
     SPECIAL,
     Hashed,
+    has_content,
     hash_bytes,
     hash_file,
     kind_of,
@@ -55,13 +58,16 @@ mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev"
 _latest: dict[Hashable, weakref.ref[Any]] = {}
 _forget = _latest.pop
 after_forgetting: list[Callable[[], None]] = []
+# The only records that may hold their file's bytes, which could be secret.
+_keepers: list[Callable[[], "FileRecord | None"]] = [lambda: None] * 64
+_turns = itertools.count()
 
 
 class FileRecord:
     """What we know of one version of one file."""
 
     __slots__ = (
-        *("__weakref__", "compared", "digest", "is_database", "is_superseded", "is_wal"),
+        *("__weakref__", "compared", "content", "digest", "is_database", "is_superseded", "is_wal"),
         *("mark", "may_thaw", "problem", "seen_ns", "size", "state"),
     )
 
@@ -71,6 +77,7 @@ class FileRecord:
         self.state = state
         self.problem = problem  # If it is missing or unreadable: an error's name, or its kind.
         self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
+        self.content: bytes | None = None  # Of a small file, from its first hit until it settles.
         self.is_superseded = False  # Other content has been found under the same mark.
         self.may_thaw = False  # It is settled only because it is frozen, and only in a block.
         self.is_database = False  # One of SQLite's.
@@ -92,6 +99,14 @@ class FileRecord:
         # Only one that begins after the window is the last.
         if began[1] - self.seen_ns >= SETTLE_NS:
             self.state = "settled"
+        if self.state == "settled":
+            self.content = None
+
+    def keep_content(self, content: bytes) -> None:
+        if earlier := _keepers[turn := next(_turns) % len(_keepers)]():
+            earlier.content = None
+        _keepers[turn] = weakref.ref(self)
+        self.content = content
 
     def will_do(self, always_digest: bool, since: int) -> bool:
         """Tell whether the content need not be compared again, given that the mark is the same."""
@@ -102,8 +117,9 @@ def moved(marks: tuple[Marked, ...]) -> list[int]:
     """Return the index of each path that no longer has its mark."""
     if compiled and os.stat is REAL_STAT:  # A test may have patched it.
         return compiled.moved(marks)  # type: ignore[no-any-return]
-    found = []
-    for index, (path, mark) in enumerate(marks):
+    found, index = [], -1  # Not `enumerate`, which is a twentieth of a hit.
+    for path, mark in marks:
+        index += 1
         try:
             if mark_of(os.stat(path)) != mark:
                 found.append(index)
@@ -153,11 +169,14 @@ def compare_again(path: str, st: os.stat_result, record: FileRecord, since: int)
         return examine_file(path, st, True, since)
     began = clock.moment(), clock.steady_ns()
     try:
-        digest, _, opened = hashed = hash_file(path, st)
+        if (content := record.content) is None or not has_content(path, st, content):
+            digest, head, opened = hashed = hash_file(path, st)
+            if digest != record.digest or opened.st_ino != st.st_ino:
+                return _record_of(hashed, st, began, record)
+            if record.state == "racy" and 0 < len(head) == st.st_size < CHUNK_SIZE:
+                record.keep_content(head)
     except OSError as error:
         return problem_record(io_error_name(error))
-    if digest != record.digest or opened.st_ino != st.st_ino:
-        return _record_of(hashed, st, began, record)
     record.note_comparison(began)
     return record
 

@@ -105,13 +105,7 @@ class StatGuard:
             self.plan = _NO_PLAN  # As when a file that does not match came into a folder.
             if reason := next(filter(None, (edge.change(since) for edge in plan.marked)), None):
                 return reason
-        for edge in plan.others:
-            if reason := edge.change(since):
-                self.stirred = since, []
-                return reason
-            if edge.marks() is not None:
-                self.plan = _NO_PLAN  # From now on a stat will do for it.
-        return None
+        return self._check_others(plan, since) if plan.others else None
 
     def jobs(self, since: int) -> list[Job]:
         others = (edge for guard in self.linked() for edge in guard.current_plan().others)
@@ -141,6 +135,15 @@ class StatGuard:
                     found[link] = guard
                     pending.append(link)
         return found
+
+    def _check_others(self, plan: Plan, since: int) -> Reason | None:
+        for edge in plan.others:
+            if reason := edge.change(since):
+                self.stirred = since, []
+                return reason
+            if edge.marks() is not None:
+                self.plan = _NO_PLAN  # From now on a stat will do for it.
+        return None
 
     def _check_linked(self, plan: Plan, since: int) -> Reason | None:
         # As a chain reloads, each level is checked in turn. They need not all search it again.

@@ -1,6 +1,7 @@
 """The promise, and what it costs in loads and system calls."""
 
 import contextlib
+import gc
 import os
 import sys
 import time
@@ -22,7 +23,7 @@ from support import (
     write,
 )
 
-from filecache import cached_by_file, read_bytes
+from filecache import Glob, cached_by_file, read_bytes, read_text
 from filecache.testing import coarse_clock
 
 LARGE = "x" * (1 << 20)
@@ -303,3 +304,34 @@ def test_fifo_is_passed_through(tmp_path):
     os.write(pipe, b"onetwo")
     assert [load(), load()] == [b"one", b"two"]
     os.close(pipe)
+
+
+def kept_bytes(marker):
+    records = (each for each in gc.get_objects() if type(each).__name__ == "FileRecord")
+    return sum(marker in (record.content or b"") for record in records)
+
+
+@pytest.mark.by_stat
+def test_bytes_are_kept_for_few_racy_files_and_for_no_settled_one(clock, tmp_path):
+    paths = [write(tmp_path / str(number), "sk-kept-1") for number in range(100)]
+    load = cached_by_file()(lambda: sum(read_text(path).endswith("2") for path in paths))
+    assert [load(), load(), load(), kept_bytes(b"sk-kept")] == [0, 0, 0, 64]
+    hidden_edit(paths[-1], "sk-kept-2")
+    assert load() == 1
+    clock.settle(load, load)
+    assert kept_bytes(b"sk-kept") == 0
+
+
+@pytest.mark.by_stat
+@pytest.mark.skipif(sys.platform != "linux", reason="needs the kernel's own clock")
+def test_a_large_tree_of_old_files_is_read_once_and_a_young_file_stays_racy(
+    clock, tmp_path, io_calls
+):
+    paths = [write(tmp_path / f"{number:03}.md", "old") for number in range(100)]
+    clock.advance(5)
+    write(paths[0], "one")
+    load = cached_by_file(Glob(tmp_path, "*.md"))(lambda: max(map(read_text, paths)))
+    io_calls.clear()
+    assert [load(), io_calls["open"]] == ["one", 101]
+    hidden_edit(paths[0], "two")
+    assert load() == "two"
