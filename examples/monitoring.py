@@ -17,6 +17,9 @@ METRICS = {
     "hits": (CounterMetricFamily, "Calls answered from the cache."),
     "loads": (CounterMetricFamily, "Runs of the loader."),
     "digest_catches": (CounterMetricFamily, "Edits that stat alone would have missed."),
+    "errors": (CounterMetricFamily, "Loads that raised."),
+    "load_seconds": (CounterMetricFamily, "Time spent loading."),
+    "entries": (GaugeMetricFamily, "Keys that have a value."),
     "serving_last_good": (GaugeMetricFamily, "Above 0 while a file is broken."),
 }
 
@@ -33,6 +36,20 @@ class SiteCollector:
             for name, total in totals.items():
                 metric.add_metric([name], total)
             yield metric
+        yield from self.collect_details(sites)
+
+    def collect_details(self, sites):
+        since = GaugeMetricFamily("filecache_last_good_since", "A Unix time.", labels=["site"])
+        cause = GaugeMetricFamily("filecache_last_cause", "Always 1.", labels=["site", "cause"])
+        calls = GaugeMetricFamily("filecache_calls", "Always 1.", labels=["site", "inner"])
+        for site in {site.name: site for site in sites}.values():
+            if site.last_good_since:
+                since.add_metric([site.name], site.last_good_since)
+            if site.last_cause:
+                cause.add_metric([site.name, site.last_cause], 1)
+            for inner in site.calls:
+                calls.add_metric([site.name, inner], 1)
+        return since, cause, calls
 
 
 registry = CollectorRegistry()

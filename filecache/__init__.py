@@ -24,12 +24,16 @@ from ._loader.watcher import Watcher
 
 # These are imported when they are first asked for, so that a library with a Watcher stays light.
 if _typing.TYPE_CHECKING:
+    from ._audit.explain import explain
+    from ._audit.explanation import Explanation
     from ._audit.findings import audit
     from ._audit.listing import SiteInfo, list_sites
     from ._audit.rules import Finding
     from ._loader.decorator import cached_by_file
 else:
     _LATER = {
+        "explain": "._audit.explain",
+        "Explanation": "._audit.explanation",
         "audit": "._audit.findings",
         "SiteInfo": "._audit.listing",
         "list_sites": "._audit.listing",
@@ -49,6 +53,7 @@ else:
 
 __all__ = [
     "RACY_MTIME_WINDOW_NS",
+    "Explanation",
     "FileVersion",
     "Finding",
     "Glob",
@@ -61,6 +66,7 @@ __all__ = [
     "clear_all",
     "depends_on",
     "depends_on_value",
+    "explain",
     "file_cache_version",
     "file_signature",
     "freeze",

@@ -34,4 +34,5 @@ def provider_routes(profile):
 
 def parse_failures():
     """The record that a status page shows: each site that runs on old settings, and why."""
-    return {site.name: site.last_error for site in list_sites() if site.serving_last_good}
+    broken = (site for site in list_sites() if site.serving_last_good and site.last_error)
+    return {site.name: site.last_error for site in broken}

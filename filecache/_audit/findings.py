@@ -5,6 +5,8 @@ import stat
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+from .._base.text import some_of
+from .._cache.causes import suspects
 from .._files.content import MISSING
 from .._files.mounts import Mounts, not_local
 from .._files.paths import real_path, working_directory
@@ -64,13 +66,21 @@ def _judge_policy(site: Subject) -> Iterator[Finding]:
         authors = (basis.author for basis in site.inner_bases())
         for inner in sorted({author.name for author in authors if author.keeps_last}):
             yield finding_of("fails-open", site, f"{tagged} and calls {inner}, which {risk}")
-    for load in site.loads:
-        if load.masked_error:
-            summary, described = load.basis.summary(), load.basis.described()
-            paths = list({path for about, path in described if about.kind == "file"})
-            cause = f"it is serving its last good value after {load.masked_error} on {summary}"
-            path = paths[0] if len(paths) == 1 else None
-            yield finding_of("serving-last-good", site, cause, path)
+    for spell in filter(None, (load.spell for load in site.loads)):
+        files, path = _naming(spell.suspects)
+        cause = f"it is serving its last good value after {spell.error} on {files}"
+        yield finding_of("serving-last-good", site, cause, path)
+    if failed := site.failed:
+        cause, path = f"its latest load raised {failed.note.error}", None
+        if failed.good:
+            files, path = _naming(suspects(failed.good, failed.basis, may_look=False))
+            cause += f" on {files}"
+        yield finding_of("failing", site, cause, path)
+
+
+def _naming(changed: dict[str, str]) -> tuple[str, str | None]:
+    path = next(iter(changed.values())) if len(changed) == 1 else None
+    return some_of(changed) or "unchanged files", path
 
 
 def _flaws_of(site: Subject) -> Iterator[Finding]:

@@ -46,6 +46,12 @@ class SiteInfo(Record):
     last_error: str | None
     serving_last_good: bool
     value_functions: tuple[str, ...] = ()  # The names of those given to `depends_on_value`.
+    entries: int = 0
+    errors: int = 0  # Loads that raised.
+    load_seconds: float = 0.0  # Of all loads together.
+    last_cause: str | None = None
+    last_good_since: float | None = None  # As `time.time` gives it.
+    calls: tuple[str, ...] = ()  # The names of the inner sites.
 
 
 def list_sites() -> list[SiteInfo]:
@@ -57,7 +63,9 @@ def describe(site: Subject) -> SiteInfo:
     paths = {info.path: info for load in site.loads for info in _paths_of(load.basis)}
     described = (about for load in site.loads for about, _ in load.basis.described())
     functions = {about.name for about in described if about.kind == "function"}
-    hits, loads, digest_catches = site.counts
+    hits, loads, digest_catches, entries, errors = site.counts
+    since = min((spell.since for spell in site.spells()), default=None)
+    calls = {inner.author.name for load in site.loads for inner in load.basis.calls}
     return SiteInfo(
         name=site.name,
         file=site.file,
@@ -71,8 +79,14 @@ def describe(site: Subject) -> SiteInfo:
         loads=loads,
         digest_catches=digest_catches,
         last_error=site.last_error,
-        serving_last_good=any(load.masked_error for load in site.loads),
+        serving_last_good=since is not None,
         value_functions=tuple(sorted(functions)),
+        entries=entries,
+        errors=errors,
+        load_seconds=site.load_seconds,
+        last_cause=site.latest and site.latest.cause,
+        last_good_since=since,
+        calls=tuple(sorted(calls)),
     )
 
 

@@ -15,6 +15,7 @@ _RULES: dict[str, tuple[Severity, str]] = {
     "fails-open": ("error", "remove keep_last_on, so that a broken file refuses everyone"),
     "remote-mount": ("error", _DIGEST),
     "serving-last-good": ("error", "mend the file; the next call loads it"),
+    "failing": ("warning", "mend the file or the loader; each call tries again"),
     "file-mount": ("warning", "mount the directory instead of the file (no subPath)"),
     "missing-file": ("warning", "check the path, or create the file"),
     "mount-caches": ("warning", "mount it with "),

@@ -4,12 +4,12 @@ import dataclasses
 import inspect
 from collections import defaultdict
 from types import CodeType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._cache.registry import live_sites
 from .._cache.site import Site
-from .._cache.table import total
-from .._graph.basis import Basis
+from .._cache.table import Note, Setback, total
+from .._graph.basis import Basis, Spell
 from .._graph.sources import Fixed, Picker, Resolved
 from .._loader.watcher import Watcher, live_watchers
 
@@ -31,7 +31,7 @@ class Policy:
 class LatestLoad(NamedTuple):
     basis: Basis
     picked: Resolved  # By callable sources.
-    masked_error: str | None  # The error that a last good value stands in for.
+    spell: Spell | None  # If a last good value stands in for it.
 
 
 @dataclasses.dataclass
@@ -46,12 +46,27 @@ class Subject:
     loads: list[LatestLoad]  # One for each key, the most recent last.
     tags: tuple[str, ...] = ()
     flaws: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
-    counts: tuple[int, int, int] = (0, 0, 0)  # Hits, loads and digest catches.
+    counts: tuple[int, ...] = (0,) * 5  # Hits, loads, digest catches, entries and errors.
+    load_seconds: float = 0.0
+    latest: Note | None = None
+    failed: Setback | None = None  # The latest load, if it raised and nothing stands in.
     last_error: str | None = None
     parameters: frozenset[str] = frozenset()  # The loader's.
 
+    def spells(self) -> list[Spell]:
+        """Its own, and those of inner loaders that go on."""
+        calls = (
+            c for load in self.loads for each in load.basis.bases() for c in each.calls.items()
+        )
+        inner = (basis.spell for basis, slot in calls if basis.spell and _is_in_a_spell(slot))
+        return [*filter(None, (load.spell for load in self.loads)), *filter(None, inner)]
+
     def inner_bases(self) -> list[Basis]:
         return [basis for load in self.loads for basis in load.basis.bases()[1:]]
+
+
+def _is_in_a_spell(slot: Any) -> bool:
+    return (entry := slot.entry) is not None and entry.basis.spell is not None
 
 
 def live_subjects() -> list[Subject]:
@@ -68,12 +83,12 @@ def subject_of(site: Site) -> Subject:
     code = getattr(site.function, "__code__", None)
     doc = inspect.cleandoc(getattr(site.function, "__doc__", None) or "")
     entries = [(slot.key, entry) for slot in table.slots() if (entry := slot.entry)]
-    loads = [LatestLoad(e.basis, site.keys.picked(key), e.basis.masked_error) for key, e in entries]
-    errors = [load.masked_error for load in loads]
-    if setback := table.setback:
+    loads = [LatestLoad(e.basis, site.keys.picked(key), e.basis.spell) for key, e in entries]
+    errors = [load.spell and load.spell.error for load in loads]
+    if setback := table.setback():
         loads.append(LatestLoad(setback.basis, setback.picked, None))
-        errors.insert(0, setback.error)
-    info = table.info()
+        errors.insert(0, setback.note.error)
+    info, latest = table.info(), table.latest
     return Subject(
         name=site.name,
         modules=site.modules,
@@ -94,10 +109,23 @@ def subject_of(site: Site) -> Subject:
         loads=loads,
         tags=options.tags,
         flaws=site.flaws.found.copy(),
-        counts=(info.hits, info.misses, total(table.digest_catches)),
+        counts=(
+            info.hits,
+            info.misses,
+            total(table.digest_catches),
+            len(entries),
+            total(table.errors),
+        ),
+        load_seconds=table.seconds,
+        latest=latest,
+        failed=setback if setback and setback.note is latest and _is_failure(latest) else None,
         last_error=next(filter(None, errors), None),
         parameters=site.keys.parameter_names(),
     )
+
+
+def _is_failure(note: Note | None) -> bool:
+    return note is not None and note.error is not None and not note.is_masked
 
 
 def _of_watchers(watchers: list[Watcher]) -> Subject:

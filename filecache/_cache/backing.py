@@ -16,6 +16,7 @@ class Lookup(NamedTuple):
     value: Any = None
     maker: object = None  # For the basis.
     keep: Callable[[Slot, Any, Basis], None] | None = None  # To be called with a sound result.
+    remark: str = ""  # For the cause of the load: that it was found, or what differed.
 
 
 class Backing(Protocol):

@@ -39,7 +39,7 @@ def record_call(
 class Call:
     """One that needs more than a hit."""
 
-    __slots__ = ("args", "began", "entry", "key", "kwargs", "reason", "site", "slot")
+    __slots__ = ("args", "began", "entry", "is_refresh", "key", "kwargs", "reason", "site", "slot")
 
     def __init__(self, site: Site, key: Key, args: Args, kwargs: Kwargs, began: int) -> None:
         self.site = site
@@ -50,6 +50,7 @@ class Call:
         self.slot: Slot | None = None
         self.entry: Entry | None = None
         self.reason = _NO_ENTRY  # Why that entry cannot be served.
+        self.is_refresh = False
 
     def look_up(self) -> Entry | None:
         """Return the key's entry, unless this call has judged that one already."""
@@ -60,11 +61,13 @@ class Call:
         entry = None if self.slot is None else self.slot.entry
         if entry is self.entry:
             return None
-        self.entry, self.reason = entry, _NO_ENTRY
+        self.entry, self.reason = entry, self.reason if self.is_refresh else _NO_ENTRY
         return entry
 
     def is_served_by(self, entry: Entry) -> bool:
         assert self.slot is not None
+        if self.is_refresh:
+            return False
         reason = serve(self.site, self.slot, entry, self.args, self.kwargs, self.began)
         self.reason = reason or self.reason
         return reason is None

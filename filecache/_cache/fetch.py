@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from .._base.clock import moment
 from .._files.frozen import current_block
-from .._graph.recording import interrupt_recording
+from .._graph.edge import Reason
+from .._graph.recording import interrupt_recording, records
 from .call import Call, serve
 from .keys import Args, Key, Kwargs
 from .miss import Miss
@@ -34,7 +35,8 @@ def sync_fetcher(site: Site, after_hit: Callable[..., None] | None) -> Callable[
             except TypeError as error:
                 raise site.keys.unhashable_error(error) from None
             if slot is None or (entry := slot.entry) is None:
-                value = Miss(Call(site, key, args, kwargs, began)).resolve()
+                call = Call(site, key, args, kwargs, began)
+                value = stand_in(call) if (stand_in := _stand_in()) else Miss(call).resolve()
             elif reason := serve(site, slot, entry, args, kwargs, began):
                 call = Call(site, key, args, kwargs, began)
                 call.slot, call.entry, call.reason = slot, entry, reason
@@ -66,6 +68,8 @@ def async_fetcher(site: Site) -> Callable[..., Any]:
                 for inspector in inspectors:
                     await inspector.async_hit(site, entry, args, kwargs)
                 value = entry.value
+            elif stand_in := _stand_in():
+                value = stand_in(call)
             else:
                 value = await Miss(call).resolve_async()
             return value if copy is None else copy(value)
@@ -78,3 +82,32 @@ def async_fetcher(site: Site) -> Callable[..., Any]:
     # For tracebacks, task names and the "never awaited" warning.
     fetch.__qualname__ = site.name
     return fetch
+
+
+@records
+def refresh(site: Site, args: Args, kwargs: Kwargs) -> Any:
+    value = Miss(_refreshing(site, args, kwargs)).resolve()
+    return value if site.options.copy is None else site.options.copy(value)
+
+
+async def refresh_async(site: Site, args: Args, kwargs: Kwargs) -> Any:
+    try:
+        value = await Miss(_refreshing(site, args, kwargs)).resolve_async()
+        return value if site.options.copy is None else site.options.copy(value)
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        interrupt_recording(error)
+        raise
+
+
+def _refreshing(site: Site, args: Args, kwargs: Kwargs) -> Call:
+    call = Call(site, key_for(site, args, kwargs), args, kwargs, moment())
+    call.is_refresh, call.reason = True, Reason("refresh")
+    call.look_up()
+    return call
+
+
+def _stand_in() -> Callable[[Call], Any] | None:
+    block = current_block.get()
+    return block.stand_in if block else None

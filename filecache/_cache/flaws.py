@@ -14,6 +14,7 @@ REMEDIES = {
     "watches-nothing": "name a local file or a Glob as a source, or read with read_text()",
     "returns-iterator": "return a list, or the file's content",
     "never-hits": "depend on nothing that it writes, that keeps changing, or that has no ==",
+    "unwatched-path": "call depends_on() with it before it is read, or read it with read_bytes()",
     "thrashing": "raise maxsize to the number of keys in use",
 }
 WASTED_LOADS = 10  # In a row and for one key, before we say so.

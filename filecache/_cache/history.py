@@ -4,23 +4,17 @@ import logging
 from functools import partial
 from typing import Any
 
+from .._base import clock
+from .._base.text import some_of
 from .._files.frozen import current_block
-from .._graph.basis import Basis, Doubt
+from .._graph.basis import Basis, Doubt, Spell
 from .._graph.recording import Recording
 from .._graph.values import is_equal
-from . import on_change
+from . import causes, on_change
 from .call import Call
-from .table import Entry, Setback, Slot
+from .table import Entry, Note, Setback, Slot
 
 log = logging.getLogger("filecache")
-
-_CAUSES = {
-    "no entry": "load: no entry",
-    "answer": "reload: a function gave another answer",
-    "cleared": "reload: an inner loader was cleared",
-    "doubt": "reload: the last result was uncached",
-    "rerun": "reload: a fresh file settled",
-}
 
 
 class Result:
@@ -29,7 +23,8 @@ class Result:
     value: Any = None
     error: Exception | None = None
     keeps_last = False  # The last good value stands in for that error.
-    is_found = False  # It came from the backing.
+    remark = ""  # The backing's.
+    seconds = 0.0
 
 
 def conclude(
@@ -38,8 +33,12 @@ def conclude(
     """Put the result in the slot, if it belongs there. Return the value or error for callers."""
     site, old, value, error = call.site, call.entry, result.value, result.error
     failure = None if error is None else type(error).__name__
-    if old and result.keeps_last:
-        value, error, basis.masked_error = old.value, None, failure
+    cause = "; ".join(filter(None, (cause_of(call), result.remark)))
+    note = Note(cause, clock.wall_ns() / 1e9, result.seconds, failure, result.keeps_last)
+    if old and failure and result.keeps_last:
+        since = old.basis.spell.since if old.basis.spell else note.ended
+        basis.spell = Spell(failure, since, causes.suspects(old.value_basis, basis))
+        value, error = old.value, None
     elif old and call.reason.kind == "rerun" and _is_a_repeat(old, value, basis):
         value = old.value  # Nothing was edited, so callers keep the object that they have.
     for warning in recording.warnings:
@@ -47,72 +46,89 @@ def conclude(
     if failure is None:
         site.flaws.inspect_load(call.key, value, basis)
 
-    entry, is_change = _entry_for(call, value, basis, failure)
+    entry, is_change = _entry_for(call, value, basis, note)
+    if not slot.is_cleared:
+        _count(call, note)
     # If not, it was overtaken, or cleared, or another caller has got there first.
     is_latest = is_latest and not slot.is_cleared and slot.entry is old
     if is_latest := is_latest and basis.doubt is not Doubt.SWITCHED:
         site.table.put(slot, entry)
+        if call.is_refresh:
+            site.table.note_clear()
+            slot.refresh(basis.began)
         if is_change and old and old.reported:
             notice = (site.name, site.options, old.reported.value, value)
             recording.callbacks.append(partial(on_change.notify, *notice))
-        _count(call, entry, basis, failure)
+        _remember(call, entry, basis, note)
     if log.isEnabledFor(logging.DEBUG):
-        _log(call, result, is_latest and bool(entry and entry.basis.doubt is None))
+        _log(call, note, is_latest and bool(entry and entry.basis.doubt is None))
     return value, error
 
 
-def _entry_for(
-    call: Call, value: Any, basis: Basis, failure: str | None
-) -> tuple[Entry | None, bool]:
+def cause_of(call: Call, may_read: bool = False) -> str:
+    """Say why *call* cannot be served."""
+    table, old, reason = call.site.table, call.entry, call.reason
+    if old and reason.kind == "doubt":
+        return causes.after(old.note.error, old.basis.doubt)
+    if reason.kind != "no entry":
+        return causes.sentence(reason.refined(may_read))
+    if setback := table.setbacks.get(key_hash := hash(call.key)):
+        return causes.after(setback.note.error, setback.basis.doubt)
+    return table.losses.cause(key_hash)
+
+
+def _entry_for(call: Call, value: Any, basis: Basis, note: Note) -> tuple[Entry | None, bool]:
     """Also tell whether `on_change` is to hear of it."""
     old, options = call.entry, call.site.options
     reported, is_change = old.reported if old else None, False
-    if old and basis.masked_error:
-        return Entry(value, basis, old.value_basis, reported), False
+    if old and basis.spell:
+        return Entry(value, basis, old.value_basis, reported, note), False
     # One that cannot be served is still kept for `keep_last_on` or `on_change` to go back to.
-    if (failure or basis.doubt) and not options.keep_last_on and options.on_change is None:
+    if (note.error or basis.doubt) and not options.keep_last_on and options.on_change is None:
         return None, False
-    if failure:
+    if note.error:
         unusable = Basis(basis.edges, basis.calls)
         unusable.cwd, unusable.doubt = basis.cwd, Doubt.FAILED
-        return old and Entry(old.value, unusable, old.value_basis, reported), False
+        return old and Entry(old.value, unusable, old.value_basis, reported, note), False
     # A frozen block's values must not reach the rest of the program by this route.
     if options.on_change is not None and current_block.get() is None:
         reported, is_change = on_change.advance(reported, value, basis)
-    return Entry(value, basis, basis, reported), is_change
+    return Entry(value, basis, basis, reported, note), is_change
 
 
-def _count(call: Call, entry: Entry | None, basis: Basis, failure: str | None) -> None:
-    site, table, old = call.site, call.site.table, call.entry
+def _count(call: Call, note: Note) -> None:
+    table = call.site.table
+    table.latest = note
+    table.seconds += note.seconds
+    if note.error:
+        next(table.errors)
+
+
+def _remember(call: Call, entry: Entry | None, basis: Basis, note: Note) -> None:
+    site, table, old, key_hash = call.site, call.site.table, call.entry, hash(call.key)
     if call.reason.is_hidden:
         next(table.digest_catches)
-    if old is None and entry and table.evictions.is_thrashing(hash(call.key), table.hits):
+    if old is None and entry and table.losses.is_thrashing(key_hash, table.hits):
         site.flaws.note_thrashing()
-    if failure or basis.doubt:
-        kept = old.value_basis if old else table.setback.keep_alive if table.setback else None
-        picked = site.keys.picked(call.key)
-        table.set_setback(hash(call.key), Setback(hash(call.key), failure, picked, basis, kept))
-    elif table.setback is not None:
-        table.set_setback(hash(call.key), None)
-    if old and basis.masked_error:
+    if note.error or basis.doubt:
+        past = table.setbacks.get(key_hash)
+        good = old.value_basis if old else past and past.good
+        table.add_setback(key_hash, Setback(note, site.keys.picked(call.key), basis, good))
+    elif table.setbacks:
+        table.setbacks.pop(key_hash, None)
+    if old and basis.spell:
         is_news = on_change.content_of(basis) != on_change.content_of(old.basis)
-        if is_news or failure != old.basis.masked_error:
-            files = basis.summary()
+        if is_news or not old.basis.spell or note.error != old.basis.spell.error:
+            files = some_of(basis.spell.suspects) or "unchanged files"
             log.warning(
-                "%s raised %s on %s; serving its last good value", site.name, failure, files
+                "%s raised %s on %s; serving its last good value", site.name, note.error, files
             )
 
 
-def _log(call: Call, result: Result, is_cached: bool) -> None:
-    kind, subject, is_hidden = call.reason
-    hidden = ", which only its digest showed" * is_hidden
-    cause = _CAUSES.get(kind) or f"reload: {subject!r} changed{hidden}"
-    ending = "found in its backing" if result.is_found else "returned"
-    ending = f"raised {type(result.error).__name__}" if result.error else ending
-    fate = (
-        ", serving the last good value" if result.keeps_last else "" if is_cached else ", uncached"
-    )
-    log.debug("%s: %s; %s%s", call.site.name, cause, ending, fate)
+def _log(call: Call, note: Note, is_cached: bool) -> None:
+    ending = f"raised {note.error}" if note.error else "returned"
+    fate = ", serving the last good value" if note.is_masked else "" if is_cached else ", uncached"
+    log.debug("%s: %s; %s%s", call.site.name, note.cause, ending, fate)
 
 
 def _is_a_repeat(old: Entry, value: object, basis: Basis) -> bool:

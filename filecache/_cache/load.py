@@ -1,7 +1,8 @@
 """One run of a loader: declare its sources, call it, check what it saw, and keep the result."""
 
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
@@ -23,6 +24,7 @@ from .errors import copy_error
 from .flight import Flight, Outcome
 from .loops import current_loop
 from .offload import check_ahead, off_loop
+from .path_arguments import PathArgument
 from .site import inspectors
 from .table import Slot
 
@@ -38,6 +40,7 @@ class Load:
         self._outer = current_recording.get()
         self._result = history.Result()
         self._lookup = _NOTHING
+        self._paths: Sequence[PathArgument] = ()
         self._has_run = self._is_concluded = False
 
     def run(self) -> Outcome:
@@ -100,7 +103,7 @@ class Load:
 
     def _begin(self) -> None:
         let_go()  # A deleted file is a reason to load, and we may be holding it open.
-        self._began = clock.moment()
+        self._began, self._started = clock.moment(), time.perf_counter()
         self._flight.began = min(self._flight.began, self._began)
         self._handling = sys.exception()  # It is left out of the errors that waiters get.
         current_recording.set(self._recording)
@@ -109,8 +112,11 @@ class Load:
         """Take the backing's result in place of a run. Only a run shows an inspector anything."""
         assert self._backing is not None
         site, key = self._call.site, self._call.key
-        found = self._backing.find(site, key, self._recording, self._began, not inspectors)
-        self._lookup, self._result.value, self._result.is_found = found, found.value, found.is_found
+        if self._call.is_refresh:
+            self._backing.forget(site, key)
+        may_take = not (inspectors or self._call.is_refresh)
+        found = self._backing.find(site, key, self._recording, self._began, may_take)
+        self._lookup, self._result.value, self._result.remark = found, found.value, found.remark
         if found.is_found:
             next(site.table.ticks)
         return found.is_found
@@ -118,6 +124,7 @@ class Load:
     def _declare(self) -> Declaration:
         call, site = self._call, self._call.site
         next(site.table.loads)
+        self._paths = site.path_arguments.before(call.args, call.kwargs)
         if call.entry is not None:
             self._recording.observer.follow(call.entry.basis, call.began)
         return Declaration(self._recording, [*site.fixed, *site.keys.picked(call.key)], call.began)
@@ -153,6 +160,9 @@ class Load:
         current_recording.set(self._outer)
         basis, unsure = self._recording.finish()
         basis.author, basis.maker = self._call.site.author, self._lookup.maker
+        basis.began, self._result.seconds = self._began, time.perf_counter() - self._started
+        if self._paths and self._result.error is None and basis.doubt is None:
+            self._call.site.path_arguments.after(self._paths, basis)
         return basis, unsure
 
     def _learning(self, basis: Basis) -> list[Job]:

@@ -95,11 +95,11 @@ class Miss:
             if self._goes_alone or other.needs(self._outer):
                 self._own = Flight({}, lane, self._recording)  # Unclaimed, so it fills no slot.
                 return self._own
-            slot.inboxes[self._inbox] = None
-            if not (
-                self._may_overtake(other) and other.recording.so_far().change(self._call.began)
-            ):
-                return other
+            if not self._call.is_refresh:
+                slot.inboxes[self._inbox] = None
+                began = self._call.began
+                if not (self._may_overtake(other) and other.recording.so_far().change(began)):
+                    return other
         own = self._own = Flight(slot.flights, lane, self._recording)
         own.has_overtaken = is_running
         if own.claim(other) and not self._has_news():
@@ -156,6 +156,8 @@ class Miss:
 
     def _take_offer(self) -> Outcome | None:
         """Return the outcome of another caller's load, if one is good enough for this call."""
+        if self._call.is_refresh:
+            return None
         if (earlier := self._recording.shared.pop(self._slot, None)) and self._may_reuse(earlier):
             next(self._call.site.table.ticks)
             return cast(Outcome, earlier)

@@ -13,6 +13,7 @@ from .backing import Backing
 from .flaws import Flaws
 from .keys import Args, Key, Keys, Kwargs
 from .options import Options
+from .path_arguments import PathArguments
 from .table import Entry, Table
 
 
@@ -48,6 +49,7 @@ class Site:
         self.name = f"{named.__module__}.{named.__qualname__}"
         self.author = Author(self.name, weakref.ref(self), bool(options.keep_last_on))
         self.flaws = Flaws(self.name, options)
+        self.path_arguments = PathArguments(self.keys, self.flaws)
         self.caller = caller  # The module that decorated it.
         self.modules = {str(named.__module__), caller}
 

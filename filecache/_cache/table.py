@@ -16,10 +16,12 @@ from .._base.weak import can_be_weak, on_death
 from .._files.descriptors import let_go
 from .._graph.basis import Basis
 from .._graph.guard import era
-from .evictions import Evictions
 from .flight import Flight, Inbox
 from .keys import Key
+from .losses import Losses
 from .on_change import Reported
+
+_SETBACKS = 32
 
 
 class CacheInfo(NamedTuple):
@@ -29,13 +31,23 @@ class CacheInfo(NamedTuple):
     currsize: int
 
 
+class Note(NamedTuple):
+    """What can be told of one load."""
+
+    cause: str
+    ended: float  # As `time.time` gives it.
+    seconds: float
+    error: str | None  # The name of what it raised.
+    is_masked: bool  # An older value stood in.
+
+
 class Entry:
     """A value and what it rests on. It is replaced, and only its ticket ever changes."""
 
-    __slots__ = ("basis", "change", "reported", "ticket", "value", "value_basis")
+    __slots__ = ("basis", "change", "note", "reported", "ticket", "value", "value_basis")
 
     def __init__(
-        self, value: Any, basis: Basis, value_basis: Basis, reported: Reported | None
+        self, value: Any, basis: Basis, value_basis: Basis, reported: Reported | None, note: Note
     ) -> None:
         self.value = value
         self.basis = basis  # Of the latest load, which may have failed.
@@ -43,6 +55,7 @@ class Entry:
         self.change = basis.change if basis.doubt or basis.rerun_at_ns else basis.guard.check
         self.value_basis = value_basis  # Of the load that gave the value.
         self.reported = reported
+        self.note = note
         self.ticket: object = None  # For the compiled front.
 
 
@@ -51,7 +64,7 @@ class Slot:
 
     __slots__ = (
         *("__weakref__", "entry", "flights", "inboxes", "is_cleared", "is_inner", "key"),
-        *("lifetime_refs", "filled", "used"),
+        *("lifetime_refs", "filled", "refreshed", "used"),
     )
 
     def __init__(self, key: Key) -> None:
@@ -63,6 +76,16 @@ class Slot:
         self.is_inner = False  # An outer loader has used it.
         self.is_cleared = False  # For good: the key gets a new slot.
         self.used = self.filled = -1  # In the table's ticks.
+        self.refreshed = -1  # The moment at which the latest refresh began.
+
+    def has_voided(self, basis: Basis) -> bool:
+        return self.is_cleared or self.refreshed > basis.began
+
+    def refresh(self, began: int) -> None:
+        """Outer entries must not go on with what earlier loads gave them."""
+        self.refreshed = max(began, self.refreshed)
+        if self.is_inner:
+            era.end()
 
     def clear(self) -> None:
         self.is_cleared = True
@@ -74,11 +97,10 @@ class Slot:
 class Setback(NamedTuple):
     """A load that failed or went uncached."""
 
-    key_hash: int
-    error: str | None
+    note: Note
     picked: tuple[Any, ...]
     basis: Basis
-    keep_alive: Basis | None  # The last whole load's, which keeps its inner entries for the next.
+    good: Basis | None  # The last whole load's, which also keeps its inner entries for the next.
 
 
 class Table:
@@ -89,6 +111,7 @@ class Table:
         self._maxsize = maxsize
         self.cleared_ns = -1  # When any key last was. What a backing kept before then is void.
         self._whole: dict[None, Slot] = {}
+        self.losses = Losses()
         self._reset()
 
     def _reset(self) -> None:
@@ -96,8 +119,10 @@ class Table:
         self.ticks, self._puts = itertools.count(), itertools.count()
         self.loads, self.digest_catches = itertools.count(), itertools.count()
         self._by_age: list[tuple[int, weakref.ref[Slot]]] = []
-        self.evictions = Evictions()
-        self.setback: Setback | None = None  # The latest, until its key does better.
+        self.errors = itertools.count()
+        self.seconds = 0.0  # Of all loads.
+        self.latest: Note | None = None
+        self.setbacks: dict[int, Setback] = {}  # By the hash of a key, until that does better.
 
     def info(self) -> CacheInfo:
         return CacheInfo(self.hits(), total(self.loads), self._maxsize, len(self.recent))
@@ -145,13 +170,17 @@ class Table:
         while self._maxsize is not None and len(self.recent) > self._maxsize:
             self._evict()
 
-    def set_setback(self, key_hash: int, setback: Setback | None) -> None:
-        """None clears it, but only for the same key."""
-        past = self.setback
-        is_same_key = past is None or past.key_hash == key_hash
-        # An error outranks another key's uncached result.
-        if is_same_key or (setback and past and (setback.error or not past.error)):
-            self.setback = setback
+    def add_setback(self, key_hash: int, setback: Setback) -> None:
+        self.setbacks.pop(key_hash, None)
+        self.setbacks[key_hash] = setback
+        for oldest in list(self.setbacks)[:-_SETBACKS]:
+            if self.setbacks.pop(oldest, None):
+                self.losses.note(oldest, "after a load that was not kept", ())
+
+    def setback(self) -> Setback | None:
+        """The latest. An error outranks another key's uncached result."""
+        newest_first = list(self.setbacks.values())[::-1]
+        return max(newest_first, key=lambda each: bool(each.note.error), default=None)
 
     def slots(self) -> list[Slot]:
         """Return those with an entry, the most recently used last."""
@@ -175,10 +204,12 @@ class Table:
         had_entry = slot is not None and slot.entry is not None
         if slot is not None:
             slot.clear()
+        if self.setbacks.pop(hash(key), None) or had_entry:
+            self.losses.note(hash(key), "cleared", slot.lifetime_refs if slot else ())
         return had_entry
 
     def clear(self) -> None:
-        slots = self._all_slots()
+        slots, failed = self._all_slots(), self.setbacks.copy()
         self.alive.clear()
         self.recent.clear()
         self._reset()
@@ -186,6 +217,10 @@ class Table:
             slot.is_cleared = True  # All of them, before a value's finalizer can hold us up.
         for slot in slots:
             slot.clear()
+        for slot in slots:
+            self.losses.note(hash(slot.key), "cleared", slot.lifetime_refs)
+        for key_hash in failed:
+            self.losses.note(key_hash, "cleared", ())
         let_go()
 
     def _all_slots(self) -> set[Slot]:
@@ -205,7 +240,7 @@ class Table:
         if slot is not None and slot.used == used and self.recent.get(slot.key) is slot:
             self.recent.pop(slot.key, None)
             if self._maxsize:
-                self.evictions.note(hash(slot.key), slot.lifetime_refs)
+                self.losses.note(hash(slot.key), "evicted", slot.lifetime_refs)
 
 
 def total(counter: "itertools.count[int]") -> int:

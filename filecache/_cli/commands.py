@@ -13,6 +13,7 @@ import threading
 from .._audit.findings import audit_sites
 from .._audit.listing import describe
 from .._base.speedups import compiled
+from .._base.text import printable
 from . import report
 from .callables import call_sources, spell_lambdas
 from .discover import Discovery, UnknownPackage
@@ -99,7 +100,7 @@ def _scan(arguments: argparse.Namespace) -> tuple[str, int]:
         progress.clear()
     gc.freeze()  # The same goes for the search at exit.
     lines = (f"{f.file}:{f.line}:{f.column}: {f.code} {f.message}" for f in findings)
-    text = _json(findings) if arguments.json else "\n".join(map(report.printable, lines))
+    text = _json(findings) if arguments.json else "\n".join(map(printable, lines))
     return text, 1 if findings else 0
 
 
@@ -130,7 +131,7 @@ def _json(records: object) -> str:
 
 
 def _complain(message: str) -> None:
-    print(f"filecache: {report.printable(message)}", file=sys.stderr)
+    print(f"filecache: {printable(message)}", file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -4,7 +4,7 @@ import shutil
 import sys
 import time
 
-from .report import printable
+from .._base.text import printable
 
 _QUIET_SECONDS = 2.0
 _INTERVAL = 0.1

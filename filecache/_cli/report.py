@@ -8,6 +8,7 @@ from itertools import zip_longest
 
 from .._audit.listing import SiteInfo
 from .._audit.rules import Finding
+from .._base.text import printable
 from .._files.paths import working_directory
 from .probe import Probe
 
@@ -16,11 +17,6 @@ _NO_SITES = "No such cache site is made on import. Sites made later show only in
 _FLAGS = ("always_digest", "kernel_events", "store", "key", "copy", "on_change")
 _GAP = "  "
 _MIN_COLUMN = 12
-
-
-def printable(text: str) -> str:
-    """Escape whatever a terminal would obey instead of showing."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def sites_table(sites: list[SiteInfo], width: int) -> str:

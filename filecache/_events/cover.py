@@ -122,7 +122,7 @@ class Cover:
         else:
             bases = graph.bases()
             calls = (call for basis in bases if basis.calls for call in basis.calls.items())
-            new._cleared = {basis: slot for basis, slot in calls if slot.is_cleared}
+            new._cleared = {basis: slot for basis, slot in calls if slot.has_voided(basis)}
             new._add([edge for basis in bases for edge in basis.edges], look)
         if not PASSING.isdisjoint(new.refusals.values()):
             new._retry_ns = clock.steady_ns() + _RETRY_NS

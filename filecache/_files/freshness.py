@@ -27,9 +27,9 @@ from .content import (
     MISSING,
     SPECIAL,
     Hashed,
-    has_content,
     hash_bytes,
     hash_file,
+    hash_unless_known,
     kind_of,
     read_part,
     read_whole,
@@ -169,14 +169,17 @@ def compare_again(path: str, st: os.stat_result, record: FileRecord, since: int)
         return examine_file(path, st, True, since)
     began = clock.moment(), clock.steady_ns()
     try:
-        if (content := record.content) is None or not has_content(path, st, content):
-            digest, head, opened = hashed = hash_file(path, st)
-            if digest != record.digest or opened.st_ino != st.st_ino:
-                return _record_of(hashed, st, began, record)
-            if record.state == "racy" and 0 < len(head) == st.st_size < CHUNK_SIZE:
-                record.keep_content(head)
+        if content := record.content:
+            hashed = hash_unless_known(path, st, content, record.digest)
+        else:
+            hashed = hash_file(path, st)
     except OSError as error:
         return problem_record(io_error_name(error))
+    digest, head, opened = hashed
+    if digest != record.digest or opened.st_ino != st.st_ino:
+        return _record_of(hashed, st, began, record)
+    if not content and record.state == "racy" and 0 < len(head) == st.st_size < CHUNK_SIZE:
+        record.keep_content(head)
     record.note_comparison(began)
     return record
 

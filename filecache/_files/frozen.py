@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from typing import Any
 
 from .._base.interrupts import try_io
 from .paths import AnyPath, expand, real_path, working_directory
@@ -16,6 +17,9 @@ class Block:
         self.paths = paths
         # Stands for the block in cache keys, which must not keep the block alive.
         self.token = object()
+        self.stand_in: Callable[[Any], Any] | None = (
+            None  # Then it takes every call, and none loads.
+        )
 
 
 current_block: ContextVar[Block | None] = ContextVar("filecache.frozen", default=None)
@@ -31,7 +35,9 @@ def frozen(*paths: AnyPath) -> Iterator[None]:
     """
     outer = current_block.get()
     names = _names_of(paths)
-    reset = current_block.set(Block(names | outer.paths if outer else names))
+    block = Block(names | outer.paths if outer else names)
+    block.stand_in = outer.stand_in if outer else None
+    reset = current_block.set(block)
     try:
         yield
     finally:

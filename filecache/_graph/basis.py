@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .._base import clock
+from .._base.text import some_of
 from .._files.paths import working_directory
 from .edge import Description, Edge, Reason
 from .guard import Clearable, Guard, StatGuard
@@ -32,24 +33,25 @@ class Author(NamedTuple):
     keeps_last: bool
 
 
+class Spell(NamedTuple):
+    """A time in which loads raise, and an older value stands in."""
+
+    error: str
+    since: float  # As `time.time` gives it.
+    suspects: dict[str, str]  # What has changed since the last good load: names and paths.
+
+
 _NONE: Mapping[str, Any] = {}
-_NOBODY = Author("", lambda: None, False)
+_NOBODY = Author("a loader", lambda: None, False)
 
 
 class Basis:
     """The edges of one load, and the bases of the inner loaders that it called."""
 
     __slots__ = (
-        *("author", "calls", "cwd", "doubt", "edges", "guard", "has_edges", "has_selectors"),
-        *(
-            "instances",
-            "maker",
-            "masked_error",
-            "matches",
-            "needs_owner",
-            "rerun_at_ns",
-            "stat_guard",
-        ),
+        *("author", "began", "calls", "cwd", "doubt", "edges", "guard", "has_edges"),
+        *("has_selectors", "instances", "maker", "matches", "needs_owner", "rerun_at_ns"),
+        *("spell", "stat_guard"),
     )
 
     def __init__(self, edges: tuple[Edge, ...], calls: "dict[Basis, Clearable]") -> None:
@@ -66,7 +68,8 @@ class Basis:
         self.instances: tuple[object, ...] = ()  # Those that the inner bases need.
         self.author = _NOBODY
         self.maker: object = None  # What a backing knows of the code that ran.
-        self.masked_error: str | None = None  # Its load raised this, and an older value stands in.
+        self.began = 0  # The moment.
+        self.spell: Spell | None = None  # If its load raised, and an older value stands in.
 
     def change(self, since: int) -> Reason | None:
         """Say why a call that began at the moment *since* cannot be served from this, if so."""
@@ -111,6 +114,5 @@ class Basis:
 
     def summary(self) -> str:
         """Name the files, for a message."""
-        names = {path: repr(about.name) for about, path in self.described() if about.kind == "file"}
-        more = f" and {len(names) - 3} more" if len(names) > 3 else ""
-        return (", ".join(list(names.values())[:3]) or "no file") + more
+        names = {path: about.name for about, path in self.described() if about.kind == "file"}
+        return some_of(names.values()) or "no file"

@@ -14,17 +14,27 @@ class Reason(NamedTuple):
 
     kind: Literal[
         "no entry",
-        "changed",  # Edited or touched: only the next load can tell.
+        "changed",  # Edited or touched: only its content can tell.
         "edited",
+        "touched",
         "added",
         "removed",
         "answer",  # A function gave another.
-        "cleared",  # An inner entry was.
+        "cleared",  # An inner entry was, or was refreshed.
         "doubt",  # See `Doubt`.
         "rerun",  # Nothing changed, but the loader may have opened a racy file that has settled.
+        "refresh",
     ]
     subject: str = ""
     is_hidden: bool = False  # Only a digest showed it.
+    # Tells a touch from an edit, or returns None. Its argument says whether it may read to know.
+    is_touch: Callable[[bool], bool | None] | None = None
+
+    def refined(self, may_read: bool) -> "Reason":
+        is_touch = self.is_touch and self.is_touch(may_read)
+        return (
+            self if is_touch is None else Reason("touched" if is_touch else "edited", self.subject)
+        )
 
 
 class Description(NamedTuple):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Hashable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +14,9 @@ from .._files.freshness import (
     Marked,
     bytes_to_hash,
     compare_again,
+    examine_file,
     fails_alike,
+    latest,
     mark_if_any,
     mark_of,
 )
@@ -54,7 +57,9 @@ class FileEdge(Edge):
         except (OSError, ValueError) as error:
             return None if io_error_name(error) == record.problem else Reason("removed", path)
         if mark_of(st) != record.mark:
-            return Reason("changed" if record.mark else "added", path)
+            if not record.mark:
+                return Reason("added", path)
+            return Reason("changed", path, False, partial(_is_touch, path, st, record))
         if record.may_thaw:
             return None if is_frozen(path) else Reason("changed", path)
         if record.state == "racy" or self.always_digest or not st.st_size:
@@ -104,3 +109,11 @@ class FileEdge(Edge):
 
     def is_unreadable(self) -> bool:
         return self.record.state == "unreadable" or sqlite.is_failure(self.commits)
+
+
+def _is_touch(path: str, st: os.stat_result, then: FileRecord, may_read: bool) -> bool | None:
+    if st.st_size != then.size or then.is_database:
+        return False
+    now = examine_file(path, st, False, -1) if may_read else latest((st.st_dev, st.st_ino))
+    is_known = then.digest and now and now.digest and now.mark == mark_of(st)
+    return now.digest == then.digest if is_known else None

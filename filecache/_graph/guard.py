@@ -56,8 +56,10 @@ class Guard(Protocol):
 
 
 class Clearable(Protocol):
-    is_cleared: bool
     is_inner: bool
+
+    def has_voided(self, basis: Any) -> bool:
+        """Tell whether a clear or a refresh came after the load that gave *basis*."""
 
 
 @dataclasses.dataclass(slots=True)
@@ -70,7 +72,7 @@ class Plan:
     marked: tuple[Edge, ...] = ()  # All that have marks. Several may share one.
     others: tuple[Edge, ...] = ()
     links: tuple["StatGuard", ...] = ()
-    is_cleared: bool = False
+    cleared: str = ""  # The name of an inner loader that was.
     edges: tuple[Edge, ...] | None = None  # If it is small enough to copy.
 
 
@@ -94,8 +96,8 @@ class StatGuard:
     def check(self, since: int, follows_links: bool = True) -> Reason | None:
         if (plan := self.plan).era is not era.current:
             plan = self._make_plans()
-        if plan.is_cleared:
-            return Reason("cleared")
+        if plan.cleared:
+            return Reason("cleared", plan.cleared)
         if plan.links and follows_links:
             return self._check_linked(plan, since)
         if found := moved(plan.marks):
@@ -115,7 +117,7 @@ class StatGuard:
         if (own := self.plan).others or own.era is None:
             return None
         plans = [guard.plan for guard in self.linked()] if own.links else [own]
-        if any(plan.others or plan.is_cleared or plan.era is not own.era for plan in plans):
+        if any(plan.others or plan.cleared or plan.era is not own.era for plan in plans):
             return None
         return Proof(own.era, tuple(plan.marks for plan in plans))
 
@@ -175,10 +177,10 @@ class StatGuard:
         return plans[self]
 
     def _flatten(self, now: object, plans: dict["StatGuard", Plan]) -> Plan:
-        edges, is_cleared = list(self._edges), False
+        edges, cleared = list(self._edges), ""
         links: dict[StatGuard, None] = {}
         for basis, slot in self._calls.items():
-            is_cleared |= slot.is_cleared
+            cleared = basis.author.name if slot.has_voided(basis) else cleared
             inner = basis.stat_guard
             plan = plans[inner] if inner._calls else None
             copied = plan.edges if plan else inner._edges
@@ -188,7 +190,7 @@ class StatGuard:
             edges += copied
             if plan:
                 links.update(dict.fromkeys(plan.links))
-                is_cleared |= plan.is_cleared
+                cleared = cleared or plan.cleared
         marks: dict[Marked, Edge] = {}
         marked: list[Edge] = []
         others: dict[Hashable, Edge] = {}
@@ -200,7 +202,7 @@ class StatGuard:
                 for each in found:
                     marks[each] = edge
         plan = Plan(now, tuple(marks), tuple(marks.values()), tuple(marked), tuple(others.values()))
-        plan.links, plan.is_cleared = tuple(links), is_cleared
+        plan.links, plan.cleared = tuple(links), cleared
         if len(edges) <= 4 * _SMALL:  # Many may be alike.
             plan.edges = tuple({edge.identity(): edge for edge in edges}.values())
         return plan

@@ -1,6 +1,8 @@
 """The edge to a listing."""
 
-from collections.abc import Hashable, Sequence
+import os
+from collections.abc import Callable, Collection, Hashable, Sequence
+from functools import partial
 from typing import Self
 
 from .._base.interrupts import try_io
@@ -35,7 +37,9 @@ class ListingEdge(Edge):
             return Reason("changed", str(self.tree))
         if now is not then and not now.matches(then.paths, then.problem):
             self._keep_alive = now  # So that the reload need not walk again.
-            return Reason("changed", str(self.tree))
+            folder = self.tree.root if isinstance(self.tree, Folder) else ""
+            reason = first_difference(then.paths, now.paths, partial(os.path.join, folder))
+            return reason or Reason("removed" if now.problem else "added", str(self.tree))
         self.record = now
         return None
 
@@ -59,3 +63,13 @@ class ListingEdge(Edge):
         if isinstance(self.tree, Folder):
             return Description("folder", root, self.record.state, root, always_digest)
         return Description("glob", str(self.tree), None, root, always_digest)
+
+
+def first_difference(
+    then: Collection[str], now: Collection[str], name_of: Callable[[str], str]
+) -> Reason | None:
+    if added := set(now).difference(then):
+        return Reason("added", name_of(min(added)))
+    if removed := set(then).difference(now):
+        return Reason("removed", name_of(min(removed)))
+    return None

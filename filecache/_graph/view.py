@@ -28,10 +28,11 @@ class View:
         self.block = _block_token()
         self.edges = {edge.describe()[:2]: edge for edge in basis.edges}
         self.successor: dict[None, View] = {}  # Of the threads that bring one, the first tells.
+        self.noticed: set[Any] = set()  # Changes that have been seen, and not yet told.
 
     def is_current(self, sources: Resolved, since: int) -> bool:
         is_like = sources == self.sources and self.block is _block_token()
-        return is_like and self.basis.change(since) is None
+        return is_like and not self.noticed and self.basis.change(since) is None
 
     def is_directory(self, path: str) -> bool:
         return self.edges["file", path].content() == DIRECTORY

@@ -32,6 +32,8 @@ class CachedLoader(Protocol[P, R]):
 
     def cache_invalidate(self, *args: P.args, **kwargs: P.kwargs) -> bool: ...
 
+    def cache_refresh(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
     @overload  # A class method.
     def __get__(
         self: _Wraps[Callable[Concatenate[type[T], Q], S]], instance: T | None, owner: type[T], /

@@ -56,7 +56,7 @@ class Watcher:
             since, sources = clock.moment(), self._fixed or pick_all(self._sources)
             while not (view := self._latest()).is_current(sources, since):
                 fresh = View(sources, self._new_observer(), since)
-                found = fresh.differences(view)
+                found = fresh.differences(view) | view.noticed
                 untold, news = news, news | found
                 if view.successor.setdefault(None, fresh) is fresh:
                     self._view = fresh
@@ -68,6 +68,21 @@ class Watcher:
             if news:
                 self._untold.append(news)
             raise
+
+    @records_files
+    def is_current(self) -> bool:
+        """Tell whether `changed` would be empty. Once false, it stays so until that is asked."""
+        if (recording := active_recording()) is not None:
+            declare(recording, self._sources)
+        since, sources = clock.moment(), self._fixed or pick_all(self._sources)
+        while not (view := self._latest()).is_current(sources, since):
+            if view.noticed:
+                return False
+            fresh = View(sources, self._new_observer(), since)
+            view.noticed |= fresh.differences(view)
+            if not view.noticed and view.successor.setdefault(None, fresh) is fresh:
+                break
+        return not self._untold
 
     def __repr__(self) -> str:
         return f"Watcher({', '.join(repr(str(source)) for source in self._sources)})"

@@ -17,7 +17,9 @@ from .._cache.table import CacheInfo
 from .._graph.recording import interrupt_recording
 from .options import is_async
 
-_CACHE_METHODS = ("cache_clear", "cache_info", "cache_invalidate")
+_CACHE_METHODS = ("cache_clear", "cache_info", "cache_invalidate", "cache_refresh")
+
+_BOUND = {*_CACHE_METHODS[2:], "__wrapped__", "__deepcopy__", "func", "args", "keywords"}
 
 
 def wrap(wrapped: Any, site: Site) -> "CachedFunction":
@@ -47,6 +49,15 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
     def cache_invalidate(self, /, *args: Any, **kwargs: Any) -> bool:
         """Drop the entry that this call would use, and tell whether there was one."""
         return self._self_site.invalidate(fetch.key_for(self._self_site, args, kwargs))
+
+    def cache_refresh(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Load now and return the value, while other callers are still served.
+
+        Unlike a clear, it leaves `keep_last_on` its last good value. If the loader is async,
+        await the result.
+        """
+        refresh = fetch.refresh_async if is_async(self._self_site.loader) else fetch.refresh
+        return refresh(self._self_site, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         try:
@@ -149,7 +160,7 @@ if compiled is not None:  # After its subclass is made, which must not inherit t
 
 
 class CachedMethod(partial[Any]):
-    """``instance.loader``: a real bound method, but for a `cache_invalidate` that is bound too.
+    """``instance.loader``: a real bound method, whose cache methods are bound too.
 
     A `partial` is made and called in C, and is rebuilt from its two parts as a method is.
     """
@@ -160,12 +171,16 @@ class CachedMethod(partial[Any]):
         """Drop the entry that this call would use, and tell whether there was one."""
         return bool(self.__func__.cache_invalidate(self.__self__, *args, **kwargs))
 
+    def cache_refresh(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Load now and return the value, while other callers are still served."""
+        return self.__func__.cache_refresh(self.__self__, *args, **kwargs)
+
     @property
     def __wrapped__(self) -> MethodType:
         return MethodType(self.__func__.__wrapped__, self.__self__)
 
     def __getattribute__(self, name: str) -> Any:
-        if name in ("cache_invalidate", "__wrapped__", "__deepcopy__", "func", "args", "keywords"):
+        if name in _BOUND:
             return super().__getattribute__(name)
         return getattr(_as_method(self), name)
 

@@ -7,7 +7,6 @@ entry, while two scripts, checkouts or settings each keep their own.
 
 import functools
 import inspect
-import logging
 import os
 import pickle
 import re
@@ -16,6 +15,7 @@ from typing import Any, NamedTuple
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption
+from .._base.text import printable
 from .._cache.backing import INHERITED, Lookup
 from .._cache.keys import Key
 from .._cache.site import Site
@@ -37,8 +37,6 @@ from .program import Program, compare
 from .shelves import FolderShelf, MappingShelf, Round
 from .spelling import Speller, digest, name_of_site
 from .witness import Witness, drop_unwitnessed, witness
-
-log = logging.getLogger("filecache")
 
 _SETTINGS = ("Python", "global ", "variable ")
 
@@ -66,7 +64,8 @@ class Store:
         if found:
             found.add_to(recording)
         keep = visit.save if visit.is_worth_saving else None
-        return Lookup(found is not None, found.value if found else None, visit.maker, keep)
+        remark = "found in the store" if found else visit.remark
+        return Lookup(found is not None, found.value if found else None, visit.maker, keep, remark)
 
     def forget(self, site: Site, key: Key | None) -> bool:
         request = None if key is None else attempt(site, lambda: Request(site, key))
@@ -142,6 +141,7 @@ class Visit:
         self._search: files.Search | None = None  # Kept, so that a load need not hash again.
         self.maker: Code | None = None
         self.is_worth_saving = False
+        self.remark = ""  # Why a stored entry would not do.
 
     def look(self, since: int) -> Found | None:
         """Return the stored result, if it holds for a load that began at the moment *since*."""
@@ -184,7 +184,7 @@ class Visit:
             return self._read(entry.Reader(file), name, since)
         except (Outdated, Damaged) as why:
             raise_if_interruption(why)
-            log.debug("%s: a stored entry differs in %s", self._site.name, str(why) or "its bytes")
+            self.remark = f"the stored entry differs in {printable(str(why)) or 'its bytes'}"
         return None
 
     def _read(self, reader: entry.Reader, name: str, since: int) -> Found:
@@ -246,9 +246,8 @@ class Visit:
         parts = or_unfit("pickled", lambda: entry.pickle_value(value))
         packed = entry.pack(header, [asked, *parts])
         store.shelf.write(store.group, self._name, packed, self._round())
-        if slot.is_cleared or any(
-            each.is_cleared for inner in bases for each in inner.calls.values()
-        ):
+        calls = [(basis, slot), *(call for inner in bases for call in inner.calls.items())]
+        if any(each.has_voided(made) for made, each in calls):
             store.shelf.delete(store.group, self._name)  # It was cleared while we wrote.
         if not self._round().is_trim_due:
             self._round().is_trim_due = True
@@ -274,7 +273,7 @@ def _is_relative(path: str) -> bool:
 
 def _sites_of(outer: Site, inner: list[Basis]) -> list[Site]:
     """The outer one first."""
-    if any(basis.masked_error for basis in inner):  # Those files did not give that value.
+    if any(basis.spell for basis in inner):  # Those files did not give that value.
         raise Outdated
     found = dict.fromkeys([outer, *(basis.author.site() for basis in inner)])
     if None in found:

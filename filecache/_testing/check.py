@@ -94,7 +94,7 @@ class Check:
 
 def _is_comparable(entry: Entry) -> bool:
     # A last good value is meant to differ, and a loader may call itself.
-    return entry.basis.masked_error is None and entry not in _rerunning.get()
+    return entry.basis.spell is None and entry not in _rerunning.get()
 
 
 def _needs_run(entry: Entry, runs: list[Any]) -> bool:

@@ -55,6 +55,12 @@ def test_describes_a_site_without_running_it(file, io_calls):
         "last_error": None,
         "serving_last_good": False,
         "value_functions": [],
+        "entries": 0,
+        "errors": 0,
+        "load_seconds": 0,
+        "last_cause": None,
+        "last_good_since": None,
+        "calls": [],
     }
     assert site in {site_of(load)}
     with pytest.raises(dataclasses.FrozenInstanceError):
@@ -125,10 +131,10 @@ def test_log_gives_the_cause_of_each_load(clock, file, caplog):
     os.utime(file)
     load(), load()
     assert [message.removeprefix(f"{site_of(load).name}: ") for message in caplog.messages] == [
-        "load: no entry; returned",
-        f"reload: {str(file)!r} changed, which only its digest showed; returned",
-        "reload: a fresh file settled; returned",
-        f"reload: {str(file)!r} changed; returned",
+        "first load; returned",
+        f"{file} was edited, which only its content showed; returned",
+        "a file that the loader opens itself has settled; returned",
+        f"{file} was touched; returned",
     ]
 
 

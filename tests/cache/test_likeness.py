@@ -77,7 +77,9 @@ def pair(request):
 
 def test_attributes(pair):
     real, cached = pair
-    assert set(dir(cached)) - set(dir(real)) == {"cache_clear", "cache_info", "cache_invalidate"}
+    assert set(dir(cached)) - set(dir(real)) == {
+        f"cache_{verb}" for verb in ("clear", "info", "invalidate", "refresh")
+    }
     for name in {*dir(real), *dir(types.FunctionType)} - {"__self__", "__func__"}:
         if hasattr(real, name):
             ours, theirs = getattr(cached, name), getattr(real, name)

@@ -159,3 +159,16 @@ def test_misuse(tmp_path):
         Watcher(tmp_path)
     with pytest.raises(TypeError, match="given no arguments"):
         Watcher(lambda path: path)
+
+
+def test_is_current_consumes_nothing_and_stays_false_until_the_ask(clock, file):
+    watcher = Watcher(file)
+    clock.settle(watcher.is_current)
+    assert watcher.is_current()
+    write(file, "one")
+    assert watcher.changed() == [file]
+    hidden_edit(file, "two")
+    assert not watcher.is_current()
+    hidden_edit(file, "one")
+    assert [watcher.is_current(), watcher.is_current()] == [False, False]
+    assert [watcher.changed(), watcher.is_current(), watcher.changed()] == [[file], True, []]

@@ -19,6 +19,10 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```$", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
 
 
+def timeless(text):
+    return re.sub(r"\d\d:\d\d:\d\d|(?<= in )[\d.]+ m?s", "", text)
+
+
 HEAVY = {"data.md": ["pandas", "streamlit"]}  # The `recipes` extra.
 RUST = {"credentials.md": "cryptography", "settings.md": "pydantic"}
 
@@ -41,13 +45,13 @@ def test_code_prints_the_text_below_it(page, clock, tmp_path, monkeypatch, capsy
     if page.name == "kernel-events.md" and sys.platform != "linux":
         pytest.skip("needs inotify")
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": page.stem}
+    namespace = {"__name__": "__main__" if "__main__." in page.read_text("utf-8") else page.stem}
     for number, (language, text) in enumerate(blocks(page)):
         if language == "python":
             script = write(tmp_path / ".blocks" / f"{number}.py", text)  # For inspect.getsource.
             exec(compile(text, script, "exec"), namespace)
         elif language == "text":
-            assert capsys.readouterr().out == text
+            assert timeless(capsys.readouterr().out) == timeless(text)
     assert capsys.readouterr().out == ""
     namespace.clear()
     gc.collect()

@@ -50,3 +50,7 @@ def test_monitoring(file, no_old_sites):
     assert site["paths"] == [{"path": str(file), "state": "racy", "checked_by": "stat"}]
     assert f'filecache_loads_total{{site="{name}"}} 2.0' in metrics
     assert f'filecache_digest_catches_total{{site="{name}"}} 1.0' in metrics
+    assert f'filecache_entries{{site="{name}"}} 1.0' in metrics
+    assert "was edited" in next(
+        line for line in metrics.splitlines() if "last_cause{" in line and name in line
+    )

@@ -4,6 +4,7 @@ import asyncio
 import datetime
 import hmac
 import os
+import re
 import shutil
 
 import pytest
@@ -12,7 +13,7 @@ from support import ROOT, hidden_edit, loads, python, write
 from examples.gateway import access, auth, records, routing, skills
 from examples.gateway.app import Gateway
 from examples.gateway.home import SAMPLE
-from filecache import audit, clear_all, read_text
+from filecache import audit, clear_all, explain, read_text
 
 
 @pytest.fixture(autouse=True)
@@ -155,3 +156,42 @@ def test_passes_the_audit():
     Gateway("work").handle("user-1")
     assert not [f for f in audit() if f.severity == "error" and "gateway." in f.site]
     assert python("-m", "filecache", "audit", "gateway", cwd=ROOT / "examples").returncode == 0
+
+
+def diagnosis(loader, *args):
+    name = f"{loader.__module__}.{loader.__qualname__}"
+    return str(explain(loader, *args)), [found.code for found in audit() if found.site == name]
+
+
+def test_a_broken_config_is_diagnosed_from_the_outer_loader(edit):
+    routing.provider_routes("work")
+    edit("profiles/work/config.yaml", "3", "[")
+    routing.provider_routes("work")
+    routing.config.cache_refresh("work")
+    routing.provider_routes("work")
+    text, _ = diagnosis(routing.provider_routes, "work")
+    assert re.search(r"provider_routes: last good since .* \(ParserError\)", text)
+    assert re.search(r"config\.yaml +edited since the last good load", text)
+    assert "serving-last-good" in diagnosis(routing.config, "work")[1]
+
+
+def test_a_failing_key_file_is_diagnosed(edit):
+    auth.login_status("work", "acme")
+    edit("auth.json", "}", ",")
+    with pytest.raises(ValueError, match="Expecting"):
+        auth.login_status("work", "acme")
+    text, codes = diagnosis(auth.login_status, "work", "acme")
+    assert "login_status: failing (JSONDecodeError)" in text
+    assert re.search(r"auth_store\n.*auth\.json +edited since the last good load", text)
+    assert ("failing" in codes, "sk-old" in text) == (True, False)
+
+
+def test_a_needless_reload_and_a_missing_one_are_diagnosed(clock, home):
+    clock.settle(skills.manifest)
+    os.utime(home / "skills/search/SKILL.md")
+    skills.manifest()
+    assert "SKILL.md was touched" in diagnosis(skills.manifest)[0]
+    write(home / "skills/new/skill.md", "The name is misspelt.")
+    text, _ = diagnosis(skills.manifest)
+    assert "manifest: fresh" in text
+    assert re.search(r"\*\*.SKILL\.md except \.git +same", text)

@@ -438,3 +438,31 @@ def test_a_hit_repeats_a_warning_about_its_sources(program):
     app = program.start(source)
     assert (app.load(), app.runs) == (None, [])
     assert "wildcard" in causes("watches-nothing")[0]
+
+
+def test_the_cause_names_what_differs_and_a_refresh_replaces_the_entry(scripts):
+    def run(scale, helper, *args):
+        scripts.put("helper.py", f"def tidy(n): return {helper}")
+        scripts.script(
+            "main.py",
+            f"""
+            import helper
+            SCALE = {scale}
+            @cached_by_file(store=STORE)
+            def load():
+                ran()
+                return helper.tidy(int(read_text("data"))) * SCALE, os.getpid()
+            pid = (load.cache_refresh if len(sys.orig_argv) > 3 else load)()[1]
+            print(explain(load).cause, pid, sep="|")
+            """,
+        )
+        return scripts.run("main.py", *args)[0].split("|")
+
+    assert run(1, "n")[0] == "first load"
+    assert run(1, "n")[0] == "first load; found in the store"
+    cause, pid = run(1, "n", "refresh")
+    assert [cause, run(1, "n")] == ["refreshed", ["first load; found in the store", pid]]
+    assert run(1, "n + 1")[0].endswith("the stored entry differs in function helper.tidy")
+    scripts.put("data", "4")
+    assert run(1, "n + 1")[0].endswith("the stored entry differs in file data")
+    assert run(2, "n + 1")[0].endswith("the stored entry differs in global __main__.SCALE")

@@ -1,0 +1,176 @@
+"""Finding out what one call would meet, with no load and no trace."""
+
+import contextvars
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from types import MethodType
+from typing import Any, ParamSpec
+
+from .._base import clock
+from .._cache import causes
+from .._cache.call import Call
+from .._cache.fetch import key_for
+from .._cache.history import cause_of
+from .._cache.keys import Args, Kwargs
+from .._cache.site import Site, site_of
+from .._files.frozen import Block, current_block
+from .._graph.basis import Basis
+from .._graph.edge import Reason
+from .._graph.recording import current_recording
+from .explanation import SAME, Explanation, Part, State
+
+P = ParamSpec("P")
+
+_STATUSES = {"changed": "edited or touched", "answer": "gives another answer"}
+_SUSPECT = "edited since the last good load"
+
+
+def explain(loader: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
+    """Say what state the entry for this call is in, why it was loaded, and what it rests on.
+
+    It looks at the files as a call would. It runs no loader, and changes no entry or counter.
+    Print the result, or read its fields.
+    """
+    function: Any = loader
+    if isinstance(loader, MethodType):
+        function, args = loader.__func__, (loader.__self__, *args)  # type: ignore[assignment]
+    if (site := site_of(function)) is None:
+        raise TypeError(
+            "explain() takes a function with @cached_by_file on top, and then its arguments: "
+            "explain(load, 'name'). For a property, write explain(Class.name.fget, instance)"
+        )
+    return contextvars.copy_context().run(_Inquiry(site).explain, args, kwargs)
+
+
+class _MustLoad(Exception):
+    """A function that we had to ask calls a loader, which has no valid entry."""
+
+
+class _Inquiry:
+    def __init__(self, site: Site) -> None:
+        self._site, self._since, self._real_block = site, clock.moment(), current_block.get()
+        self._reasons: list[Reason] = []  # Of all that has changed.
+        self._suspects: dict[str, str] = {}
+
+    def explain(self, args: Args, kwargs: Kwargs) -> Explanation:
+        block = Block(self._real_block.paths if self._real_block else frozenset())
+        block.stand_in = self._peek
+        current_block.set(block)
+        current_recording.set(None)
+        site = self._site
+        try:
+            key = key_for(site, args, kwargs)
+        except _MustLoad as inner:
+            return Explanation(site.name, "outdated", next_cause=f"{inner} must load first")
+        call = self._look_up(Call(site, key, args, kwargs, self._since))
+        entry, setback = call.entry, site.table.setbacks.get(hash(call.key))
+        if (last := entry or setback) is None:
+            return Explanation(site.name, "absent", next_cause=cause_of(call))
+        basis, note = last.basis, last.note
+        spells = [each.spell for each in basis.bases() if each.spell]
+        self._suspects = {name: path for spell in spells for name, path in spell.suspects.items()}
+        is_failing = bool(note.error) and not note.is_masked
+        if is_failing and setback and setback.good:
+            self._suspects |= causes.suspects(setback.good, basis)
+        parts = tuple(self._parts(basis))
+        if basis.rerun_at_ns and clock.steady_ns() >= basis.rerun_at_ns:
+            self._reasons.append(Reason("rerun"))
+
+        is_sound = entry is not None and basis.doubt is None
+        state: State = "last-good" if spells else "fresh" if is_sound else "outdated"
+        next_cause = None if is_sound else causes.after(note.error, basis.doubt)
+        if self._reasons:
+            state, next_cause = "outdated", causes.sentence(self._reasons[0])
+        spell = min(spells, key=lambda each: each.since, default=None)
+        return Explanation(
+            site.name,
+            "failing" if is_failing else state,
+            cause=note.cause,
+            next_cause=next_cause,
+            loaded_at=note.ended,
+            load_seconds=note.seconds,
+            error=note.error or (spell and spell.error),
+            last_good_since=spell and spell.since,
+            parts=parts,
+        )
+
+    def _look_up(self, call: Call) -> Call:
+        """Its key ends in the token of our own block, which no entry has."""
+        call.key = call.key[:-1] + ((self._real_block.token,) if self._real_block else ())
+        call.look_up()
+        return call
+
+    def _peek(self, call: Call) -> Any:
+        entry = self._look_up(call).entry
+        if entry is None or entry.basis.doubt or entry.basis.stat_guard.check(call.began):
+            raise _MustLoad(call.site.name)
+        return entry.value
+
+    def _parts(self, top: Basis) -> Iterator[Part]:
+        """Depth first, with the changed ones first. All calls of one inner loader are one part."""
+        root = _Node("loader", "", [top])
+        nodes, seen = [root], {top}
+        named = {
+            edge.describe().name
+            for basis in top.bases()
+            for edge in basis.edges[: len(basis.edges) - len(basis.matches)]
+        }
+        for node in nodes:  # It grows.
+            node.children = [*self._leaves(node.bases, named), *self._inner(node.bases, seen)]
+            nodes += (child for child in node.children if child.bases)
+        for node in reversed(nodes):
+            node.children.sort(key=lambda child: not child.is_changed)
+            node.is_changed |= any(child.is_changed for child in node.children)
+        pending = [(0, child) for child in reversed(root.children)]
+        while pending:
+            depth, node = pending.pop()
+            yield Part(depth, node.kind, node.name, node.status, node.is_changed)
+            pending += ((depth + 1, child) for child in reversed(node.children))
+
+    def _leaves(self, bases: list[Basis], named: set[str]) -> "Iterator[_Node]":
+        found: dict[tuple[str, str], str] = {}
+        for basis in bases:
+            # Behind a last good value, a basis has copies of its inner loaders' selectors.
+            inner = basis.calls if basis.spell else ()
+            copies = {edge.identity() for each in inner for edge in each.selectors()}
+            for edge in (each for each in basis.edges if each.identity() not in copies):
+                kind, name, state, *_ = edge.describe()
+                status = _SUSPECT if name in self._suspects else SAME
+                if reason := edge.change(self._since):
+                    self._reasons.append(reason := reason.refined(may_read=True))
+                    status = _STATUSES.get(reason.kind, reason.kind)
+                    status += f": {reason.subject}" * (reason.subject not in (name, ""))
+                elif state in ("missing", "unreadable"):
+                    status = f"{state}{status.removeprefix('edited')}" if status != SAME else status
+                # A file of a tree is shown once, under the loader that read it.
+                is_shown_below = basis.matches.get(name) is edge and name in named
+                is_dull = kind == "choice" and status == SAME
+                if not (is_shown_below or is_dull) and found.get((kind, name), SAME) == SAME:
+                    found[kind, name] = status
+        for (kind, name), status in found.items():
+            yield _Node(kind, name or "a callable source or key", [], status)
+
+    def _inner(self, bases: list[Basis], seen: set[Basis]) -> "Iterator[_Node]":
+        groups: dict[str, list[Basis]] = defaultdict(list)
+        cleared = set()
+        for inner, slot in (call for basis in bases for call in basis.calls.items()):
+            groups[inner.author.name].append(inner)
+            if slot.has_voided(inner):
+                cleared.add(inner.author.name)
+        for name, group in groups.items():
+            new = [inner for inner in dict.fromkeys(group) if inner not in seen]
+            seen.update(new)
+            node = _Node("loader", name, new, "" if new else "see its other place")
+            if name in cleared:
+                self._reasons.append(Reason("cleared", name))
+                node.status, node.is_changed = "cleared or refreshed", True
+            elif spell := next((inner.spell for inner in group if inner.spell), None):
+                node.status, node.is_changed = f"last good ({spell.error})", True
+            yield node
+
+
+class _Node:
+    def __init__(self, kind: str, name: str, bases: list[Basis], status: str = "") -> None:
+        self.kind, self.name, self.bases, self.status = kind, name, bases, status
+        self.is_changed = kind != "loader" and status != SAME
+        self.children: list[_Node] = []

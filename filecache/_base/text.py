@@ -1,0 +1,16 @@
+"""Users' text, as we show it."""
+
+from collections.abc import Collection
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal would obey instead of showing."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def some_of(names: Collection[str]) -> str:
+    """Name the first three files."""
+    more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
+    return ", ".join(map(repr, list(names)[:3])) + more

@@ -1,0 +1,60 @@
+"""Why a load ran, and why one failed, in words. They hold names, and never a value."""
+
+from .._base import clock
+from .._base.text import printable
+from .._graph.basis import Basis, Doubt
+from .._graph.edge import Edge, Reason
+
+_SENTENCES = {
+    "changed": "{} was edited or touched",
+    "answer": "{} gave another answer",
+    "cleared": "{} was cleared or refreshed",
+    "rerun": "a file that the loader opens itself has settled",
+    "refresh": "refreshed",
+}
+_DOUBTS: dict[Doubt | None, str] = {
+    Doubt.CHANGED: "something changed during the last load",
+    Doubt.UNREADABLE: "the last load met a file that could not be read",
+    Doubt.UNCOMPARABLE: "the last load rested on an answer that cannot be compared",
+    Doubt.SWITCHED: "a callable source changed its answer during the last load",
+}
+
+
+def sentence(reason: Reason) -> str:
+    subject = printable(reason.subject) or "a callable source or key"
+    text = _SENTENCES.get(reason.kind, f"{{}} was {reason.kind}").format(subject)
+    return f"{text}, which only its content showed" if reason.is_hidden else text
+
+
+def after(error: str | None, doubt: Doubt | None) -> str:
+    """For the load that follows one whose result could not be kept."""
+    if error:
+        return f"after a failure ({error})"
+    return _DOUBTS.get(doubt, "after a failure within the last load")
+
+
+def suspects(good: Basis, failed: Basis, may_look: bool = True) -> dict[str, str]:
+    """Return the name and path of each thing that has changed since the *good* load."""
+    then, now = _by_name(good), _by_name(failed)
+    changed = [name for name, (edge, _) in now.items() if _differs(edge, then.get(name))]
+    found = {name: now[name] for name in changed if now[name][0].describe().state}
+    if may_look and len(found) < len(changed):  # A listing has, so a file may have gone.
+        for name, (edge, path) in then.items():
+            since = clock.moment()
+            is_gone = name not in now and edge.describe().state and not edge.weight(since)
+            if is_gone and (reason := edge.change(since)) and reason.kind == "removed":
+                found[name] = edge, path
+    found = found or {name: now[name] for name in changed}
+    return {name: path for (_, name), (_, path) in found.items()}
+
+
+def _by_name(basis: Basis) -> dict[tuple[str, str], tuple[Edge, str]]:
+    edges = zip(basis.all_edges(), basis.described(), strict=True)
+    return {about[:2]: (edge, path) for edge, (about, path) in edges if not edge.selects}
+
+
+def _differs(edge: Edge, earlier: tuple[Edge, str] | None) -> bool:
+    if earlier is None:
+        return True
+    now, then = edge.content(), earlier[0].content()
+    return any(True for _ in edge.differences(earlier[0])) if None in (now, then) else now != then

@@ -1,0 +1,78 @@
+"""Noticing an argument that names a file on which the load does not depend."""
+
+import os
+import stat
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from .._files.freshness import mark_if_any
+from .._files.paths import LOCAL_PATH, real_path
+from .._files.version import try_stat
+from .._graph.basis import Basis
+from .flaws import Flaws
+from .keys import Args, Keys, Kwargs
+
+_MAX_JUDGED = 64
+_MAX_LENGTH = 4096
+
+
+class PathArgument(NamedTuple):
+    kind: tuple[str, str]  # The parameter and the suffix. A loader tends to treat all such alike.
+    path: str
+    found: os.stat_result | str  # Before the load.
+
+
+class PathArguments:
+    """Each kind is judged once, so that a site with many files pays next to nothing."""
+
+    def __init__(self, keys: Keys, flaws: Flaws) -> None:
+        self._named, self._flaws = keys.named, flaws
+        self._judged: set[tuple[str, str]] = set()
+
+    def before(self, args: Args, kwargs: Kwargs) -> list[PathArgument]:
+        found = []
+        for name, value in self._named(args, kwargs) if len(self._judged) < _MAX_JUDGED else ():
+            for each in value[:1] if type(value) in (list, tuple) else [value]:
+                if path := _path_in(each):
+                    kind = name, os.path.splitext(path)[1]
+                    if kind not in self._judged:
+                        found.append(PathArgument(kind, path, try_stat(path)))
+        return found
+
+    def after(self, arguments: Sequence[PathArgument], basis: Basis) -> None:
+        for kind, path, found in arguments:
+            if mark_if_any(found) != mark_if_any(try_stat(path)):  # The loader writes it.
+                self._judged.add(kind)
+            elif not isinstance(found, str):
+                self._judged.add(kind)
+                is_folder = stat.S_ISDIR(found.st_mode)
+                if (is_folder or stat.S_ISREG(found.st_mode)) and not _is_watched(path, basis):
+                    what = "folder" if is_folder else "file"
+                    cause = (
+                        f"its argument {kind[0]!r} names a {what} that the load does not rest on"
+                    )
+                    self._flaws.report("unwatched-path", cause)
+
+
+def _path_in(value: object) -> str:
+    """A bare word, such as a profile's name, is no path, whatever happens to be so called."""
+    if issubclass(type(value), LOCAL_PATH):
+        return os.path.expanduser(str(value))
+    if type(value) is not str or len(value) > _MAX_LENGTH:
+        return ""
+    has_suffix = os.path.splitext(value)[1][1:2].isalpha()
+    has_folder = os.path.dirname(value.strip("/\\")) or value.startswith(("./", "~/"))
+    return os.path.expanduser(value) if has_suffix or has_folder else ""
+
+
+def _is_watched(path: str, basis: Basis) -> bool:
+    """It is, if the load rests on it, on something in it, or on its namesake elsewhere."""
+    watched = {about.local_path for about, _ in basis.described()} - {""}
+    ending = os.sep + os.path.normpath(path).lstrip(os.sep)
+    if path in watched or any(each.endswith(ending) for each in watched):
+        return True
+    return any(
+        os.path.join(spell(each), "").startswith(os.path.join(spell(path), ""))
+        for spell in (os.path.normpath, real_path)
+        for each in watched
+    )
