@@ -1,11 +1,15 @@
 """Tasks on a Dask cluster share one parse through a store, and see an edit between two runs.
 
 pip install "dask[distributed]" && python examples/dask_workers.py
+
+With the extra `remote`, give it a folder in a bucket, such as s3://my-bucket/demo. The prices and
+the store then both live there, so the workers need no disk in common.
 """
 
 import csv
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -14,7 +18,13 @@ from distributed import Client
 from filecache import cached_by_file, open_file
 
 # Workers import this script too, and inherit the variable.
-FOLDER = Path(os.environ.get("PRICES_FOLDER") or tempfile.mkdtemp())
+WHERE = os.environ.get("PRICES_FOLDER") or next(iter(sys.argv[1:]), None) or tempfile.mkdtemp()
+if "://" in WHERE:
+    from upath import UPath
+
+    FOLDER = UPath(WHERE)
+else:
+    FOLDER = Path(WHERE)
 
 
 @cached_by_file(store=FOLDER / "store")
@@ -44,4 +54,5 @@ if __name__ == "__main__":
             total, by_worker = run(client, file)
             parses |= by_worker
             print(f"20 teas cost {total}; parses so far: {sum(parses.values())}")
-    shutil.rmtree(FOLDER)
+    if not sys.argv[1:]:
+        shutil.rmtree(FOLDER)

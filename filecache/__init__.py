@@ -42,6 +42,8 @@ else:
     }
 
     def __getattr__(name):
+        if name == "load_ipython_extension":  # For `%load_ext` alone.
+            return getattr(_importlib.import_module("._loader.plug_ins", __name__), name)
         if name not in _LATER:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         module = _importlib.import_module(_LATER[name], __name__)

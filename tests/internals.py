@@ -7,8 +7,8 @@ from filecache._cache import stalls
 from filecache._cli.probe import probe
 from filecache._files import locks, mounts, walk
 from filecache._graph.edge import SLOW, Codec, Description, Edge, Reason, codecs
+from filecache._graph.external import External
 from filecache._graph.recording import active_recording, records
-from filecache._graph.sources import External
 from filecache._scan.scanner import Scanner
 from filecache._store.entry import Reader
 from filecache._testing.coarse import retimed

@@ -63,7 +63,7 @@ class _Inquiry:
         except _MustLoad as inner:
             return Explanation(site.name, "outdated", next_cause=f"{inner} must load first")
         call = self._look_up(Call(site, key, args, kwargs, self._since))
-        entry, setback = call.entry, site.table.setbacks.get(hash(call.key))
+        entry, setback = call.entry, site.table.setback_of(call.key)
         if (last := entry or setback) is None:
             return Explanation(site.name, "absent", next_cause=cause_of(call))
         basis, note = last.basis, last.note
@@ -80,7 +80,7 @@ class _Inquiry:
         state: State = "last-good" if spells else "fresh" if is_sound else "outdated"
         next_cause = None if is_sound else causes.after(note.error, basis.doubt)
         if self._reasons:
-            state, next_cause = "outdated", causes.sentence(self._reasons[0])
+            state, next_cause = "outdated", causes.sentence(min(self._reasons, key=_is_slight))
         spell = min(spells, key=lambda each: each.since, default=None)
         return Explanation(
             site.name,
@@ -148,7 +148,7 @@ class _Inquiry:
                 if not (is_shown_below or is_dull) and found.get((kind, name), SAME) == SAME:
                     found[kind, name] = status
         for (kind, name), status in found.items():
-            yield _Node(kind, name or "a callable source or key", [], status)
+            yield _Node(kind.partition(" ")[0], name or "a callable source or key", [], status)
 
     def _inner(self, bases: list[Basis], seen: set[Basis]) -> "Iterator[_Node]":
         groups: dict[str, list[Basis]] = defaultdict(list)
@@ -166,7 +166,13 @@ class _Inquiry:
                 node.status, node.is_changed = "cleared or refreshed", True
             elif spell := next((inner.spell for inner in group if inner.spell), None):
                 node.status, node.is_changed = f"last good ({spell.error})", True
+            elif error := next((inner.error for inner in group if inner.error), None):
+                node.status, node.is_changed = f"raised {error}", True
             yield node
+
+
+def _is_slight(reason: Reason) -> bool:
+    return reason.kind == "touched"
 
 
 class _Node:

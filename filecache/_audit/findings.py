@@ -13,6 +13,7 @@ from .._files.paths import real_path, working_directory
 from .._files.version import try_stat
 from .._files.walk import Tree, walk
 from .._graph.disk import mistaken_for
+from .._graph.external import USE_A_UPATH, Unfetched
 from .._graph.observer import Observer
 from .._graph.sources import Picker, source_below
 from .._loader.plug_ins import observer_for
@@ -87,7 +88,9 @@ def _flaws_of(site: Subject) -> Iterator[Finding]:
     for code, (cause, remedy) in site.flaws.items():
         yield Finding("warning", code, site.name, None, cause, remedy)
     for source in site.sources:  # These show without a load.
-        if (
+        if isinstance(source, Unfetched):
+            yield Finding("warning", "watches-nothing", site.name, None, source.cause, USE_A_UPATH)
+        elif (
             isinstance(source, str)
             and try_stat(source) in MISSING
             and (why := mistaken_for(source))

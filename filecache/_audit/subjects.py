@@ -86,7 +86,7 @@ def subject_of(site: Site) -> Subject:
     loads = [LatestLoad(e.basis, site.keys.picked(key), e.basis.spell) for key, e in entries]
     errors = [load.spell and load.spell.error for load in loads]
     if setback := table.setback():
-        loads.append(LatestLoad(setback.basis, setback.picked, None))
+        loads.append(LatestLoad(setback.basis, site.keys.picked(setback.key), None))
         errors.insert(0, setback.note.error)
     info, latest = table.info(), table.latest
     return Subject(

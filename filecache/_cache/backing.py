@@ -1,7 +1,7 @@
 """All that a site knows of a place that keeps results beyond its own table."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from .._graph.basis import Basis
 from .._graph.recording import Recording
@@ -9,6 +9,8 @@ from .keys import Key
 from .table import Slot
 
 INHERITED = "backing"  # In `Recording.shared`: the one for inner loads whose sites have none.
+
+Use = Literal["take", "leave", "replace"]  # What to do with a result that holds.
 
 
 class Lookup(NamedTuple):
@@ -24,8 +26,8 @@ class Backing(Protocol):
 
     is_slow: bool  # Then an async loader uses it in a thread.
 
-    def find(self, site: Any, key: Key, recording: Recording, since: int, may_take: bool) -> Lookup:
-        """Before a load. If it *may_take* a result that holds, it adds that result's edges."""
+    def find(self, site: Any, key: Key, recording: Recording, since: int, use: Use) -> Lookup:
+        """Before a load. If it takes a result that holds, it adds that result's edges."""
 
     def forget(self, site: Any, key: Key | None) -> bool:
         """Drop one key's result, or all. Tell whether there was any."""

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Iterator
 
 from .._graph.basis import Basis
+from .data import holds_data
 from .keys import Key
 from .options import Options
 
@@ -35,14 +36,15 @@ class Flaws:
         self._streaks: dict[int, int] = {}
 
     def inspect_load(self, key: Key, value: object, basis: Basis) -> None:
-        if basis.doubt is not None or self._streaks:
+        if (basis.doubt is not None or self._streaks) and "watches-nothing" not in self.found:
             self._count_load(hash(key), is_wasted=basis.doubt is not None)
         # One that never ends is shared on purpose, as to hand out keys in turn.
         is_iterator = isinstance(value, _ITERATORS) and not isinstance(value, _ENDLESS)
         if is_iterator and self._options.copy is None:
             cause = f"it returns an iterator ({type(value).__name__}), which one caller uses up"
             self.report("returns-iterator", cause)
-        if not self._options.sources and basis.doubt is None and not basis.has_edges:
+        is_blind = not self._options.sources and basis.doubt is None and not basis.has_edges
+        if is_blind and not holds_data(key):
             self.report("watches-nothing", "it has no source, and a load recorded none")
 
     def note_thrashing(self) -> None:

@@ -31,8 +31,13 @@ def conclude(
     call: Call, slot: Slot, recording: Recording, result: Result, basis: Basis, is_latest: bool
 ) -> tuple[Any, Exception | None]:
     """Put the result in the slot, if it belongs there. Return the value or error for callers."""
+    if call.is_refresh:  # Its caller counts on the result, even if a later load is under way.
+        now = slot.entry
+        call.entry = now or call.entry
+        is_in_vain = now and result.error and not result.keeps_last  # The entry may well hold.
+        is_latest = not is_in_vain and (now is None or now.basis.began < basis.began)
     site, old, value, error = call.site, call.entry, result.value, result.error
-    failure = None if error is None else type(error).__name__
+    failure = basis.error = None if error is None else type(error).__name__
     cause = "; ".join(filter(None, (cause_of(call), result.remark)))
     note = Note(cause, clock.wall_ns() / 1e9, result.seconds, failure, result.keeps_last)
     if old and failure and result.keeps_last:
@@ -50,7 +55,7 @@ def conclude(
     if not slot.is_cleared:
         _count(call, note)
     # If not, it was overtaken, or cleared, or another caller has got there first.
-    is_latest = is_latest and not slot.is_cleared and slot.entry is old
+    is_latest = is_latest and not slot.is_cleared and (call.is_refresh or slot.entry is old)
     if is_latest := is_latest and basis.doubt is not Doubt.SWITCHED:
         site.table.put(slot, entry)
         if call.is_refresh:
@@ -59,7 +64,7 @@ def conclude(
         if is_change and old and old.reported:
             notice = (site.name, site.options, old.reported.value, value)
             recording.callbacks.append(partial(on_change.notify, *notice))
-        _remember(call, entry, basis, note)
+        _remember(call, slot, entry, basis, note)
     if log.isEnabledFor(logging.DEBUG):
         _log(call, note, is_latest and bool(entry and entry.basis.doubt is None))
     return value, error
@@ -72,9 +77,9 @@ def cause_of(call: Call, may_read: bool = False) -> str:
         return causes.after(old.note.error, old.basis.doubt)
     if reason.kind != "no entry":
         return causes.sentence(reason.refined(may_read))
-    if setback := table.setbacks.get(key_hash := hash(call.key)):
+    if setback := table.setback_of(call.key):
         return causes.after(setback.note.error, setback.basis.doubt)
-    return table.losses.cause(key_hash)
+    return table.losses.cause(hash(call.key))
 
 
 def _entry_for(call: Call, value: Any, basis: Basis, note: Note) -> tuple[Entry | None, bool]:
@@ -88,7 +93,7 @@ def _entry_for(call: Call, value: Any, basis: Basis, note: Note) -> tuple[Entry 
         return None, False
     if note.error:
         unusable = Basis(basis.edges, basis.calls)
-        unusable.cwd, unusable.doubt = basis.cwd, Doubt.FAILED
+        unusable.cwd, unusable.began, unusable.doubt = basis.cwd, basis.began, Doubt.FAILED
         return old and Entry(old.value, unusable, old.value_basis, reported, note), False
     # A frozen block's values must not reach the rest of the program by this route.
     if options.on_change is not None and current_block.get() is None:
@@ -104,16 +109,16 @@ def _count(call: Call, note: Note) -> None:
         next(table.errors)
 
 
-def _remember(call: Call, entry: Entry | None, basis: Basis, note: Note) -> None:
+def _remember(call: Call, slot: Slot, entry: Entry | None, basis: Basis, note: Note) -> None:
     site, table, old, key_hash = call.site, call.site.table, call.entry, hash(call.key)
     if call.reason.is_hidden:
         next(table.digest_catches)
     if old is None and entry and table.losses.is_thrashing(key_hash, table.hits):
         site.flaws.note_thrashing()
     if note.error or basis.doubt:
-        past = table.setbacks.get(key_hash)
+        past = table.setback_of(call.key)
         good = old.value_basis if old else past and past.good
-        table.add_setback(key_hash, Setback(note, site.keys.picked(call.key), basis, good))
+        table.add_setback(Setback(call.key, slot.lifetime_refs, note, basis, good))
     elif table.setbacks:
         table.setbacks.pop(key_hash, None)
     if old and basis.spell:

@@ -6,8 +6,10 @@ from typing import Any
 
 from .._base.interrupts import raise_if_interruption
 from .._files.paths import LOCAL_PATH
+from .._graph.external import remote
 from .._graph.sources import Picker, Resolved, pick, resolve, signature_of
-from .._graph.values import MUTABLE, is_a_value, is_hashable, snapshot, typed
+from .._graph.values import MUTABLE, is_a_value, is_hashable, typed
+from .data import PLAIN, copy_of_argument, key_of_argument
 
 Args = tuple[Any, ...]
 Kwargs = dict[str, Any]
@@ -19,7 +21,6 @@ Question = tuple[Callable[..., object], Args, Kwargs, object]
 _Parameter = inspect.Parameter
 _POSITIONAL = (_Parameter.POSITIONAL_ONLY, _Parameter.POSITIONAL_OR_KEYWORD)
 _OMITTED = object()
-_MAY_CHANGE = MUTABLE | {tuple}
 
 
 class Keys:
@@ -64,7 +65,7 @@ class Keys:
             "_fc_resolve": resolve,
             "_fc_str": str,
             "_fc_type": type,
-            "_fc_typed": typed,
+            "_fc_typed": key_of_argument,
         }
 
         parts = []
@@ -89,11 +90,10 @@ class Keys:
 
     def named(self, args: Args, kwargs: Kwargs) -> Iterable[tuple[str, Any]]:
         """Each argument or default with its parameter's name, but for the rest of ``*args``."""
-        return {
-            **self._defaults,
-            **dict(zip(self._positional, args, strict=False)),
-            **kwargs,
-        }.items()
+        found = self._defaults | dict(zip(self._positional, args, strict=False))
+        for name, value in kwargs.items():  # One that no parameter has is the caller's own text.
+            found[name if name in self.parameter_names() else "**kwargs"] = value
+        return found.items()
 
     @property
     def is_method(self) -> bool | None:
@@ -111,13 +111,13 @@ class Keys:
         return None if self.may_be_method and _is_keyed_by_value(first) else first
 
     def as_keyed(self, args: Args, kwargs: Kwargs) -> tuple[Args, Kwargs]:
-        """Copy the lists, dicts and sets that went into the key, which the caller may change."""
+        """Copy what went into the key by its content, which the caller may change."""
         values = (*args, *kwargs.values())
-        if self.custom is not None or _MAY_CHANGE.isdisjoint(map(type, values)):
+        if self.custom is not None or PLAIN.issuperset(map(type, values)):
             return args, kwargs
         # These are keyed by identity.
         kept = [self.instance(args, kwargs), *(p.default for p in self._parameters)]
-        copies = [v if any(v is other for other in kept) else snapshot(v) for v in values]
+        copies = [v if any(v is other for other in kept) else copy_of_argument(v) for v in values]
         return tuple(copies[: len(args)]), dict(zip(kwargs, copies[len(args) :], strict=True))
 
     def picked(self, key: Key) -> Resolved:
@@ -217,11 +217,12 @@ def _pack(*args: object, **kwargs: object) -> tuple[Args, Kwargs]:
 
 
 def _sorted_items(kwargs: Kwargs) -> Hashable:
-    return tuple([(name, typed(kwargs[name])) for name in sorted(kwargs)])
+    return tuple([(name, key_of_argument(kwargs[name])) for name in sorted(kwargs)])
 
 
 def _is_plain_path(value: object) -> bool:
-    return type(value) in (str, LOCAL_PATH) and not str(value).startswith("~")
+    is_local = type(value) in (str, LOCAL_PATH)
+    return not str(value).startswith("~") if is_local else remote(value) is not None
 
 
 def _typed_key(key: Hashable) -> Hashable:

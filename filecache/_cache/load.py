@@ -18,7 +18,7 @@ from .._graph.guard import Job, jobs_of
 from .._graph.recording import Recording, current_recording
 from .._graph.sources import Declaration
 from . import history
-from .backing import INHERITED, Backing, Lookup
+from .backing import INHERITED, Backing, Lookup, Use
 from .call import Call
 from .errors import copy_error
 from .flight import Flight, Outcome
@@ -29,6 +29,8 @@ from .site import inspectors
 from .table import Slot
 
 _NOTHING = Lookup()
+
+before_load: list[Callable[[Call, Recording], None]] = []  # Each may add edges to every load.
 
 
 class Load:
@@ -107,15 +109,15 @@ class Load:
         self._flight.began = min(self._flight.began, self._began)
         self._handling = sys.exception()  # It is left out of the errors that waiters get.
         current_recording.set(self._recording)
+        for hook in before_load:
+            hook(self._call, self._recording)
 
     def _find(self) -> bool:
         """Take the backing's result in place of a run. Only a run shows an inspector anything."""
         assert self._backing is not None
         site, key = self._call.site, self._call.key
-        if self._call.is_refresh:
-            self._backing.forget(site, key)
-        may_take = not (inspectors or self._call.is_refresh)
-        found = self._backing.find(site, key, self._recording, self._began, may_take)
+        use: Use = "replace" if self._call.is_refresh else "leave" if inspectors else "take"
+        found = self._backing.find(site, key, self._recording, self._began, use)
         self._lookup, self._result.value, self._result.remark = found, found.value, found.remark
         if found.is_found:
             next(site.table.ticks)

@@ -22,7 +22,7 @@ class Losses:
     def note(self, key_hash: int, how: str, lifetime_refs: Iterable[object]) -> None:
         if len(self._lost) >= _REMEMBERED:
             # Forget slowly, so that a key is still known after a long round of others.
-            self._forgotten = how
+            self._forgotten = how if how in ("evicted", "cleared") else self._forgotten
             if next(self._turns) % _SAMPLING:
                 return
             self._lost.pop(next(iter(self._lost.copy()), 0), None)

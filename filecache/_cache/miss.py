@@ -29,6 +29,9 @@ class Miss:
         self._outer = active_recording()
         self._instance = call.site.keys.instance(call.args, call.kwargs)
         observer = call.site.options.new_observer(call.site.options.always_digest)
+        observer.hashes_trees = call.site.author.keeps_last or bool(
+            self._outer and self._outer.observer.hashes_trees
+        )
         self._recording = Recording(observer, self._instance, self._outer)
         self._own: Flight | None = None
         self._inbox = Inbox()

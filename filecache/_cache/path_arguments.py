@@ -57,12 +57,13 @@ class PathArguments:
 def _path_in(value: object) -> str:
     """A bare word, such as a profile's name, is no path, whatever happens to be so called."""
     if issubclass(type(value), LOCAL_PATH):
-        return os.path.expanduser(str(value))
+        return str(value)
     if type(value) is not str or len(value) > _MAX_LENGTH:
         return ""
     has_suffix = os.path.splitext(value)[1][1:2].isalpha()
     has_folder = os.path.dirname(value.strip("/\\")) or value.startswith(("./", "~/"))
-    return os.path.expanduser(value) if has_suffix or has_folder else ""
+    path = os.path.expanduser("~") + value[1:] if value.startswith("~/") else value
+    return path if has_suffix or has_folder else ""
 
 
 def _is_watched(path: str, basis: Basis) -> bool:

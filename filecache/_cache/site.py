@@ -71,6 +71,13 @@ class Site:
             return True
         return had_entry
 
+    def note_new_code(self) -> None:
+        """A backing checks code by itself, so it keeps what it has."""
+        self.keys = Keys(self.loader, self.pickers, self.options.key, self.keys.is_method)
+        self.key_of[0] = self.keys.key_of if self.keys.varies else None
+        self.table.clear()
+        self.table.clear_whole()
+
     def become_method(self) -> None:
         self.keys = Keys(self.loader, self.pickers, self.options.key, is_method=True)
         self.key_of[0] = self.keys.key_of

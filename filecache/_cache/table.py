@@ -16,6 +16,7 @@ from .._base.weak import can_be_weak, on_death
 from .._files.descriptors import let_go
 from .._graph.basis import Basis
 from .._graph.guard import era
+from . import causes
 from .flight import Flight, Inbox
 from .keys import Key
 from .losses import Losses
@@ -97,8 +98,9 @@ class Slot:
 class Setback(NamedTuple):
     """A load that failed or went uncached."""
 
+    key: Key
+    lifetime_refs: tuple[object, ...]
     note: Note
-    picked: tuple[Any, ...]
     basis: Basis
     good: Basis | None  # The last whole load's, which also keeps its inner entries for the next.
 
@@ -170,12 +172,20 @@ class Table:
         while self._maxsize is not None and len(self.recent) > self._maxsize:
             self._evict()
 
-    def add_setback(self, key_hash: int, setback: Setback) -> None:
-        self.setbacks.pop(key_hash, None)
+    def add_setback(self, setback: Setback) -> None:
+        self.setbacks.pop(key_hash := hash(setback.key), None)
         self.setbacks[key_hash] = setback
         for oldest in list(self.setbacks)[:-_SETBACKS]:
-            if self.setbacks.pop(oldest, None):
-                self.losses.note(oldest, "after a load that was not kept", ())
+            if past := self.setbacks.pop(oldest, None):
+                how = causes.after(past.note.error, past.basis.doubt)
+                self.losses.note(oldest, how, past.lifetime_refs)
+
+    def setback_of(self, key: Key) -> Setback | None:
+        found = self.setbacks.get(hash(key)) if self.setbacks else None
+        if found is None or found.key != key:
+            return None
+        owners = (each() for each in found.lifetime_refs if isinstance(each, weakref.ref))
+        return None if any(owner is None for owner in owners) else found  # Its id has been reused.
 
     def setback(self) -> Setback | None:
         """The latest. An error outranks another key's uncached result."""
@@ -194,6 +204,9 @@ class Table:
 
     def note_clear(self) -> None:
         self.cleared_ns = clock.system_ns()
+        self.clear_whole()
+
+    def clear_whole(self) -> None:
         if slot := self._whole.pop(None, None):
             slot.clear()
 

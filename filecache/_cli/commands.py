@@ -1,9 +1,7 @@
 """The ``filecache`` command."""
 
 import argparse
-import dataclasses
 import gc
-import json
 import os
 import shutil
 import signal
@@ -14,9 +12,10 @@ from .._audit.findings import audit_sites
 from .._audit.listing import describe
 from .._base.speedups import compiled
 from .._base.text import printable
-from . import report
+from . import report, store
 from .callables import call_sources, spell_lambdas
 from .discover import Discovery, UnknownPackage
+from .output import Refusal, as_json, complain
 from .probe import probe
 from .progress import Progress
 
@@ -25,10 +24,6 @@ _IMPORTS = (
     "top-level code. The current folder is importable. Sites made later, as by a factory, "
     "are seen only by list_sites() and audit() in the running process."
 )
-
-
-class Refusal(Exception):
-    """One line on stderr, and status 2."""
 
 
 class _Version(argparse.Action):
@@ -53,7 +48,7 @@ def main() -> None:
             text, status = arguments.run(arguments)
             stdout.write(text and f"{text}\n")
     except Refusal as refusal:
-        _complain(str(refusal))
+        complain(str(refusal))
         status = 2
     except BrokenPipeError:  # As under `| head`.
         status = 1
@@ -67,7 +62,7 @@ def _list(arguments: argparse.Namespace) -> tuple[str, int]:
     sites = [describe(spell_lambdas(site)) for site in found.sites]
     if arguments.tag:
         sites = [site for site in sites if set(site.tags) & set(arguments.tag)]
-    text = _json(sites) if arguments.json else report.sites_table(sites, arguments.width)
+    text = as_json(sites) if arguments.json else report.sites_table(sites, arguments.width)
     return text, 1 if found.failures else 0
 
 
@@ -77,7 +72,7 @@ def _audit(arguments: argparse.Namespace) -> tuple[str, int]:
         with found.in_place():
             sites.append(call_sources(spell_lambdas(site)))
     findings = audit_sites(sites, in_service=False)
-    text = _json(findings) if arguments.json else report.findings_text(findings, len(sites))
+    text = as_json(findings) if arguments.json else report.findings_text(findings, len(sites))
     return text, 1 if found.failures or any(each.severity == "error" for each in findings) else 0
 
 
@@ -91,7 +86,7 @@ def _scan(arguments: argparse.Namespace) -> tuple[str, int]:
 
     def skip(path: str, reason: str) -> None:
         progress.clear()
-        _complain(f"skipped {path}: {reason}")
+        complain(f"skipped {path}: {reason}")
 
     gc.disable()  # Syntax trees have no cycles, and searching them for some doubles the time.
     try:
@@ -100,7 +95,7 @@ def _scan(arguments: argparse.Namespace) -> tuple[str, int]:
         progress.clear()
     gc.freeze()  # The same goes for the search at exit.
     lines = (f"{f.file}:{f.line}:{f.column}: {f.code} {f.message}" for f in findings)
-    text = _json(findings) if arguments.json else "\n".join(map(printable, lines))
+    text = as_json(findings) if arguments.json else "\n".join(map(printable, lines))
     return text, 1 if findings else 0
 
 
@@ -113,7 +108,7 @@ def _probe(arguments: argparse.Namespace) -> tuple[str, int]:
         result = probe(arguments.directory)
     except OSError as error:
         raise Refusal(f"cannot probe '{arguments.directory}': {error.strerror}") from None
-    return _json(result) if arguments.json else report.probe_text(result), 0
+    return as_json(result) if arguments.json else report.probe_text(result), 0
 
 
 def _discover(arguments: argparse.Namespace) -> Discovery:
@@ -122,16 +117,8 @@ def _discover(arguments: argparse.Namespace) -> Discovery:
     except UnknownPackage as name:
         raise Refusal(f"no package named '{name}': give an importable name, not a path") from None
     for remark in found.remarks():
-        _complain(remark)
+        complain(remark)
     return found
-
-
-def _json(records: object) -> str:
-    return json.dumps(records, default=dataclasses.asdict, indent=2)
-
-
-def _complain(message: str) -> None:
-    print(f"filecache: {printable(message)}", file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -192,4 +179,5 @@ def _parser() -> argparse.ArgumentParser:
         )
     for command in (listing, auditing, scanning, probing):
         command.add_argument("--json", action="store_true", help="print JSON instead of text")
+    store.add_to(commands)
     return parser

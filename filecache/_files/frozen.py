@@ -62,6 +62,8 @@ def is_frozen(path: AnyPath) -> bool:
 
 
 def _names_of(paths: tuple[AnyPath, ...]) -> frozenset[str]:
+    if any(hasattr(path, "storage_options") and not hasattr(path, "__fspath__") for path in paths):
+        raise TypeError("only a file on a local disk can be frozen, and not a remote UPath")
     # Not os.path.abspath: it folds "link/..", which then names another file.
     names = [os.path.join(working_directory(), expand(path)) for path in paths]
     for name in names:

@@ -2,13 +2,23 @@
 
 import errno
 import os
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any, Protocol
 
 from .._base.interrupts import try_io
 
 AnyPath = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 LOCAL_PATH = type(Path())
+
+
+class AnyUPath(Protocol):
+    """What a type checker can tell a ``upath.UPath`` by."""
+
+    @property
+    def storage_options(self) -> Mapping[str, Any]: ...
+
 
 # The errors that mean "there is no such file", as opposed to "we could not tell".
 ABSENT = (FileNotFoundError, NotADirectoryError)

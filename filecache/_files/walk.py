@@ -5,7 +5,7 @@ import functools
 import os
 import re
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from itertools import islice
 from operator import attrgetter
 from pathlib import PurePath
@@ -105,6 +105,16 @@ def walk(tree: Tree, visit: Visitor | None = None) -> tuple[tuple[str, ...], Lan
             elif below[0] and entry.is_dir():
                 folders.append((path, *below))
     return tuple(sorted(matches.values())), landmarks
+
+
+def judge_name(tree: Tree, parts: Sequence[str]) -> tuple[bool, bool]:
+    """As `NameTests`, for the *parts* of a path below the root."""
+    wanted, unwanted = compile_tree(tree)
+    for name in parts[:-1]:
+        if _last_step(unwanted)(name):
+            return False, False
+        wanted, unwanted = _below(wanted, name), _below(unwanted, name)
+    return _test_name(wanted, unwanted, parts[-1])
 
 
 def stat_if_present(path: str) -> os.stat_result | None:

@@ -49,7 +49,7 @@ class Basis:
     """The edges of one load, and the bases of the inner loaders that it called."""
 
     __slots__ = (
-        *("author", "began", "calls", "cwd", "doubt", "edges", "guard", "has_edges"),
+        *("author", "began", "calls", "cwd", "doubt", "edges", "error", "guard", "has_edges"),
         *("has_selectors", "instances", "maker", "matches", "needs_owner", "rerun_at_ns"),
         *("spell", "stat_guard"),
     )
@@ -68,6 +68,7 @@ class Basis:
         self.instances: tuple[object, ...] = ()  # Those that the inner bases need.
         self.author = _NOBODY
         self.maker: object = None  # What a backing knows of the code that ran.
+        self.error: str | None = None  # The name of what its load raised.
         self.began = 0  # The moment.
         self.spell: Spell | None = None  # If its load raised, and an older value stands in.
 

@@ -16,7 +16,6 @@ from .listing import ListingEdge
 from .recording import Recording
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
-_URL = re.compile(r"[a-z][a-z0-9+.-]+:[/\\]", re.IGNORECASE)  # Path() leaves one slash of two.
 
 
 def add_file(recording: Recording, edge: FileEdge) -> None:
@@ -71,9 +70,7 @@ def list_tree(recording: Recording, tree: Tree) -> TreeRecord:
 
 
 def mistaken_for(missing_path: str) -> str | None:
-    """Say what a source that does not exist seems to be. Never quote it: a URL may hold a key."""
-    if _URL.match(missing_path):
-        return "a source is a URL, which is taken for the name of a missing file"
+    """Say what a source that does not exist seems to be."""
     if _WILDCARD.search(missing_path.removeprefix("\\\\?\\")):  # How a long path starts on Windows.
         return "a source has a wildcard, which is taken for the name of a missing file"
     return None

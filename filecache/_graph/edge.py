@@ -19,6 +19,7 @@ class Reason(NamedTuple):
         "touched",
         "added",
         "removed",
+        "unreachable",  # A request for it failed.
         "answer",  # A function gave another.
         "cleared",  # An inner entry was, or was refreshed.
         "doubt",  # See `Doubt`.
@@ -29,12 +30,14 @@ class Reason(NamedTuple):
     is_hidden: bool = False  # Only a digest showed it.
     # Tells a touch from an edit, or returns None. Its argument says whether it may read to know.
     is_touch: Callable[[bool], bool | None] | None = None
+    others: Iterable["Reason"] = ()  # Looked for only if this one turns out to be a touch.
 
     def refined(self, may_read: bool) -> "Reason":
         is_touch = self.is_touch and self.is_touch(may_read)
-        return (
-            self if is_touch is None else Reason("touched" if is_touch else "edited", self.subject)
-        )
+        if not is_touch:
+            return self if is_touch is None else Reason("edited", self.subject)
+        graver = (other.refined(may_read) for other in self.others)
+        return next((r for r in graver if r.kind != "touched"), Reason("touched", self.subject))
 
 
 class Description(NamedTuple):
@@ -106,7 +109,7 @@ class Codec(NamedTuple):
 
     name: str  # Never change it: users' saved results hold it.
     write: Callable[[Any], object]  # From an edge to what JSON can hold.
-    read: Callable[[Any], Edge]  # To an exact edge, whose `change` is asked next.
+    read: Callable[[Any], Edge]  # To an exact edge, or a `LookupError` that says what is lacking.
 
 
 codecs: dict[type[Edge], Codec] = {}

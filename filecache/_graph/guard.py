@@ -3,10 +3,11 @@
 import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 from .._files.freshness import Marked, moved
-from .edge import Edge, Reason
+from .edge import SLOW, Edge, Reason
 
 _SMALL = 8  # An inner plan of more edges is linked to, so that no outer one copies it.
 
@@ -103,7 +104,7 @@ class StatGuard:
         if found := moved(plan.marks):
             if reason := plan.owners[found[0]].change(since):
                 self.stirred = since, [plan.marks[index][0] for index in found]
-                return reason
+                return _with_others(reason, [plan.owners[index] for index in found], plan, since)
             self.plan = _NO_PLAN  # As when a file that does not match came into a folder.
             if reason := next(filter(None, (edge.change(since) for edge in plan.marked)), None):
                 return reason
@@ -142,7 +143,7 @@ class StatGuard:
         for edge in plan.others:
             if reason := edge.change(since):
                 self.stirred = since, []
-                return reason
+                return _with_others(reason, [], plan, since)
             if edge.marks() is not None:
                 self.plan = _NO_PLAN  # From now on a stat will do for it.
         return None
@@ -206,6 +207,13 @@ class StatGuard:
         if len(edges) <= 4 * _SMALL:  # Many may be alike.
             plan.edges = tuple({edge.identity(): edge for edge in edges}.values())
         return plan
+
+
+def _with_others(reason: Reason, stirred: list[Edge], plan: Plan, since: int) -> Reason:
+    if reason.is_touch is None:
+        return reason
+    edges = (e for e in chain(stirred, plan.others) if not e.selects and e.weight(since) < SLOW)
+    return reason._replace(others=filter(None, (edge.change(since) for edge in edges)))
 
 
 def jobs_of(edges: Iterable[Edge], since: int) -> list[Job]:

@@ -25,6 +25,7 @@ class Observer:
     def __init__(self, always_digest: bool = False) -> None:
         self.always_digest = always_digest
         self.has_relative_path = False
+        self.hashes_trees = False  # So that a broken file can later be told from touched ones.
         self.listed: set[TreeRecord] = set()  # Trees whose files are among the edges.
         # The files that the loader was told to expect, and may open itself.
         self.matches: dict[str, FileEdge] = {}  # Of trees.
@@ -44,7 +45,7 @@ class Observer:
     def files(self, paths: Sequence[str], since: int) -> list[FileEdge]:
         """Return an edge to what is at each path now."""
         always_digest, edges = self.always_digest, []
-        is_quiet = local_clock.judge() if len(paths) >= _MANY else None
+        is_quiet = local_clock.judge() if len(paths) >= _MANY and not self.hashes_trees else None
         for path in paths:
             st = try_stat(path)
             record = examine_file(path, st, always_digest, since, bool(is_quiet and is_quiet(st)))

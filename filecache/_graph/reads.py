@@ -11,11 +11,12 @@ from .._base.interrupts import io_error_name
 from .._files.content import read_whole
 from .._files.freshness import problem_record, read_and_examine
 from .._files.frozen import is_frozen
-from .._files.paths import LOCAL_PATH, AnyPath, expand
+from .._files.paths import LOCAL_PATH, AnyPath, AnyUPath, expand
 from .._files.version import try_stat
 from .._files.walk import Folder
 from .answer import add_answer
 from .disk import add_file, add_listing
+from .external import remote, unfetched
 from .file import FileEdge
 from .recording import Recording, active_recording, records_files
 from .sources import Source, declare, parse
@@ -24,25 +25,25 @@ codecs.lookup("utf-8-sig")  # Now: it is an import, which a finalizer at exit co
 
 
 @records_files
-def read_bytes(path: AnyPath) -> bytes:
+def read_bytes(path: AnyPath | AnyUPath) -> bytes:
     """Read a file. Inside a loader, tie the entry to these bytes or to the file's absence."""
     return _read(path)
 
 
 @records_files
-def read_text(path: AnyPath, encoding: str = "utf-8-sig") -> str:
+def read_text(path: AnyPath | AnyUPath, encoding: str = "utf-8-sig") -> str:
     r"""Like `read_bytes`, decoded. A UTF-8 BOM is dropped and every line ends in ``\n``."""
     content = _read(path)
     try:
         return io.TextIOWrapper(io.BytesIO(content), encoding).read()
     except UnicodeError as error:
-        error.add_note(f"{expand(path)!r} is not {encoding}: save it as that, or pass encoding=")
+        error.add_note(f"{_name_of(path)!r} is not {encoding}: save it as that, or pass encoding=")
         raise
 
 
 @overload
 def open_file(
-    path: AnyPath,
+    path: AnyPath | AnyUPath,
     mode: Literal["r", "rt", "tr"] = "r",
     *,
     encoding: str | None = "utf-8-sig",
@@ -52,12 +53,12 @@ def open_file(
 
 
 @overload
-def open_file(path: AnyPath, mode: Literal["rb", "br"]) -> io.BufferedReader: ...
+def open_file(path: AnyPath | AnyUPath, mode: Literal["rb", "br"]) -> io.BufferedReader: ...
 
 
 @records_files
 def open_file(
-    path: AnyPath,
+    path: AnyPath | AnyUPath,
     mode: str = "r",
     *,
     encoding: str | None = "utf-8-sig",
@@ -70,7 +71,7 @@ def open_file(
     if "b" in mode and (encoding not in ("utf-8-sig", None) or (errors, newline) != (None, None)):
         raise ValueError("mode 'rb' gives bytes, so it takes no encoding, errors or newline")
     content: Any = io.BytesIO(_read(path))
-    content.name, content.mode = expand(path), "rb"
+    content.name, content.mode = _name_of(path), "rb"
     binary = io.BufferedReader(content)  # Which refuses to write.
     if "b" in mode:
         return binary
@@ -80,12 +81,17 @@ def open_file(
 
 
 @records_files
-def list_dir(path: AnyPath) -> list[str]:
+def list_dir(path: AnyPath | AnyUPath) -> list[str]:
     """Return the sorted names in a folder, of files and subfolders alike.
 
     Inside a loader, tie the entry to exactly this listing, or to the folder's absence.
     """
     recording = active_recording()
+    if external := remote(path):
+        return external.names(recording)  # type: ignore[no-any-return]
+    if recording and (url := unfetched(path)):
+        url.declare(recording, 0)
+        recording = None
     folder = _locate(path, recording)
     if recording is None:
         return sorted(os.listdir(folder))
@@ -104,8 +110,17 @@ def depends_on(*sources: Source) -> None:
         declare(recording, parsed)
 
 
-def _read(given: AnyPath) -> bytes:
+def _name_of(path: Any) -> str:
+    return str(remote(path) or unfetched(path) or expand(path))
+
+
+def _read(given: Any) -> bytes:
     recording = active_recording()
+    if type(given) is not LOCAL_PATH and (external := remote(given)):
+        return external.read(recording)  # type: ignore[no-any-return]
+    if recording and (url := unfetched(given)):  # A ``CloudPath`` still fetches itself, below.
+        url.declare(recording, 0)
+        recording = None
     path = _locate(given, recording)
     if is_frozen(path):
         # Not an OSError, which a loader might take for a missing file and swallow.
@@ -125,7 +140,7 @@ def _read(given: AnyPath) -> bytes:
     return content
 
 
-def _locate(given: AnyPath, recording: Recording | None) -> str:
+def _locate(given: Any, recording: Recording | None) -> str:
     name = str(given) if type(given) is LOCAL_PATH else os.fsdecode(given)
     path = expand(name)
     if recording is not None and name != path:  # It began with ~, and HOME can change.

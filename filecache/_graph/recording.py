@@ -77,7 +77,7 @@ class Recording:
         self.shared: dict[Hashable, Any] = {} if outer is None else outer.shared
         self.calls: dict[Basis, Clearable] = {}
         self.doubts: list[Doubt] = []
-        self.warnings: list[tuple[str, str]] = []  # For the site's flaws: a code and a cause.
+        self.warnings: list[tuple[str, ...]] = []  # The arguments for `Flaws.report`.
         self.recorded_error: Exception | None = None  # The last whose cause is among the edges.
         self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
         self.callbacks: list[Callable[[], object]] = []  # Due once the outermost load has ended.

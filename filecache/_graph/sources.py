@@ -4,7 +4,6 @@ import inspect
 import io
 import os
 import sys
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePath
 from types import FunctionType
@@ -13,12 +12,13 @@ from typing import Any, TypeGuard
 from .._base import clock
 from .._base.interrupts import raise_unless_io_error
 from .._files.freshness import bytes_to_hash
-from .._files.paths import LOCAL_PATH, AnyPath, expand
+from .._files.paths import LOCAL_PATH, AnyPath, AnyUPath, expand
 from .._files.walk import Tree
 from .answer import add_answer
 from .basis import Doubt
 from .disk import add_listing, declare_files
 from .edge import SLOW
+from .external import External, remote, unfetched
 from .glob import Glob
 from .guard import Job
 from .recording import Recording
@@ -27,23 +27,9 @@ if sys.version_info >= (3, 14):
     from annotationlib import Format
 
 
-class External(ABC):
-    """A source that is not on the local disk. It goes into keys, so equal ones must hash alike."""
-
-    @abstractmethod
-    def declare(self, recording: Recording, since: int) -> None:
-        """Add an edge to it as it is now, or to its absence. Raise if there is no answer.
-
-        For an async loader, this runs in a thread.
-        """
-
-    @abstractmethod
-    def __str__(self) -> str:
-        """Its name in the listing."""
-
-
-Pick = AnyPath | Glob | External | Iterable[AnyPath | Glob | External | None] | None
-Source = AnyPath | Glob | External | Callable[..., Pick] | Iterable[AnyPath | Glob | External]
+One = AnyPath | AnyUPath | Glob | External
+Pick = One | Iterable[One | None] | None
+Source = One | Callable[..., Pick] | Iterable[One]
 Fixed = str | Tree | External
 Resolved = tuple[Fixed, ...]
 
@@ -90,7 +76,9 @@ def pick(function: Callable[..., Pick], /, *args: Any, **kwargs: Any) -> Resolve
 def parse(sources: Iterable[object]) -> Iterator[Fixed | Picker]:
     """Check and flatten sources as users write them."""
     for source in sources:
-        if isinstance(source, _PATH_TYPES):
+        if external := remote(source) or unfetched(source):
+            yield external
+        elif isinstance(source, _PATH_TYPES):
             path = os.fsdecode(source)
             yield _in_home(path) if path.startswith("~") else expand(path)
         elif isinstance(source, Glob):
@@ -112,8 +100,10 @@ def resolve(picked: object) -> Resolved:
     """Check and flatten what a callable source returned."""
     # These run on every hit, so they go first.
     text = str(picked) if type(picked) is LOCAL_PATH else picked
-    if type(text) is str and text and text[0] != "~":
+    if type(text) is str and text and text[0] != "~" and ":" not in text:
         return (text,)
+    if external := remote(picked) or unfetched(picked):
+        return (external,)
     if isinstance(picked, _PATH_TYPES):
         return (expand(picked),)
     if isinstance(picked, Glob):

@@ -11,6 +11,7 @@ from .._files.paths import expand, working_directory
 from .._files.version import FileVersion, Signature, file_cache_version
 from .._files.walk import Tree, compile_tree, walk
 from .disk import directory_error
+from .external import Unfetched
 from .sources import Source, parse, pick_all, source_below
 
 FORMAT = 1
@@ -30,10 +31,11 @@ class Stamp:
     @classmethod
     def take(cls, *sources: Source) -> Self:
         """Hash *sources* as they are now. A callable is called once, with no arguments."""
-        picked = pick_all(parse(sources))
+        given = pick_all(parse(sources))
+        picked = [expand(each.given) if isinstance(each, Unfetched) else each for each in given]
         local = [source for source in picked if isinstance(source, str | Tree)]
         if len(local) < len(picked):
-            raise TypeError("a Stamp takes only files on a local disk")
+            raise TypeError("a Stamp takes only files on a local disk, and not a remote UPath")
         fixed = tuple(source_below(working_directory(), source) for source in local)
         for source in fixed:
             if isinstance(source, str) and os.path.isdir(source):

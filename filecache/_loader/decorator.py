@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
 
 from .._cache.registry import register
-from .._files.paths import AnyPath
+from .._files.paths import AnyPath, AnyUPath
 from .._graph.sources import Source
 from .options import site_maker
 
@@ -37,7 +37,7 @@ def cached_by_file(
     on_change: Callable[[Any, Any], object] | None = None,
     tags: str | Iterable[str] = (),
     kernel_events: bool = False,
-    store: AnyPath | ByteMapping | None = None,
+    store: AnyPath | AnyUPath | ByteMapping | None = None,
 ) -> Callable[[Callable[P, R]], "CachedLoader[P, R]"]:
     """Reuse a loader's result until one of its files changes.
 

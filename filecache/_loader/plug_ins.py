@@ -1,9 +1,11 @@
 """Loading each plug-in when an option asks for it."""
 
 from collections.abc import Callable
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .._base.interrupts import raise_if_interruption
+from .._graph.external import USE_A_UPATH, remote, remote_plug_in, unfetched
 from .._graph.observer import Observer
 
 if TYPE_CHECKING:
@@ -23,10 +25,37 @@ def observer_for(kernel_events: bool) -> type[Observer]:
     return Observer
 
 
-def backing_for(store: Any, maxsize: int | None) -> "tuple[object, Callable[[Site], Backing]]":
+def backing_for(
+    store: Any, maxsize: int | None
+) -> "tuple[object, Callable[[Site], Backing | None]]":
     """Check *store* now. Return it as another process could use it, and how to give a site one."""
     from .._store.shelves import shelf_for
     from .._store.visit import Store
 
-    shelf = shelf_for(store, maxsize)
+    if url := unfetched(store):
+        cause = f"its store is not used, since {url.cause}"
+        return None, lambda site: site.flaws.report("not-stored", cause, USE_A_UPATH)
+    shelf = shelf_for(folder.mapping() if (folder := remote(store)) else store, maxsize)
     return shelf.given, lambda site: Store(shelf, site)
+
+
+def store_upkeep() -> ModuleType:
+    from .._store import upkeep
+
+    return upkeep
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """``%load_ext filecache``: check each loader's code and globals once in each cell."""
+    from .._store import notebook
+
+    notebook.start(shell)
+
+
+def _remote() -> ModuleType:
+    from .._remote import sources
+
+    return sources
+
+
+remote_plug_in.append(_remote)

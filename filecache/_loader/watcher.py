@@ -8,6 +8,7 @@ from typing import Any
 from .._base import clock
 from .._base.weak import Living
 from .._graph.disk import directory_error
+from .._graph.external import Unfetched
 from .._graph.recording import active_recording, interrupt_recording, records_files
 from .._graph.sources import Picker, Source, declare, parse, pick_all
 from .._graph.view import View
@@ -40,6 +41,8 @@ class Watcher:
         for source in self._view.sources:
             if isinstance(source, str) and self._view.is_directory(source):
                 raise directory_error(source)
+            if isinstance(source, Unfetched):
+                source.warn("a Watcher")
         self._untold: list[set[Any]] = []  # What interrupted asks had found.
         caller = sys._getframe(2)  # Past `records_files`.
         self._birthplace = (str(caller.f_globals.get("__name__")), caller.f_code, caller.f_lineno)
@@ -62,7 +65,7 @@ class Watcher:
                     self._view = fresh
                     break
                 news, since, sources = untold, clock.moment(), pick_all(self._sources)
-            return sorted(news, key=lambda each: (type(each).__name__, each)) if news else []
+            return sorted(news, key=_order) if news else []
         except BaseException:
             interrupt_recording()
             if news:
@@ -92,6 +95,10 @@ class Watcher:
         while view.successor:
             view = self._view = view.successor[None]
         return view
+
+
+def _order(path: object) -> tuple[bool, object]:
+    return (False, path) if isinstance(path, Path) else (True, str(path))
 
 
 def live_watchers() -> list[Watcher]:

@@ -66,6 +66,11 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
             interrupt_recording()
             raise
 
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name in ("__code__", "__defaults__", "__kwdefaults__"):  # As by ``%autoreload``.
+            self._self_site.note_new_code()
+
     def __set_name__(self, owner: type, name: str) -> None:
         # Written in a class body, so it is a method whatever it calls its first parameter.
         defined_in = getattr(self.__wrapped__, "__qualname__", "").rpartition(".")[0]

@@ -14,16 +14,17 @@ import pickle
 import struct
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from io import BufferedIOBase
+from io import BufferedIOBase, BytesIO
 from typing import Any
 from zlib import crc32
 
 from .._base.interrupts import raise_unless_io_error
-from .errors import Damaged
+from .._graph.external import remote
+from .errors import Damaged, Unfit
 
 FORMAT = 2
 
-_MAGIC = b"filecache"
+MAGIC = b"filecache"
 _PREFIX = struct.Struct("<9sHII")
 _PIECE_SIZE = 2 * 1024 * 1024
 _HUGE_SIZE = 4 * 1024 * 1024
@@ -32,17 +33,24 @@ Header = dict[str, Any]
 Part = bytes | memoryview
 
 
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, thing: object) -> Any:
+        if (path := remote(thing)) and path.saved():
+            raise Unfit("it holds a UPath whose options may be credentials")
+        return NotImplemented
+
+
 def pickle_value(value: object) -> list[Part]:
     """Arrays stay where they are, and are written from there."""
     buffers: list[pickle.PickleBuffer] = []
-    pickled = pickle.dumps(value, protocol=5, buffer_callback=buffers.append)
-    return [pickled, *(buffer.raw() for buffer in buffers)]
+    _Pickler(pickled := BytesIO(), protocol=5, buffer_callback=buffers.append).dump(value)
+    return [pickled.getbuffer(), *(buffer.raw() for buffer in buffers)]
 
 
 def pack(header: Header, parts: list[Part]) -> list[Part]:
     table = [(len(part), list(map(crc32, _pieces(memoryview(part))))) for part in parts]
     text = json.dumps({**header, "parts": table}).encode()
-    return [_PREFIX.pack(_MAGIC, FORMAT, len(text), crc32(text)), text, *parts]
+    return [_PREFIX.pack(MAGIC, FORMAT, len(text), crc32(text)), text, *parts]
 
 
 class Reader:
@@ -55,7 +63,7 @@ class Reader:
         if left < 0:
             raise Damaged
         magic, self.format, size, checksum = _PREFIX.unpack(file.read(_PREFIX.size))
-        if magic != _MAGIC or self.format not in (1, FORMAT) or size > left:
+        if magic != MAGIC or self.format not in (1, FORMAT) or size > left:
             raise Damaged
         if not size or crc32(text := file.read(size)) != checksum:
             raise Damaged

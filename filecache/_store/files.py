@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from .._base import clock
-from .._base.interrupts import raise_unless_io_error
+from .._base.interrupts import raise_if_interruption, raise_unless_io_error, try_foreign
 from .._files.freshness import SETTLE_NS, FileRecord, examine_file, mark_of
 from .._files.frozen import is_frozen
 from .._files.held import read_kernel_table
@@ -15,6 +15,7 @@ from .._files.trees import TreeRecord, examine_tree
 from .._files.version import try_stat
 from .._files.walk import Folder, Tree
 from .._graph.edge import Edge, codecs
+from .._graph.external import remote_plug_in
 from .._graph.file import FileEdge
 from .._graph.listing import ListingEdge
 from .entry import Header
@@ -87,10 +88,17 @@ class Search:
             self.edges.append(self._other(*other))
 
     def _other(self, name: str, saved: object) -> Edge:
+        if name.startswith("remote "):
+            try_foreign(remote_plug_in[0])  # Its import adds its codecs.
         codec = next((each for each in codecs.values() if each.name == name), None)
         if codec is None:
             raise Outdated(f"an edge of a kind that is unknown here ({name})")
-        if reason := (edge := codec.read(saved)).change(self._since):
+        try:
+            edge = codec.read(saved)
+        except LookupError as lack:
+            raise_if_interruption(lack)
+            raise Outdated(str(lack)) from None
+        if reason := edge.change(self._since):
             raise Outdated(reason.subject)
         return edge
 

@@ -1,6 +1,7 @@
 """The functions' answers behind a stored entry. Each question is saved, and its answer's digest."""
 
 import io
+import json
 import os
 import pickle
 import sys
@@ -11,6 +12,7 @@ from .._base.interrupts import raise_if_interruption
 from .._cache.site import Site
 from .._files.paths import expand
 from .._graph.answer import AnswerEdge, ask_again
+from .._graph.external import remote, remote_plug_in
 from .._graph.sources import pick
 from .._graph.values import is_a_value
 from .entry import Part
@@ -42,7 +44,9 @@ def write_down(edges: Sequence[AnswerEdge], sites: Sequence[Site]) -> tuple[byte
             raise Unfit(f"it asks {edge.name or 'a callable source or key'}, and {why}") from None
 
     class Pickler(pickle.Pickler):
-        def persistent_id(self, thing: object) -> str | None:
+        def persistent_id(self, thing: object) -> object:
+            if (path := remote(thing)) and (where := path.saved()):  # Without its credentials.
+                return json.dumps(where)
             return labels.get(id(thing))
 
     Pickler(pickled := io.BytesIO(), protocol=5).dump(saved)
@@ -52,7 +56,8 @@ def write_down(edges: Sequence[AnswerEdge], sites: Sequence[Site]) -> tuple[byte
 def ask(pickled: Part, sites: Sequence[Site]) -> list[AnswerEdge]:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, label: str) -> object:
-            return things[label]
+            is_remote = label.startswith("[")
+            return remote_plug_in[0]().restore(json.loads(label)) if is_remote else things[label]
 
     things, edges = _by_label(sites), []
     try:

@@ -19,7 +19,7 @@ from .errors import Unsafe
 T = TypeVar("T")
 Consume = Callable[[io.BufferedIOBase], T]
 
-_ENTRY = re.compile(r"[0-9a-f]{40}")
+ENTRY = re.compile(r"[0-9a-f]{40}")
 _SCRATCH = re.compile(r"[0-9a-f]{16}\.tmp")
 _ABANDONED_NS = 600 * 10**9
 _FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
@@ -115,7 +115,7 @@ class FolderShelf:
 
         if stat.S_ISREG(st.st_mode):
             with contextlib.suppress(*_IN_USE):
-                return _with_file(path, os.O_RDONLY, if_private)
+                return with_file(path, os.O_RDONLY, if_private)
         return None
 
     def note_use(self, group: str, name: str, call: Round) -> None:
@@ -135,7 +135,7 @@ class FolderShelf:
         try:
             # No fsync: what a crash leaves behind fails its checksum.
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-            _with_file(scratch, flags, lambda file: file.writelines(parts))
+            with_file(scratch, flags, lambda file: file.writelines(parts))
             try:
                 os.replace(scratch, os.path.join(folder, name))
             except (FileNotFoundError, *_IN_USE) as error:  # A clear may have taken it.
@@ -152,7 +152,7 @@ class FolderShelf:
     def names(self, group: str) -> list[str]:
         """Those of entries, and of what writers have not finished."""
         names = _names_in(self._folder(group))
-        return [name for name in names if _ENTRY.fullmatch(name) or _SCRATCH.fullmatch(name)]
+        return [name for name in names if ENTRY.fullmatch(name) or _SCRATCH.fullmatch(name)]
 
     def _folder(self, group: str) -> str:
         _check_folder(self.given)
@@ -167,7 +167,7 @@ class FolderShelf:
         names = _names_in(folder := self._folder(group))
         # A large folder is listed only now and then, and trimmed by enough to last until the next.
         room = self._room = 1000 if self._maxsize is None else self._maxsize // 200
-        older = [name for name in names if _ENTRY.fullmatch(name) and name not in call.names]
+        older = [name for name in names if ENTRY.fullmatch(name) and name not in call.names]
         if self._maxsize is not None and len(older) > (kept := max(self._maxsize - room - 1, 0)):
             uses = defaultdict(list)
             for path in (os.path.join(folder, name) for name in older):
@@ -183,7 +183,7 @@ class FolderShelf:
                 _remove(path)
 
 
-def _with_file(path: str, flags: int, work: Callable[[Any], T]) -> T | None:
+def with_file(path: str, flags: int, work: Callable[[Any], T]) -> T | None:
     """Return None if another process has just removed it."""
     held: list[int] = []
     try:

@@ -17,6 +17,7 @@ from .._base.interrupts import raise_if_interruption
 from .._base.names import is_importable
 from .._cache.site import Loader
 from .._files.walk import Tree
+from .._graph.external import remote
 from .._graph.glob import Glob
 from .._graph.values import is_a_value
 from .errors import Unfit
@@ -72,7 +73,7 @@ class Speller:
         if issubclass(kind, PurePath):
             return "path", self.spell(str(value))
         if kind is Tree or kind is Glob:
-            root, *rest = getattr(value, "_tree", value)
+            root, *rest = getattr(value, "_given", value)
             return "glob", self.spell(root), *rest
         if kind is re.Pattern:
             return "pattern", value.pattern, value.flags
@@ -84,6 +85,7 @@ class Speller:
             return "partial", self.spell((value.func, value.args, value.keywords))
         if kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | NoneType):
             return "method", value.__name__, self.spell(value.__self__)
+        remote(value)  # If it is a ``UPath``, saved edges can now find its credentials.
         return self.named(value) if issubclass(kind, CODE) else self.other(value)
 
     def container(self, value: Any) -> object:

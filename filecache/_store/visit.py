@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from .._base import clock
 from .._base.interrupts import raise_if_interruption
 from .._base.text import printable
-from .._cache.backing import INHERITED, Lookup
+from .._cache.backing import INHERITED, Lookup, Use
 from .._cache.keys import Key
 from .._cache.site import Site
 from .._cache.table import Slot
@@ -31,6 +31,7 @@ from .._graph.recording import Recording
 from . import entry, files, format1, loaders, questions, texts
 from .code import Code
 from .errors import Damaged, Outdated, Unfit, attempt, or_unfit
+from .notebook import CodeEdge
 from .place import Place
 from .portrait import label_of
 from .program import Program, compare
@@ -54,12 +55,10 @@ class Store:
         attempt(None, texts.keep_running)
         attempt(None, lambda: witness(each for each in loaders.named_by(site) if each is not site))
 
-    def find(
-        self, site: Site, key: Key, recording: Recording, since: int, may_take: bool
-    ) -> Lookup:
-        visit = Visit(self, site, key, recording)
+    def find(self, site: Site, key: Key, recording: Recording, since: int, use: Use) -> Lookup:
+        visit = Visit(self, site, key, recording, use == "replace")
         found = visit.look(since)
-        if found and not may_take:
+        if found and use == "leave":
             return Lookup(maker=visit.maker)
         if found:
             found.add_to(recording)
@@ -131,8 +130,10 @@ class Found(NamedTuple):
 
 
 class Visit:
-    def __init__(self, store: Store, site: Site, key: Key, recording: Recording) -> None:
-        self._store, self._site, self._key = store, site, key
+    def __init__(
+        self, store: Store, site: Site, key: Key, recording: Recording, replaces: bool
+    ) -> None:
+        self._store, self._site, self._key, self._replaces = store, site, key, replaces
         self._recording, self._shared = recording, recording.shared
         self._request: Request | None = None  # It stays None if this call cannot be stored.
         self._name = ""  # To save under.
@@ -150,8 +151,9 @@ class Visit:
         if request is None:  # An outer loader may be stored all the same.
             self.maker = attempt(None, lambda: Code.of(site))
             return None
-        self.maker, self._name = request.code, request.owner
-        found = attempt(site, lambda: self._look(request, since))
+        self.maker = request.code
+        self._name = request.names[0] if self._replaces else request.owner
+        found = None if self._replaces else attempt(site, lambda: self._look(request, since))
         if found is None:
             self._shared[INHERITED] = Witness()
             attempt(None, lambda: drop_unwitnessed(Program([request.code]).sites()))
@@ -160,6 +162,8 @@ class Visit:
         return found
 
     def save(self, slot: Slot, value: object, basis: Basis) -> None:
+        if self._replaces:  # Under any of its names, and even if the new result cannot be saved.
+            self._store.forget(self._site, self._key)
         attempt(self._site, lambda: self._save(slot, value, basis))
 
     def _look(self, request: Request, since: int) -> Found | None:
@@ -232,7 +236,7 @@ class Visit:
         asked, functions = or_unfit("asked again", lambda: questions.write_down(answers, sites))
         if functions:  # One may call a loader that is tagged secret, and no edge would show it.
             or_unfit("described", lambda: Code.of(site, functions))
-        header = files.write_down(e for e in edges if not isinstance(e, AnswerEdge))
+        header = files.write_down(e for e in edges if not isinstance(e, AnswerEdge | CodeEdge))
         header |= {
             "name": f"{store.group}-{self._name}",
             "owner": request.owner,

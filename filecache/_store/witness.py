@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from .._cache.backing import Lookup
+from .._cache.backing import Lookup, Use
 from .._cache.keys import Key
 from .._cache.site import Site
 from .._graph.recording import Recording
@@ -22,9 +22,7 @@ class Witness:
     def __init__(self) -> None:
         self.came_late = True  # There may be entries from before it.
 
-    def find(
-        self, site: Site, key: Key, recording: Recording, since: int, may_take: bool
-    ) -> Lookup:
+    def find(self, site: Site, key: Key, recording: Recording, since: int, use: Use) -> Lookup:
         return Lookup(maker=attempt(None, lambda: _describe(site, key, recording.shared)))
 
     def forget(self, site: Site, key: Key | None) -> bool:

@@ -81,6 +81,7 @@ def test_which_file_of_a_tree_and_what_happened_to_it(clock, cause):
         (lambda: write("d/b", "new"), "d/b was edited"),
         (lambda: write("d/a", "longer"), "d/a was edited"),
         (lambda: write("d/c", "old"), "d/c was touched"),
+        (lambda: (write("d/a", "longer"), write("d/c", "new")), "d/c was edited"),
         (lambda: write("d/e", "old"), "d/e was added"),
         (lambda: os.unlink("d/b"), "d/b was removed"),
     ]:
@@ -110,18 +111,20 @@ def test_a_listed_name_an_answer_and_an_inner_clear(cause):
     assert site_of(load).calls == (site_of(inner).name,)
 
 
-def test_the_warning_names_the_broken_file_among_200(clock, caplog):
+@pytest.mark.parametrize("read", [read_text, Path.read_text])
+def test_the_warning_names_the_broken_file_among_200(clock, caplog, read):
     tree = Glob("d", "*")
 
     @cached_by_file(tree, keep_last_on=ValueError)
     def load():
-        return sum(int(read_text(path)) for path in tree.paths())
+        return sum(int(read(path)) for path in tree.paths())
 
     @cached_by_file()
     def outer():
         return load()
 
     paths = [write(f"d/{number:03}", "1") for number in range(200)]
+    clock.advance(5)
     clock.settle(outer)
     for path in paths:
         write(path, "1")  # As when a deployment writes them all.
@@ -199,6 +202,7 @@ def test_an_argument_that_names_a_forgotten_file(argument, caplog):
         (repr, "/"),
         (repr, "absent.txt"),
         (repr, "nul\0.txt"),
+        (repr, "~nul\0/a.txt"),
     ],
 )
 def test_an_argument_that_is_watched_written_or_no_path(body, argument):

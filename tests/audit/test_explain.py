@@ -60,7 +60,7 @@ def test_each_state_and_how_it_reads():
         "app.tenant: failing (FileNotFoundError); loaded T in T",
         "last load: settings.json was removed",
         "next call loads: after a failure (FileNotFoundError)",
-        "`- app.settings",
+        "`- app.settings  raised FileNotFoundError",
         "   `- settings.json  missing since the last good load",
     ]
     assert repr(failing) == str(failing)
@@ -175,3 +175,10 @@ def test_no_secret_shows_and_a_name_stays_text(caplog):
 def test_anything_but_a_loader_is_refused():
     with pytest.raises(TypeError, match="takes a function with @cached_by_file"):
         explain(print)
+
+
+def test_a_failure_is_not_taken_for_that_of_a_key_with_the_same_hash():
+    load = cached_by_file("a")(lambda number: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        load(-1)
+    assert [explain(load, -1).state, explain(load, -2).state] == ["failing", "absent"]

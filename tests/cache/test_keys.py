@@ -4,6 +4,7 @@ import asyncio
 import functools
 import gc
 import weakref
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
@@ -39,8 +40,8 @@ def test_bad_call_is_reported_as_the_loaders(file):
 def test_unhashable_argument_points_to_key(file):
     load = cached_by_file(file)(lambda options: 1)
     for call in (load, load.cache_invalidate):
-        with pytest.raises(TypeError, match=r"'bytearray'.*pass key=") as caught:
-            call([bytearray(b"hunter2")])
+        with pytest.raises(TypeError, match=r"SimpleNamespace'.*pass key=") as caught:
+            call([SimpleNamespace(word=b"hunter2", unpicklable=lambda: 0)])
         assert "hunter2" not in str(caught.value)
 
 

@@ -76,3 +76,36 @@ def test_methods_and_async_loaders(file):
     keys = Keys()
     assert [keys.plain("a"), keys.plain.cache_refresh("a"), keys.plain("a")] == [0, 1, 1]
     assert asyncio.run(main()) == [2, 3, 3]
+
+
+def test_the_result_of_an_overtaken_refresh_is_served_until_the_later_one_ends(file):
+    gates, numbers = [None, Gate(), Gate()], itertools.count()
+
+    @cached_by_file(file)
+    def load():
+        if number := next(numbers):
+            gates[number]()
+        return number
+
+    load()
+    refreshes = []
+    for gate in gates[1:]:
+        refreshes.append(in_thread(load.cache_refresh))
+        gate.wait()
+    for number, refresh in enumerate(refreshes, 1):
+        gates[number].open()
+        assert [refresh.result(PATIENCE), load()] == [number, number]
+
+
+def test_a_failed_refresh_loses_neither_the_entry_nor_the_stored_one(program):
+    source = """
+        @cached_by_file(store=STORE)
+        def load():
+            runs.append(1)
+            return int(read_text("data") == "old") // int(not os.path.exists("fault"))
+    """
+    load = program.start(source).load
+    load(), write("fault", "")
+    with pytest.raises(ZeroDivisionError):
+        load.cache_refresh()
+    assert [load(), program.call(source)] == [1, (1, 0)]

@@ -23,7 +23,7 @@ def timeless(text):
     return re.sub(r"\d\d:\d\d:\d\d|(?<= in )[\d.]+ m?s", "", text)
 
 
-HEAVY = {"data.md": ["pandas", "streamlit"]}  # The `recipes` extra.
+HEAVY = {"data.md": ["pandas", "streamlit"], "remote.md": ["upath"]}  # In the `proofs` extra.
 RUST = {"credentials.md": "cryptography", "settings.md": "pydantic"}
 
 

@@ -182,7 +182,9 @@ def test_a_failing_key_file_is_diagnosed(edit):
         auth.login_status("work", "acme")
     text, codes = diagnosis(auth.login_status, "work", "acme")
     assert "login_status: failing (JSONDecodeError)" in text
-    assert re.search(r"auth_store\n.*auth\.json +edited since the last good load", text)
+    assert re.search(
+        r"auth_store +raised JSONDecodeError\n.*auth\.json +edited since the last good load", text
+    )
     assert ("failing" in codes, "sk-old" in text) == (True, False)
 
 

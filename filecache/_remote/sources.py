@@ -1,0 +1,148 @@
+"""What a ``UPath`` becomes: a source that can also be read, listed and stored in."""
+
+import dataclasses
+import errno
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, TypeVar
+
+from upath import UPath
+
+from .._base import clock
+from .._files.walk import Tree
+from .._graph.basis import Doubt
+from .._graph.external import External
+from .._graph.recording import Recording
+from . import requests
+from .access import Access, find_again
+from .edges import RemoteFileEdge, RemoteListingEdge
+from .looks import File, Listing
+
+T = TypeVar("T")
+
+_INDIRECT = (
+    "watches-nothing",
+    "a UPath goes through a cache or an archive, which would hide an edit",
+    "give the UPath of the file itself",
+)
+
+
+def adapt(upath: UPath) -> "RemotePath | None":
+    if upath.protocol in ("", "file", "local"):
+        return None
+    Access.of(upath)  # From now on, a saved edge can find these credentials.
+    return RemotePath(upath)
+
+
+def restore(saved: list[Any]) -> UPath:
+    access, path = find_again(saved)
+    return access.upath(path)
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class RemotePath(External):
+    """A file or a folder. With a *tree*, it is a `Glob`."""
+
+    upath: UPath
+    tree: Tree | None = None
+
+    def declare(self, recording: Recording, since: int) -> None:
+        kind, edge_kind = (Listing, RemoteListingEdge) if self.tree else (File, RemoteFileEdge)
+        subject = self._subject(kind, recording)
+        self._add(recording, edge_kind(subject, _ask(recording, partial(subject.look, since))))
+
+    def read(self, recording: Recording | None) -> bytes:
+        file = self._subject(File, recording)
+        content, version = _ask(recording, file.read)
+        self._add(recording, RemoteFileEdge(file, version), is_exact=True)
+        if content is None:
+            raise self._absence(recording)
+        return content  # type: ignore[no-any-return]
+
+    def names(self, recording: Recording | None) -> list[str]:
+        if (found := self._list(recording)) is None:
+            raise self._absence(recording)
+        return sorted(found)
+
+    def paths(self, recording: Recording | None) -> list[UPath]:
+        in_order = sorted(self._list(recording) or (), key=lambda path: path.split("/"))
+        return list(map(Access.of(self.upath)[0].upath, in_order))
+
+    def glob(self, tree: Tree) -> "RemotePath":
+        return RemotePath(self.upath, tree)
+
+    def mapping(self) -> "RemoteMapping":
+        return RemoteMapping(self.upath)
+
+    def saved(self) -> list[Any] | None:
+        """What `restore` takes. None if it has no credential, so that pickle will do."""
+        access, path = Access.of(self.upath)
+        return None if access.is_public else access.saved(path)
+
+    def __str__(self) -> str:
+        access, path = Access.of(self.upath)
+        return str(self.tree._replace(root=access.name(path)) if self.tree else access.name(path))
+
+    def _list(self, recording: Recording | None) -> Any:
+        listing = self._subject(Listing, recording)
+        found = _ask(recording, partial(listing.look, clock.moment()))
+        # The loader may go on to open a match itself, so those are asked again.
+        self._add(recording, RemoteListingEdge(listing, found), is_exact=self.tree is None)
+        return found
+
+    def _subject(self, kind: Any, recording: Recording | None) -> Any:
+        always_digest = recording is not None and recording.observer.always_digest
+        return kind.of(*Access.of(self.upath), self.tree, always_digest)
+
+    def _add(self, recording: Recording | None, edge: Any, is_exact: bool = False) -> None:
+        if recording is not None:
+            edge.is_exact = is_exact
+            recording.add(edge)
+            if not edge.subject.access.is_direct:
+                recording.doubts.append(Doubt.UNCOMPARABLE)
+                recording.warnings.append(_INDIRECT)
+
+    def _absence(self, recording: Recording | None) -> OSError:
+        error = FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(self))
+        if recording is not None:
+            recording.recorded_error = error
+        return error
+
+
+def _ask(recording: Recording | None, request: Callable[[], T]) -> T:
+    try:
+        return request()
+    except BaseException:  # No edge says what would help, so each call tries again.
+        if recording is not None:
+            recording.doubts.append(Doubt.TRANSIENT_ERROR)
+        raise
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class RemoteMapping:
+    """For ``store=``. fsspec's own mapper may answer from an old listing."""
+
+    folder: UPath
+
+    def __getitem__(self, key: str) -> bytes:
+        content, _ = File.of(*Access.of(self.folder / key), None, False).read()
+        if content is None:
+            raise KeyError(key)
+        return content
+
+    def __setitem__(self, key: str, content: bytes) -> None:
+        access, path = Access.of(self.folder / key)
+        if not requests.is_s3(access):
+            self.folder.mkdir(parents=True, exist_ok=True)
+        access.fs.pipe_file(path, content)
+
+    def __delitem__(self, key: str) -> None:
+        access, path = Access.of(self.folder / key)
+        access.fs.rm_file(path)
+
+    def __contains__(self, key: str) -> bool:
+        return bool(File.of(*Access.of(self.folder / key), None, False).look(clock.moment()))
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, _ in requests.entries(*Access.of(self.folder)) or ())
