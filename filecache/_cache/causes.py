@@ -3,7 +3,7 @@
 from .._base import clock
 from .._base.text import printable
 from .._graph.basis import Basis, Doubt
-from .._graph.edge import Edge, Reason
+from .._graph.edge import SLOW, Edge, Reason
 
 _SENTENCES = {
     "changed": "{} was edited or touched",
@@ -41,7 +41,7 @@ def suspects(good: Basis, failed: Basis, may_look: bool = True) -> dict[str, str
     if may_look and len(found) < len(changed):  # A listing has, so a file may have gone.
         for name, (edge, path) in then.items():
             since = clock.moment()
-            is_gone = name not in now and edge.describe().state and not edge.weight(since)
+            is_gone = name not in now and edge.describe().state and edge.weight(since) < SLOW
             if is_gone and (reason := edge.change(since)) and reason.kind == "removed":
                 found[name] = edge, path
     found = found or {name: now[name] for name in changed}

@@ -55,7 +55,7 @@ class Glob:
         return None, {"_tree": self._given}  # The shape that 0.1.0 wrote, in plain types.
 
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
-        root, pattern, exclude = self._given = state[1]["_tree"]
+        root, pattern, exclude = self._given = tuple(state[1]["_tree"])
         self._tree = Tree(root, pattern, exclude)
         if remote(root) or unfetched(root):
             Glob.__init__(self, root, pattern, exclude=exclude)

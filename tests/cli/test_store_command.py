@@ -40,7 +40,7 @@ def test_list(folder):
     assert sum(each["bytes"] for each in found.values()) == sum(
         map(os.path.getsize, entries(folder))
     )
-    assert found["__main__.large"]["last_used"] == os.path.getmtime(entries(folder)[0])
+    assert found["__main__.large"]["last_used"] == entries(folder)[0].stat().st_mtime_ns / 1e9
     heading, large, _ = map(str.split, store("list", folder).stdout.splitlines())
     assert (heading[:3], large[:2], large[3]) == (
         ["LOADER", "ENTRIES", "SIZE"],

@@ -74,6 +74,7 @@ def carry_on(folder, calls=50):
 def test_closed_databases_leave_only_the_last_used(tmp_path):
     paths = make(tmp_path, 300)
     load = cached_by_file(lambda path: path)(lambda path: 1)
+    load(__file__)  # With kernel events, this opens the descriptors of their queue.
     before = descriptor_count()
     for path in paths:
         load(path), read_bytes(paths[0])

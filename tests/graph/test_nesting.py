@@ -217,6 +217,7 @@ def test_an_inner_call_sees_an_edit_to_a_source_that_we_cannot_read(file, monkey
     assert outer() == [3, 6]
 
 
+@pytest.mark.by_stat
 def test_many_keys_over_one_large_inner_entry_share_its_guard(clock, tmp_path):
     def blocks_for(count):
         paths = [write(tmp_path / str(count) / str(number), "x") for number in range(count)]

@@ -64,7 +64,7 @@ def test_callables_and_links_are_followed(file):
 
 def test_always_digest(clock, file):
     clock.tick = 10**15
-    watcher, control = Watcher(file, always_digest=True), Watcher(file)
+    watcher, control = Watcher(file, always_digest=True), Watcher(file, kernel_events=False)
     clock.settle(watcher.changed, control.changed)
     hidden_edit(file, "new")
     assert (watcher.changed(), control.changed()) == ([file], [])
