@@ -9,12 +9,14 @@ from filecache._files import locks, mounts, walk
 from filecache._graph.edge import SLOW, Codec, Description, Edge, Reason, codecs
 from filecache._graph.external import External
 from filecache._graph.recording import active_recording, records
-from filecache._scan.scanner import Scanner
+from filecache._scan.scanner import PAGE, REMEDIES, Scanner
 from filecache._store.entry import Reader
 from filecache._testing.coarse import retimed
 from filecache._testing.compare import differs
 
 __all__ = [
+    "PAGE",
+    "REMEDIES",
     "SLOW",
     "Codec",
     "Description",

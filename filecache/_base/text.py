@@ -14,3 +14,7 @@ def some_of(names: Collection[str]) -> str:
     """Name the first three files."""
     more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
     return ", ".join(map(repr, list(names)[:3])) + more
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,8 +1,8 @@
 """Keying an argument that cannot be hashed, such as a DataFrame, by its content."""
 
+import itertools
 import pickle
 from collections.abc import Hashable
-from copy import deepcopy
 from hashlib import sha256
 from types import FunctionType, SimpleNamespace
 from typing import Any, NamedTuple
@@ -12,6 +12,8 @@ from .._files.paths import LOCAL_PATH
 from .._graph.values import is_hashable, snapshot, typed
 
 PLAIN = frozenset((str, int, float, bytes, bool, type(None), LOCAL_PATH))
+
+_MAX_REPEATS = 1000
 
 
 class Data(NamedTuple):
@@ -34,7 +36,8 @@ def copy_of_argument(value: object) -> object:
     """The caller may change the original, and the result may share memory with it."""
     if type(value) in PLAIN or is_hashable(typed(value)):
         return snapshot(value)
-    copies = try_foreign(lambda: [deepcopy(value)])
+    # Not `deepcopy`, with which pandas would share the lists in its cells.
+    copies = try_foreign(lambda: [pickle.loads(pickle.dumps(value, 5))])
     return copies[0] if copies else value
 
 
@@ -46,9 +49,17 @@ def _digest(value: object, has_memo: bool) -> Data:
     hasher = sha256()
     code: dict[object, None] = {}
 
+    met: dict[int, object] = {}
+    visits = itertools.count()
+
     class Pickler(pickle.Pickler):
         def persistent_id(self, thing: Any) -> object:
-            if (kind := type(thing)) is set or kind is frozenset:  # Each process has its own order.
+            if (kind := type(thing)) in PLAIN:
+                return None
+            met[id(thing)] = thing
+            if kind is object or (not has_memo and next(visits) > _MAX_REPEATS * len(met)):
+                raise ValueError  # A sentinel has no content. Shared parts can multiply.
+            if kind is set or kind is frozenset:  # Each process has its own order.
                 items = sorted((_digest(each, has_memo) for each in thing), key=lambda i: i.digest)
                 code.update(dict.fromkeys(each for item in items for each in item.code))
                 return " ".join([kind.__name__, *(item.digest for item in items)])

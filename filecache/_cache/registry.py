@@ -37,3 +37,11 @@ def register(site: "Site") -> None:
 
 def live_sites() -> list["Site"]:
     return sorted(_sites.members(), key=lambda site: site.name)
+
+
+def successor_of(site: "Site", code: object) -> "Site | None":
+    """The newest site of that name whose loader has *code*, as after a module's reload."""
+    others = (
+        each for each in _sites.members()[::-1] if each.name == site.name and each is not site
+    )
+    return next((each for each in others if getattr(each.loader, "__code__", None) is code), None)

@@ -1,7 +1,6 @@
 """The ``filecache`` command."""
 
 import argparse
-import gc
 import os
 import shutil
 import signal
@@ -11,13 +10,11 @@ import threading
 from .._audit.findings import audit_sites
 from .._audit.listing import describe
 from .._base.speedups import compiled
-from .._base.text import printable
-from . import report, store
+from . import report, scan, store
 from .callables import call_sources, spell_lambdas
 from .discover import Discovery, UnknownPackage
 from .output import Refusal, as_json, complain
 from .probe import probe
-from .progress import Progress
 
 _IMPORTS = (
     "The packages and all their submodules but __main__ are imported, which runs their "
@@ -47,6 +44,8 @@ def main() -> None:
         with stdout:
             text, status = arguments.run(arguments)
             stdout.write(text and f"{text}\n")
+        if "summary" in arguments:  # After the report, where a terminal leaves it in view.
+            complain(arguments.summary)
     except Refusal as refusal:
         complain(str(refusal))
         status = 2
@@ -74,29 +73,6 @@ def _audit(arguments: argparse.Namespace) -> tuple[str, int]:
     findings = audit_sites(sites, in_service=False)
     text = as_json(findings) if arguments.json else report.findings_text(findings, len(sites))
     return text, 1 if found.failures or any(each.severity == "error" for each in findings) else 0
-
-
-def _scan(arguments: argparse.Namespace) -> tuple[str, int]:
-    from .._scan.scanner import Scanner
-
-    for path in arguments.paths:
-        if not os.path.exists(path):
-            raise Refusal(f"no file or folder named '{path}'")
-    progress = Progress()
-
-    def skip(path: str, reason: str) -> None:
-        progress.clear()
-        complain(f"skipped {path}: {reason}")
-
-    gc.disable()  # Syntax trees have no cycles, and searching them for some doubles the time.
-    try:
-        findings = Scanner(skip, progress.show).scan(arguments.paths, arguments.exclude)
-    finally:
-        progress.clear()
-    gc.freeze()  # The same goes for the search at exit.
-    lines = (f"{f.file}:{f.line}:{f.column}: {f.code} {f.message}" for f in findings)
-    text = as_json(findings) if arguments.json else "\n".join(map(printable, lines))
-    return text, 1 if findings else 0
 
 
 def _probe(arguments: argparse.Namespace) -> tuple[str, int]:
@@ -145,17 +121,7 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status: 1 for an error finding or a failed import, 2 for an unknown package.",
     )
     auditing.set_defaults(run=_audit)
-    scanning = commands.add_parser(
-        "scan",
-        help="find hand-written caches that can serve an old value",
-        description="Read Python source, and never run it. Report each function that lets a "
-        "file's time, size or inode decide whether to reload (stat-keyed-cache), and each "
-        "lru_cache on a function that reads a file (never-invalidated). Tests, hidden folders and "
-        "virtual environments are skipped unless named. '# filecache: ignore' silences a line.",
-        epilog="Exit status: 1 if anything was found, 2 for a path that does not exist.",
-    )
-    scanning.set_defaults(run=_scan)
-    scanning.add_argument("paths", nargs="+", metavar="PATH", help="a file or a folder")
+    scan.add_to(commands)
     probing = commands.add_parser(
         "probe",
         help="measure whether stat misses edits on a file system",
@@ -167,17 +133,15 @@ def _parser() -> argparse.ArgumentParser:
     probing.add_argument("directory", metavar="DIR", help="a writable folder on that file system")
     for command in (listing, auditing):
         command.add_argument("packages", nargs="+", metavar="PACKAGE", help="an importable name")
-    modules = "do not import modules like this: 'app.migrations', 'migrations' or '*_backend'"
-    paths = "skip files and folders like this: 'vendor', '*_pb2.py' or 'app/legacy'"
-    for command, text in ((listing, modules), (auditing, modules), (scanning, paths)):
         command.add_argument(
             "--exclude",
             action="append",
             default=[],
             metavar="PATTERN",
-            help=f"{text}; may be repeated",
+            help="do not import modules like this: 'app.migrations', 'migrations' or '*_backend'; "
+            "may be repeated",
         )
-    for command in (listing, auditing, scanning, probing):
+    for command in (listing, auditing, probing):
         command.add_argument("--json", action="store_true", help="print JSON instead of text")
     store.add_to(commands)
     return parser

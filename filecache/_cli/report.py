@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 from .._audit.listing import SiteInfo
 from .._audit.rules import Finding
-from .._base.text import printable
+from .._base.text import counted, printable
 from .._files.paths import working_directory
 from .probe import Probe
 
@@ -45,9 +45,9 @@ def findings_text(findings: list[Finding], site_count: int) -> str:
     if not site_count:
         return _NO_SITES
     totals = Counter(finding.severity for finding in findings)
-    counts = [_count(totals[severity], severity) for severity in ("error", "warning", "note")]
+    counts = [counted(totals[severity], severity) for severity in ("error", "warning", "note")]
     return "\n".join(
-        [*finding_lines(findings), f"{_count(site_count, 'site')}: {', '.join(counts)}"]
+        [*finding_lines(findings), f"{counted(site_count, 'site')}: {', '.join(counts)}"]
     )
 
 
@@ -123,10 +123,6 @@ def _width(text: str) -> int:
         2 if unicodedata.east_asian_width(char) in "WF" else not unicodedata.combining(char)
         for char in text
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def _duration(ns: int) -> str:

@@ -5,6 +5,7 @@ import re
 import time
 from typing import Any
 
+from .._graph.external import unfetched
 from .._loader.plug_ins import store_upkeep
 from .output import Refusal, as_json
 
@@ -49,6 +50,8 @@ def _prune(arguments: argparse.Namespace) -> tuple[str, int]:
 
 
 def _in_folder(work: Any, folder: str, *args: object) -> Any:
+    if url := unfetched(folder):
+        raise Refusal(f"cannot use '{url}': give a local folder")
     try:
         return work(folder, *args)
     except OSError as error:
@@ -56,7 +59,8 @@ def _in_folder(work: Any, folder: str, *args: object) -> Any:
 
 
 def _size(text: str) -> float:
-    if not (match := re.fullmatch(rf"{_NUMBER}(?:([KMGT])(I?B)?|B?)", text.upper())):
+    match = re.fullmatch(rf"{_NUMBER}(?:([KMGT])(I?B)?|B?)", text.upper())
+    if not match or ("." in text and not match[2]):  # Half a byte is a unit left out.
         raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 500M or 2.5G")
     base = 1000.0 if match[3] == "B" else 1024.0
     return float(match[1]) * base ** " KMGT".index(match[2] or " ")

@@ -21,7 +21,7 @@ class View:
                 list_tree(recording, source)  # It raises: files that cannot be listed are not gone.
             else:
                 source.declare(recording, since)
-        self.sources = sources
+        self.sources, self.warnings = sources, recording.warnings
         self.basis = basis = recording.so_far()
         basis.guard = observer.guard_for(basis)
         observer.prepare(basis)

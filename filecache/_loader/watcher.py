@@ -1,5 +1,6 @@
 """Change, for code that does its own reloading."""
 
+import logging
 import sys
 from functools import partial
 from pathlib import Path
@@ -8,11 +9,12 @@ from typing import Any
 from .._base import clock
 from .._base.weak import Living
 from .._graph.disk import directory_error
-from .._graph.external import Unfetched
 from .._graph.recording import active_recording, interrupt_recording, records_files
 from .._graph.sources import Picker, Source, declare, parse, pick_all
 from .._graph.view import View
 from .plug_ins import observer_for
+
+log = logging.getLogger("filecache")
 
 _watchers: Living["Watcher"] = Living()
 
@@ -41,8 +43,8 @@ class Watcher:
         for source in self._view.sources:
             if isinstance(source, str) and self._view.is_directory(source):
                 raise directory_error(source)
-            if isinstance(source, Unfetched):
-                source.warn("a Watcher")
+        for code, cause, *remedy in dict.fromkeys(self._view.warnings):
+            log.warning("a Watcher [%s]: %s", code, "; ".join([cause, *remedy]))
         self._untold: list[set[Any]] = []  # What interrupted asks had found.
         caller = sys._getframe(2)  # Past `records_files`.
         self._birthplace = (str(caller.f_globals.get("__name__")), caller.f_code, caller.f_lineno)

@@ -12,6 +12,7 @@ import wrapt
 from .._base.speedups import compiled
 from .._cache import fetch
 from .._cache.front import front_of
+from .._cache.registry import successor_of
 from .._cache.site import Loader, Site
 from .._cache.table import CacheInfo
 from .._graph.recording import interrupt_recording
@@ -34,6 +35,9 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
 
     def __init__(self, wrapped: Any, site: Site) -> None:
         super().__init__(wrapped)
+        self._serve(site)
+
+    def _serve(self, site: Site) -> None:
         self._self_site = site
         call = (fetch.async_fetcher if is_async(site.loader) else front_of)(site)
         vars(CachedFunction)["__call__"].__set__(self, call)
@@ -70,6 +74,8 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
         super().__setattr__(name, value)
         if name in ("__code__", "__defaults__", "__kwdefaults__"):  # As by ``%autoreload``.
             self._self_site.note_new_code()
+        if name == "__code__" and (newer := successor_of(self._self_site, value)):
+            self._serve(newer)  # Its sources and options may have been edited too.
 
     def __set_name__(self, owner: type, name: str) -> None:
         # Written in a class body, so it is a method whatever it calls its first parameter.

@@ -30,6 +30,7 @@ class Access:
     def __init__(self, protocol: str, options: dict[str, Any], extras: tuple[str, str]) -> None:
         self.protocol, self.options = protocol, options
         self.extras = extras  # Of a URL on the web: the user with the password, and the query.
+        self.is_web = protocol in _WEB
         self.serial = next(_serials)
         self.token = _token(protocol, options, extras)
         self.is_public = not any(extras) and _is_public(options)
@@ -52,7 +53,10 @@ class Access:
         return UPath(self.full(path), protocol=self.protocol, **self.options)
 
     def name(self, path: str) -> str:
-        return path if self.protocol in _WEB else f"{self.protocol}://{path.removeprefix('/')}"
+        if self.is_web:
+            return path
+        path = without_secrets(path) if "://" in path else path  # As after ``simplecache::``.
+        return f"{self.protocol}://{path.removeprefix('/')}"
 
     def saved(self, path: str) -> list[Any]:
         """What another process needs to find this again. It holds no credential."""

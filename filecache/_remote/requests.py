@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import wraps
 from hashlib import sha256
 from typing import Any, Concatenate, ParamSpec, TypeVar
+from urllib.parse import unquote
 
 from fsspec.asyn import sync
 
@@ -64,9 +65,14 @@ def s3_version(access: Access, path: str) -> str:
     return str(_call_s3(access, "head_object", path)["ETag"])
 
 
+@request
+def is_folder(access: Access, path: str) -> bool:
+    return bool(access.fs.isdir(access.full(path)))
+
+
 def web_tag(access: Access, path: str) -> tuple[object, ...] | None:
     """A strong ETag, which may still be made from a coarse time. None if there is no answer."""
-    if access.protocol not in ("http", "https"):
+    if not access.is_web:
         return None
     info = try_foreign(access.fs.info, access.full(path)) or {}
     is_strong = not info.get("ETag", "W/").startswith("W/")
@@ -81,7 +87,10 @@ def matches(access: Access, root: str, tree: Tree) -> dict[str, str | None]:
     for folder in folders:  # It grows.
         for name, version in entries(access, join(root, folder), start, is_deep, budget) or ():
             below = f"{folder}{name}"
-            is_match, may_have_some = judge_name(tree, below.rstrip("/").split("/"))
+            parts = below.rstrip("/").split("/")
+            is_match, may_have_some = judge_name(
+                tree, [*map(unquote, parts)] if access.is_web else parts
+            )
             budget -= 1
             if is_match and not name.endswith("/"):
                 found[join(root, below)] = version

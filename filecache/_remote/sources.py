@@ -12,12 +12,13 @@ from upath import UPath
 from .._base import clock
 from .._files.walk import Tree
 from .._graph.basis import Doubt
+from .._graph.disk import directory_error, mistaken_for
 from .._graph.external import External
 from .._graph.recording import Recording
 from . import requests
 from .access import Access, find_again
 from .edges import RemoteFileEdge, RemoteListingEdge
-from .looks import File, Listing
+from .looks import MISSING, File, Listing
 
 T = TypeVar("T")
 
@@ -50,7 +51,13 @@ class RemotePath(External):
     def declare(self, recording: Recording, since: int) -> None:
         kind, edge_kind = (Listing, RemoteListingEdge) if self.tree else (File, RemoteFileEdge)
         subject = self._subject(kind, recording)
-        self._add(recording, edge_kind(subject, _ask(recording, partial(subject.look, since))))
+        answer = _ask(recording, partial(subject.look, since))
+        if answer == MISSING:
+            if cause := mistaken_for(subject.path):
+                recording.warnings.append(("watches-nothing", cause))
+            elif requests.is_folder(subject.access, subject.path):
+                raise directory_error(str(self))
+        self._add(recording, edge_kind(subject, answer))
 
     def read(self, recording: Recording | None) -> bytes:
         file = self._subject(File, recording)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from . import names
 from .facts import Facts
 from .flow import Frame, step_of, unknown_arguments
-from .index import Definition, Function, Index, last_name
+from .index import Definition, Function, Index, Module, last_name
 from .traces import (
     NOTHING,
     ON_DISK,
@@ -33,6 +33,7 @@ class Calls:
         # Those worth running whatever they are given: they return a read, or compare one.
         self.readers: set[Definition] = set()
         self.reader_names: set[str] = set()
+        self._stored: dict[tuple[Module, str], str] = {}  # The field that a name's function reads.
         self._results: dict[Definition, dict[Hashable, Value]] = {}
         self._running: list[Definition] = []
 
@@ -51,6 +52,23 @@ class Calls:
         self.readers |= readers
         self.reader_names |= {reader.name for reader in readers}
         self._results.clear()
+
+    def learn_stored(self, scope: Definition) -> set[bytes]:
+        """Note and return the names under which *scope* keeps a function such as ``getmtime``."""
+        defaults: dict[str, ast.expr | None] = {}
+        if isinstance(scope.node, Function):
+            given = scope.node.args
+            pairs = zip(given.args[::-1], given.defaults[::-1], strict=False)
+            keywords = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+            defaults = {each.arg: value for each, value in (*pairs, *keywords)}
+        found = {
+            name: field
+            for name, values in scope.assigned.items()
+            for value in values
+            if name != "return" and (field := _field_read_by(value, defaults))
+        }
+        self._stored.update({(scope.module, name): field for name, field in found.items()})
+        return {name.encode() for name in found}
 
     def refer(self, frame: Frame, node: ast.Name | ast.Attribute) -> Value:
         """A function that is passed on, or a property, stands for its result."""
@@ -92,6 +110,8 @@ class Calls:
             return NOTHING
         if isinstance(function, ast.Name) and function.id in frame.variables:
             return frame.variables[function.id]
+        if field := self._stored.get((frame.scope.module, name)):
+            return frame.field_of(NOTHING, node, field)
         if names.KEY.search(name):
             frame.note_key(node, given, is_looked_up=False)
         is_nested = isinstance(function, ast.Name) and name in frame.scope.members
@@ -228,6 +248,22 @@ class Calls:
         instance = merge([inside(value, name) for name, value in fields.items()])
         Frame(self, kind, {}).note_store([], instance, is_certain=False)
         return instance
+
+
+def _field_read_by(node: ast.expr | None, defaults: dict[str, ast.expr | None]) -> str | None:
+    choices: list[ast.expr | None] = []
+    match node:
+        case ast.Name(id=name) if name in defaults:
+            return _field_read_by(defaults[name], {})
+        case ast.Name(id=name) | ast.Attribute(attr=name) if name.startswith("get"):
+            return names.FIELDS.get(name)
+        case ast.IfExp():
+            choices = [node.body, node.orelse]
+        case ast.BoolOp():
+            choices = [*node.values]
+        case ast.Call() if last_name(node) in ("partial", "staticmethod"):
+            choices = [*node.args[:1]]
+    return next(filter(None, (_field_read_by(each, defaults) for each in choices)), None)
 
 
 def _parameters(callee: Definition) -> list[str]:

@@ -8,7 +8,7 @@ import os
 import re
 import symtable
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from pathlib import PurePath
 
@@ -137,9 +137,10 @@ class Definition:
 
 
 class Module:
-    def __init__(self, path: str, text: str) -> None:
+    def __init__(self, path: str, text: str, places: Sequence[tuple[int, int]] = ()) -> None:
         self.path = path
         self.text = text
+        self.places = places  # In a notebook, each line's cell and its number there.
         self.is_too_deep = False
         parts = PurePath(os.path.abspath(path)).with_suffix("").parts
         self.folder = parts[:-1]
@@ -204,6 +205,9 @@ class Module:
         """Tell whether ``import origin`` could mean this module, or a package that exports it."""
         return f".{origin}." in f"{self.dotted}."
 
+    def place_of(self, line: int) -> tuple[int | None, int]:
+        return self.places[line - 1] if self.places else (None, line)
+
     def text_of(self, node: ast.expr) -> str:
         """The first line of it."""
         end = node.end_col_offset if node.end_lineno == node.lineno else None
@@ -218,7 +222,7 @@ class Index:
 
     def add(self, module: Module, clues: set[bytes]) -> None:
         words = words_in(module.text)
-        module.check(will_be_needed=not clues.isdisjoint(words))
+        module.check(will_be_needed=bool(module.places) or not clues.isdisjoint(words))
         self.modules.append(module)
         if module.is_too_deep:
             return
@@ -229,7 +233,7 @@ class Index:
 
     def mentioning(self, words: set[bytes]) -> list[Definition]:
         modules = {module for word in words for module in self._mentions.get(word, ())}
-        return _mentioning(dict.fromkeys(modules, words))
+        return mentioning_in(dict.fromkeys(modules, words))
 
     def possible_callers(self, callees: Iterable[Definition]) -> list[Definition]:
         names: dict[Module, set[bytes]] = defaultdict(set)
@@ -239,7 +243,7 @@ class Index:
             for module in [callee.module] if is_vague else self._mentions.get(word, ()):
                 if callee.is_method or module is callee.module or _names(module, callee.module):
                     names[module].add(word)
-        return _mentioning(names)
+        return mentioning_in(names)
 
     def resolve(self, node: ast.expr, scope: Definition) -> list[Definition]:
         """Return what *node* may refer to. There are no types to go by, only names."""
@@ -315,7 +319,7 @@ def links_between(modules: set[Module]) -> dict[Module, set[Module]]:
     return links
 
 
-def _mentioning(wanted: dict[Module, set[bytes]]) -> list[Definition]:
+def mentioning_in(wanted: dict[Module, set[bytes]]) -> list[Definition]:
     """Return the definitions that have one of their module's words, or an alias of one."""
     found = []
     for module in sorted(wanted, key=lambda module: module.path):

@@ -14,7 +14,6 @@ STAT_CALLS = {"stat", "lstat", "fstat"}
 CLOCK_CALLS = {"time", "time_ns", "monotonic", "now", "utcnow", "today"}
 CONTENT_CALLS = {"read", "read_bytes", "read_text", "readline", "file_digest"}
 PARSERS = {"load", "loads", "safe_load", "fetchone", "fetchall"}
-MEMOIZERS = {"lru_cache", "cache"}
 
 # Calls whose result has its arguments' layout, and calls that make one thing of them.
 COPIES = {
@@ -51,5 +50,6 @@ VERSION = _any_of(
 CHANGE = _any_of(r"modified|chang|stale|fresh|load|up.?to.?date|outdated|valid|current|cach|dirty")
 LIMIT = _any_of(r"cutoff|since|expir|thresh|deadline|oldest|(?<![a-z])(age|ttl|now)(?![a-z])")
 HTTP = _any_of(
-    r"(?-i:E[Tt]ag)|header(?!\w*cache)|(?<![a-z])(etag(?!s)|if.(none|match|range|(un)?modified.since))"
+    r"(?-i:E[Tt]ag)|header(?!\w*cache)"
+    r"|(?<![a-z])(etag(?!s)|if.(none|match)|if.?range|if.(un)?modified.since|(un)?modsince)"
 )

@@ -1,72 +1,80 @@
 """One scan, from paths to findings."""
 
-import contextlib
 import dataclasses
-import io
 import os
-import re
-import tokenize
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
-from . import memoized, stat_caches
+from . import markers, memos, notebooks, stat_caches
 from .facts import Facts
-from .files import Unreadable, find_files, read_source
+from .files import MAX_NOTEBOOK_SIZE, MAX_SIZE, Skip, Unreadable, decode, read_bytes
 from .index import Definition, Index, Module
 from .traces import Read
 
 T = TypeVar("T")
 
-_IGNORE = re.compile(r"#\s*filecache:\s*ignore\b")
 _FIELD_ORDER = ("mtime", "ctime", "size", "inode")
-_DECORATOR = "put @cached_by_file(...) on the loader"
-_REMEDIES = {
-    "compared": f"{_DECORATOR}, or ask a Watcher",
-    "key": _DECORATOR,
-    "polled": "ask a Watcher",
-    "saved": "save a Stamp",
+PAGE = "docs/recipes/replacing.md"
+# For each shape of cache: its replacement, and the heading in PAGE that shows it.
+REMEDIES = {
+    "compared": ("put @cached_by_file(path) on the loader, or ask a Watcher", "a-remembered-time"),
+    "key": ("put @cached_by_file(path) on the loader", "a-time-in-the-key"),
+    "polled": ("ask a Watcher", "a-polling-loop"),
+    "saved": ("save a Stamp", "a-time-saved-for-later"),
+    "memo": ("use @cached_by_file(path) instead", "a-memo-that-reads-a-file"),
+    "outer": ("use @cached_by_file() instead", "a-memo-over-a-loader"),
+    "stacked": ("remove the memo", "a-memo-over-a-loader"),
 }
 
 
 @dataclasses.dataclass(frozen=True, order=True)
 class ScanFinding:
     file: str
+    cell: int | None  # In a notebook, and then the line is counted within it.
     line: int
     column: int
     function: str
     code: str
     message: str
+    source: tuple[Module, int] = dataclasses.field(compare=False, repr=False)
 
 
 class Scanner:
-    def __init__(self, skip: Callable[[str, str], None], progress: Callable[[str], None]) -> None:
-        """*skip* is told each path that is passed over, and why."""
+    def __init__(self, skip: Skip, progress: Callable[[str], None]) -> None:
         self._skip = skip
         self._progress = progress
         self._index = Index()
         self._too_deep: set[Module] = set()
 
-    def scan(self, roots: Sequence[str], exclude: Sequence[str]) -> list[ScanFinding]:
+    def scan(self, paths: Sequence[str]) -> list[ScanFinding]:
         with warnings.catch_warnings(action="ignore"):  # The compiler's, about others' code.
-            paths = find_files(roots, exclude, self._skip)
             for number, path in enumerate(paths, 1):
                 self._progress(f"reading file {number:,} of {len(paths):,}")
                 try:
-                    self._index.add(
-                        Module(path, read_source(path)), stat_caches.CLUES | {b"lru_cache"}
-                    )
+                    self._index.add(self._read(path), stat_caches.CLUES | {b"lru_cache"})
                 except Unreadable as why:
                     self._skip(path, str(why))
             facts = stat_caches.follow_reads(self._index, self._attempt)
             found = [*_stat_keyed(facts), *self._never_invalidated(facts)]
+            silenced = {each: markers.silenced(each) for each in {s.module for s, _ in found}}
         for module in self._index.modules:
             if module.is_too_deep:
                 self._skip(module.path, "it is nested more deeply than Python allows")
-        ignored = {module: _ignored_lines(module) for module in {module for module, _ in found}}
-        return sorted({each for module, each in found if each.line not in ignored[module]})
+        kept = set()
+        for scope, finding in found:
+            lines = (finding.source[1], getattr(scope.node, "lineno", 0))  # Its own, and the def's.
+            if silenced[scope.module].isdisjoint((line, finding.code) for line in lines):
+                kept.add(finding)
+        return sorted(kept)
+
+    def _read(self, path: str) -> Module:
+        if not notebooks.is_notebook(path):
+            return Module(path, decode(read_bytes(path, MAX_SIZE)))
+        content = read_bytes(path, MAX_NOTEBOOK_SIZE)
+        return Module(path, *notebooks.code_of(content, partial(self._skip, path)))
 
     def _attempt(self, scope: Definition, work: Callable[[Definition], T]) -> T | None:
         module = scope.module
@@ -79,32 +87,46 @@ class Scanner:
                 self._skip(module.path, f"only {scope.qualname}, which is nested too deeply")
             return None
 
-    def _never_invalidated(self, facts: Facts) -> Iterator[tuple[Module, ScanFinding]]:
-        search = partial(memoized.memoized_readers, self._index)
-        scopes = (
-            scope
-            for module in self._index.modules
-            if not module.is_too_deep and memoized.CLUE.search(module.text)
-            for scope in module.top.outermost()
-        )
-        found = [each for scope in scopes for each in self._attempt(scope, search) or ()]
-        for function, memoizer, reader, line in found:
-            if function in facts.keyed_by_stat:
-                continue
-            where = _where(reader.module, line, function.module)
-            message = (
-                f"{function.qualname} is memoized and reads a file at {where}, so an edit is never "
-                "seen; use @cached_by_file(...) instead"
-            )
-            yield (
-                function.module,
-                _finding(
-                    function, memoizer.lineno, memoizer.col_offset, "never-invalidated", message
-                ),
-            )
+    def _never_invalidated(self, facts: Facts) -> Iterator[tuple[Definition, ScanFinding]]:
+        search = memos.Memos(self._index).in_scope
+        for module in self._index.modules:
+            if not module.is_too_deep and memos.CLUE.search(module.text):
+                for scope in module.top.outermost():
+                    for memo in self._attempt(scope, search) or ():
+                        if memo.function not in facts.keyed_by_stat:
+                            yield memo.function, _describe_memo(memo)
 
 
-def _stat_keyed(facts: Facts) -> Iterator[tuple[Module, ScanFinding]]:
+def silence(findings: list[ScanFinding], fail: Skip) -> list[ScanFinding]:
+    """Write a marker for each finding. Return those whose file could not be changed."""
+    by_module, left = defaultdict(list), []
+    for finding in findings:
+        by_module[finding.source[0]].append(finding)
+    for module, own in by_module.items():
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                markers.silence(module, [(each.source[1], each.code) for each in own])
+        except (Unreadable, RecursionError) as why:
+            fail(module.path, str(why))
+            left += own
+    return left
+
+
+def _describe_memo(memo: memos.Memo) -> ScanFinding:
+    function, memoizer, read = memo
+    if read is None:
+        cause, remedy = "has @cached_by_file too", "stacked"
+    else:
+        action = f"calls the loader {read.loader}" if read.loader else "reads a file"
+        cause = f"{action} at {_where(read.scope.module, read.line, function.module)}"
+        remedy = "outer" if read.loader else "memo"
+    message = f"{function.qualname} is memoized and {cause}, so an edit is never seen"
+    return _finding(
+        function, memoizer.lineno, memoizer.col_offset, "never-invalidated", message, remedy
+    )
+
+
+def _stat_keyed(facts: Facts) -> Iterator[tuple[Definition, ScanFinding]]:
     uses: dict[Definition, list[stat_caches.Use]] = defaultdict(list)
     for use in stat_caches.uses_as_cache(facts):
         reads = [read for read in use.reads if read.is_time] or use.reads
@@ -112,7 +134,7 @@ def _stat_keyed(facts: Facts) -> Iterator[tuple[Module, ScanFinding]]:
             uses[scope].append(use)
     for scope, its_uses in uses.items():
         if not _uses_filecache(scope):
-            yield scope.module, _describe(scope, its_uses)
+            yield scope, _describe(scope, its_uses)
 
 
 def _describe(scope: Definition, uses: list[stat_caches.Use]) -> ScanFinding:
@@ -139,18 +161,27 @@ def _describe(scope: Definition, uses: list[stat_caches.Use]) -> ScanFinding:
     verb = "used as a key" if uses[0].kind == "key" else "compared"
     message = (
         f"{scope.qualname} trusts {' + '.join(fields) or 'stat'}, {verb} at "
-        f"{', '.join(places[:3])}{more}; {_REMEDIES[uses[0].kind]}"
+        f"{', '.join(places[:3])}{more}"
     )
-    return _finding(scope, first.line, first.offset, "stat-keyed-cache", message)
+    return _finding(scope, first.line, first.offset, "stat-keyed-cache", message, uses[0].kind)
 
 
-def _finding(scope: Definition, line: int, offset: int, code: str, message: str) -> ScanFinding:
-    column = len(scope.module.lines[line - 1].encode()[:offset].decode()) + 1  # From bytes.
-    return ScanFinding(scope.module.path, line, column, scope.qualname, code, message)
+def _finding(
+    scope: Definition, line: int, offset: int, code: str, cause: str, shape: str
+) -> ScanFinding:
+    remedy, heading = REMEDIES[shape]
+    message = f"{cause}; {remedy} (see filecache's {PAGE}#{heading})"
+    module = scope.module
+    column = len(module.lines[line - 1].encode()[:offset].decode()) + 1  # From bytes.
+    place = module.place_of(line)
+    return ScanFinding(module.path, *place, column, scope.qualname, code, message, (module, line))
 
 
 def _where(module: Module, line: int, seen_from: Module) -> str:
-    return f"line {line}" if module is seen_from else f"{module.path}:{line}"
+    cell, line = module.place_of(line)
+    if module is seen_from:
+        return f"cell {cell} line {line}" if cell else f"line {line}"
+    return f"{module.path}:cell {cell}:{line}" if cell else f"{module.path}:{line}"
 
 
 def _uses_filecache(scope: Definition) -> bool:
@@ -160,18 +191,3 @@ def _uses_filecache(scope: Definition) -> bool:
     return "cached_by_file" in scope.decorators or any(
         name.encode() in scope.words for name in ours
     )
-
-
-def _ignored_lines(module: Module) -> set[int]:
-    """A marker covers its statement up to there, since formatters move it to the last line."""
-    ignored: set[int] = set()
-    if not _IGNORE.search(module.text):
-        return ignored
-    first = 1
-    with contextlib.suppress(SyntaxError, tokenize.TokenError):  # It is stricter than the parser.
-        for token in tokenize.generate_tokens(io.StringIO(module.text).readline):
-            if token.type == tokenize.NEWLINE:
-                first = token.start[0] + 1
-            elif token.type == tokenize.COMMENT and _IGNORE.search(token.string):
-                ignored.update(range(first, token.start[0] + 1))
-    return ignored

@@ -9,7 +9,7 @@ from . import names
 from .calls import Calls
 from .facts import Comparison, Facts, Position, Store
 from .flow import is_clock
-from .index import Definition, Index, Module, links_between
+from .index import Definition, Index, Module, links_between, mentioning_in
 from .traces import NOTHING, ON_DISK, Other, Read, Value, has, names_in, reads_in
 
 CLUES = {word.encode() for word in (*names.FIELDS, *names.STAT_CALLS, names.QT_TIME)}
@@ -35,6 +35,10 @@ def follow_reads(index: Index, attempt: Attempt) -> Facts:
     """Run each function that reads, then the callers of those that hand a read on, and so on."""
     calls = Calls(index)
     pending = index.mentioning(CLUES)
+    stored: dict[Module, set[bytes]] = defaultdict(set)
+    for scope in pending:
+        stored[scope.module] |= calls.learn_stored(scope)
+    pending = list(dict.fromkeys([*pending, *mentioning_in(stored)]))
     for _ in range(_MAX_ROUNDS):
         readers = [scope for scope in pending if _hands_on(scope, attempt(scope, calls.start))]
         for found in calls.facts.comparisons:

@@ -2,6 +2,7 @@
 
 import dis
 import functools
+import re
 from collections.abc import Iterator
 from types import CodeType
 from typing import NamedTuple
@@ -17,6 +18,10 @@ _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST", "LOAD_FAST_BORROW", *_ATTRIBUTES)
 _FILLERS = ("EXTENDED_ARG", "PUSH_NULL", "PRECALL")
 _REFLECTION = {"vars", "dir", "getmembers", "__dict__", "attrgetter", "methodcaller"}
+# Functions that look up their caller's globals by a name in a text, as pandas and DuckDB do.
+_NAMES_IN_TEXT = dict.fromkeys(("query", "eval"), re.compile(r"@(\w+)")) | {
+    "sql": re.compile(r"(?i)\b(?:from|join)\s+(\w+)")
+}
 
 
 class Use(NamedTuple):
@@ -49,8 +54,10 @@ class Facts:
         self.strings = set(_strings_in(code.co_consts))
         self.variables: set[str] = set()  # Of the environment.
         self.variables_in: set[str] = set()  # The globals that hold the names of more.
-        self.looked_up: set[str] = set()  # In ``globals()``.
+        self.looked_up: set[str] = set()  # In ``globals()``, or by a library.
         self.reflects = not _REFLECTION.isdisjoint(code.co_names)  # It computes attributes' names.
+        for function in _NAMES_IN_TEXT.keys() & self.names:
+            self.looked_up.update(_NAMES_IN_TEXT[function].findall(" ".join(self.strings)))
         for at, step in enumerate(steps):
             if step.opname in _LOADS:
                 self._note_lookup(steps, at)

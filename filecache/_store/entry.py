@@ -37,6 +37,8 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, thing: object) -> Any:
         if (path := remote(thing)) and path.saved():
             raise Unfit("it holds a UPath whose options may be credentials")
+        if issubclass(type(thing), getattr(sys.modules.get("fsspec"), "AbstractFileSystem", ())):
+            raise Unfit("it holds a file system, whose options may be credentials")
         return NotImplemented
 
 

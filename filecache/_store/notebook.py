@@ -1,20 +1,19 @@
 """``%load_ext filecache``: a result in memory rests on its code, as a stored one does."""
 
-import contextlib
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import Any, Self
 
 from .._cache.call import Call
+from .._cache.data import PLAIN
 from .._cache.load import before_load
 from .._cache.registry import empty_memory
 from .._cache.site import Site
 from .._graph.edge import Description, Edge, Reason
 from .._graph.recording import Recording
 from .code import Code
-from .errors import Outdated, Unfit, attempt
+from .errors import Outdated, attempt
 from .program import Program, compare
-from .spelling import Speller
 
 Parts = dict[str, str] | None  # None if the code cannot be described.
 
@@ -79,17 +78,27 @@ def _begin_cell(info: object = None) -> None:
 
 
 def _add_edge(call: Call, recording: Recording) -> None:
-    speller, instance = Speller(), call.site.keys.instance(call.args, call.kwargs)
-    for part in call.key:
-        with contextlib.suppress(Unfit, RecursionError):
-            speller.spell(part)
-    functions = [each for each in (*call.args, *call.kwargs.values()) if callable(each)]
+    instance = call.site.keys.instance(call.args, call.kwargs)
     owner = [] if instance is None else [instance if isinstance(instance, type) else type(instance)]
-    arguments = {id(each): each for each in (*speller.code, *functions, *owner)}
+    given = (call.key, call.args, call.kwargs)
+    arguments = {id(each): each for each in (*_code_in(given, set()), *owner)}
     # One edge serves all the keys of an inner loader within an outer load.
     if (subject := (CodeEdge, call.site, *arguments)) not in recording.shared:
         recording.shared[subject] = CodeEdge(call.site, tuple(arguments.values()))
     recording.add(recording.shared[subject])
+
+
+def _code_in(value: Any, seen: set[int]) -> Iterator[object]:
+    """Yield the functions and classes that *value* is, holds, or is an instance of."""
+    if callable(value):
+        yield value
+    elif issubclass(kind := type(value), (tuple, list, set, frozenset, dict)):
+        if id(value) not in seen:
+            seen.add(id(value))
+            for item in [*value, *value.values()] if issubclass(kind, dict) else value:
+                yield from _code_in(item, seen)
+    elif kind not in PLAIN:
+        yield kind
 
 
 def _describe(site: Site, arguments: tuple[object, ...]) -> Parts:

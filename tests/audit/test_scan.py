@@ -1,11 +1,12 @@
 """What `filecache scan` reports. A line that ends in ``#!`` is one where it must point."""
 
 import cProfile
+import re
 import textwrap
 
 import pytest
-from internals import Scanner
-from support import write
+from internals import PAGE, REMEDIES, Scanner
+from support import ROOT, write
 
 HEADER = "import asyncio, functools, hashlib, json, os, stat, time; from pathlib import Path\n"
 
@@ -18,7 +19,7 @@ def scan(folder, **modules):
         path = write(folder / f"{name.replace('__', '/')}.py", text)
         marked += [(str(path), n) for n, line in enumerate(text.split("\n"), 1) if "#!" in line]
     scanner = Scanner(skip=lambda *why: pytest.fail(str(why)), progress=lambda _: None)
-    return scanner.scan([str(folder)], []), sorted(marked)
+    return scanner.scan(sorted(map(str, folder.rglob("*.py")))), sorted(marked)
 
 
 def check(folder, code, **modules):
@@ -75,6 +76,25 @@ CACHES = {
         @functools.lru_cache
         def _load(path, v): return open(path).read()
         def load(path): return _load(path, os.path.getmtime(path))  #!
+    """,
+    "a stored function": """
+        class Comparator:
+            def __init__(self, path, ask=None):
+                self.ask = os.path.getmtime if ask is None else ask
+                self.seen = self.ask(path)  #!
+            def has_changed(self):
+                return self.ask(self.path) != self.seen  #!
+    """,
+    "a function stored from a default": """
+        class Comparator:
+            def __init__(self, ask=os.path.getmtime):
+                self._ask = ask
+            def has_changed(self):
+                return self._ask(self.path) != self.seen  #!
+    """,
+    "an alias": """
+        when = os.path.getmtime
+        def is_stale(self): return when(self.path) != self.seen  #!
     """,
     "closure": """
         def source(path):
@@ -226,6 +246,11 @@ INNOCENT = {
             etag = str(os.path.getmtime(p))
             return request.headers.get("If-None-Match") == etag
     """,
+    "If-Range": """
+        def serve(self, request):
+            self.last_modified = file_mtime = self.path.stat().st_mtime
+            return (ifrange := request.if_range) is None or file_mtime <= ifrange.timestamp()
+    """,
     "make": "def stale(a, b): return os.path.getmtime(a) > os.path.getmtime(b)",
     "make, through a helper": """
         def newer(path, other_mtime):
@@ -344,6 +369,144 @@ def test_never_invalidated(tmp_path):
         def silenced(): return read("a")
     """
     check(tmp_path, "never-invalidated", app__a=app, app__paths="DATA = Path(__file__).parent")
+
+
+MEMO_HEADER = """
+import cachetools, ssl, sys, streamlit as st, filecache
+from async_lru import alru_cache
+from functools import cache, lru_cache
+from filecache import cached_by_file, file_cache_version, read_text
+from .other import Base, Store, loader
+"""
+OTHER = """
+from filecache import cached_by_file
+from .a import cleared_elsewhere as forget
+@cached_by_file("a")
+def loader(): ...
+class Store:
+    def __init__(self, path): self._load(path)
+    def _load(self, path): self.rows = open(path).read()
+class Base(BaseSettings):
+    model_config = SettingsConfigDict(env_file=".env")
+def reset(): forget.cache_clear(), namesake.cache_clear()
+"""
+MEMOS = {
+    "over a loader": """
+        @cache  #!
+        def f(): return loader()["key"]
+        assigned = cached_by_file("a")(parse)
+        @cache  #!
+        def g(): return assigned()
+        @cache  #!
+        def h(path): return read_text(path)
+        @cache  #!
+        def i(path): return filecache.read_bytes(path)
+    """,
+    "stacked": """
+        @cache  #!
+        @cached_by_file("a")
+        def f(): ...
+        @filecache.cached_by_file("a")
+        @lru_cache(8)  #!
+        def g(): ...
+        def h(): ...
+        i = cache(cached_by_file("a")(h))  #!
+    """,
+    "other libraries": """
+        @cachetools.cached(cache={})  #!
+        def f(): return open("a")
+        @alru_cache(maxsize=1, ttl=None)  #!
+        async def g(): return open("a")
+        @st.cache_data  #!
+        def h(): return open("a")
+    """,
+    "they expire, or keep nothing": """
+        TIMED = cachetools.TTLCache(1, 60)
+        @cachetools.cached(TIMED)
+        @alru_cache(ttl=5)
+        @st.cache_data(ttl="1h")
+        @lru_cache(0)
+        @lru_cache(maxsize=0)
+        def f(): return open("a")
+    """,
+    "certificates": """
+        @cache  #!
+        def f(): ssl.create_default_context().load_cert_chain(certfile="a.pem")
+        @cache
+        def g(): return ssl.create_default_context(cafile=certifi.where())
+    """,
+    "constructors and settings": """
+        class Derived(Base): ...
+        class Old(BaseSettings):
+            class Config:
+                env_file = ".env"
+        class Plain(Base):
+            model_config = {"env_file": None}
+        @cache  #!
+        def f(): return Store("users.json")
+        @cache  #!
+        def g(): return Derived()
+        @cache  #!
+        def h(): return Old()
+        @cache  #!
+        def i(): return Plain(_env_file="prod.env")
+        @cache
+        def j(): return Plain(), Old(_env_file=None), Store(Path(__file__).parent)
+    """,
+    "cleared": """
+        CACHE = {}
+        @cache
+        def cleared_elsewhere(): return open("a")
+        @cache  #!
+        def namesake():
+            "Call namesake.cache_clear() to reload."
+            return open("a")
+        @cachetools.cached(CACHE)
+        def f(): return open("a")
+        @st.cache_data
+        def g(): return open("a")
+        @cache
+        def h(): return open("a")
+        def reload():
+            CACHE.clear(), g.clear()
+            for each in (h, print):
+                each.cache_clear()
+    """,
+    "all cleared at once": """
+        @st.cache_data
+        def f(): return open("a")
+        st.button("Reload", on_click=st.cache_data.clear)
+    """,
+    "keyed by a version": """
+        @cache
+        def f(path, version): return open(path)
+        def g(path): return f(path, file_cache_version(path))
+    """,
+    "the host and the installation": """
+        @cache
+        def f(pid):
+            open("/etc/os-release"), open(f"/proc/{pid}/status"), (Path("/sys") / pid).read_text()
+            open(os.path.join(sys.prefix, "a")), open("/usr/share/dict/words")
+        @cache
+        def cuda_version(home): return open(home / "a")
+        @cache
+        def pinned(name, revision): return open(name)
+        @cache  #!
+        def g(): return open("/etc/app/tokens"), open("/process.json")
+    """,
+}
+
+
+@pytest.mark.parametrize("name", MEMOS)
+def test_memos(tmp_path, name):
+    text = MEMO_HEADER + textwrap.dedent(MEMOS[name])
+    check(tmp_path, "never-invalidated", app__a=text, app__other=OTHER)
+
+
+def test_each_replacement_is_shown_under_the_heading_that_a_message_names():
+    headings = re.findall("^## (.*)", (ROOT / PAGE).read_text("utf-8"), re.MULTILINE)
+    anchors = {heading.lower().replace(" ", "-") for heading in headings}
+    assert {anchor for _, anchor in REMEDIES.values()} <= anchors
 
 
 def test_work_is_in_proportion_to_the_caches_that_share_a_name(tmp_path):

@@ -80,3 +80,31 @@ def test_in_the_store_its_class_counts_and_the_order_of_a_set_does_not(scripts):
 
     expected = [(("8", 1), ""), (("8", 0), ""), (("16", 1), "")]
     assert [run(1, "1"), run(1, "2"), run(2, "2")] == expected
+
+
+def test_a_sentinel_has_no_content_to_be_keyed_by():
+    with pytest.raises(TypeError, match="pass key="):
+        cached_by_file()(lambda options: options.columns)(Options(object()))
+
+
+def test_parts_that_are_shared_many_times_over_are_keyed_once():
+    options = Options([])
+    for _ in range(60):
+        options = Options([options, options])
+    load = cached_by_file()(lambda options: len(options.columns))
+    assert [load(options), load(options), loads(load)] == [2, 2, 1]
+
+
+def test_a_path_inside_data_that_is_read_unwatched_is_reported(file, no_old_sites):
+    load = cached_by_file()(lambda options: options.path.read_text())
+    load(Namespace(path=file))
+    assert [each.code for each in audit_of(load)] == ["unwatched-path"]
+
+
+@pytest.mark.long
+def test_the_lists_in_a_frames_cells_are_not_shared():
+    pandas = pytest.importorskip("pandas")
+    head = cached_by_file()(lambda frame: frame.head(1))
+    head(frame := pandas.DataFrame({"tags": [["a"]]}))
+    frame.tags[0].append("b")
+    assert head(pandas.DataFrame({"tags": [["a"]]})).tags[0] == ["a"]

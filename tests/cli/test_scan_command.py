@@ -2,28 +2,20 @@ import json
 import os
 
 import pytest
-import yaml
-from support import ROOT, on_terminal, python, write
-
-CACHE = "import os\ndef get(self):\n    return 'é' and os.path.getmtime(self.path) == self.at\n"
-
-
-@pytest.fixture
-def scan(tmp_path):
-    return lambda *args: python("-m", "filecache", "scan", *args, cwd=tmp_path)
-
-
-def files_in(result):
-    return [line.partition(":")[0].replace(os.sep, "/") for line in result.stdout.splitlines()]
+from scanning import CACHE, complaints, files_in
+from support import on_terminal, python, write
 
 
 def test_output_and_status(scan, tmp_path):
     write(tmp_path / "a.py", CACHE + "open('ran', 'w')")
     result = scan(".", "a.py")
-    assert (result.returncode, result.stderr) == (1, "")
+    assert result.returncode == 1
+    assert result.stderr == "filecache: 1 file scanned, 0 skipped, 1 finding\n"
     assert result.stdout.startswith("a.py:3:20: stat-keyed-cache get trusts mtime, compared at ")
     (found,) = json.loads(scan("--json", ".").stdout)
     assert found.items() >= {"file": "a.py", "line": 3, "function": "get"}.items()
+    assert list(found) == ["file", "line", "column", "function", "code", "message"]
+    assert scan().stdout == result.stdout
     assert os.listdir(tmp_path) == ["a.py"]
 
 
@@ -58,7 +50,7 @@ def test_source_as_people_save_it(scan, tmp_path):
     assert [line.split(": ")[0] for line in result.stdout.splitlines()] == [
         f"{name}:3:20" for name in saved
     ]
-    assert result.stderr == ""
+    assert complaints(result) == []
 
 
 def test_each_bad_file_gets_one_line_and_the_scan_goes_on(scan, tmp_path):
@@ -77,7 +69,7 @@ def test_each_bad_file_gets_one_line_and_the_scan_goes_on(scan, tmp_path):
         (tmp_path / name).write_bytes(content)
     write(tmp_path / "z.py", CACHE + "def version(p): return os.path.getmtime(p)")
     result = scan(".")
-    skipped = sorted(line.split()[2].rstrip(":") for line in result.stderr.splitlines())
+    skipped = sorted(line.split()[2].rstrip(":") for line in complaints(result))
     assert skipped == [name for name in bad if name != "late.py" or name in skipped]  # By version.
     assert "hunter2" not in result.stderr
     assert "z.py" in files_in(result)
@@ -90,7 +82,7 @@ def test_odd_names_and_things_that_are_not_files(scan, tmp_path):
     (tmp_path / "loop").symlink_to(".")
     result = scan(".")
     assert files_in(result) == [r"\x1b[2J\n\udcff.py"]
-    assert result.stderr == "filecache: skipped pipe.py: it is not a regular file\n"
+    assert complaints(result) == ["filecache: skipped pipe.py: it is not a regular file"]
 
 
 @pytest.mark.posix("pseudo-terminals")
@@ -99,16 +91,9 @@ def test_progress_shows_on_a_terminal_and_is_wiped(tmp_path):
     slow = "import itertools, runpy, time; time.monotonic = itertools.count(0, 5).__next__; "
     script = slow + "runpy.run_module('filecache', run_name='__main__')"
     line = "filecache: reading file 1 of 1"
-    assert on_terminal("-c", script, "scan", ".", cwd=tmp_path).endswith(
-        f"{line}\r{' ' * len(line)}\r"
-    )
-    assert python("-c", script, "scan", ".", cwd=tmp_path).stderr == ""
-
-
-def test_the_hook_runs_the_command(tmp_path):
-    (hook,) = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
-    write(tmp_path / "a.py", CACHE)
-    assert files_in(python("-m", *hook["entry"].split(), cwd=tmp_path)) == ["a.py"]
+    shown = on_terminal("-c", script, "scan", ".", cwd=tmp_path)
+    assert f"{line}\r{' ' * len(line)}\rfilecache: 1 file scanned" in shown
+    assert complaints(python("-c", script, "scan", ".", cwd=tmp_path)) == []
 
 
 def test_the_scanner_is_loaded_only_when_used():

@@ -94,6 +94,41 @@ def test_autoreload(kernel, tmp_path, mode):
         assert run("print(load(), stages.load())") == "130 130"
 
 
+@pytest.mark.long
+@pytest.mark.filterwarnings("ignore")
+def test_code_that_is_reached_through_a_text_or_an_argument(kernel):
+    cell = """
+import pandas, dataclasses
+@dataclasses.dataclass
+class Rule:
+    def floor(self): return FLOOR
+frame = pandas.DataFrame({"total": [15, 25]})
+above = cached_by_file()(lambda frame: len(frame.query("total > @FLOOR")))
+first = cached_by_file()(lambda steps: steps[0]())
+keyed = cached_by_file(key=lambda rule: 1)(lambda rule: rule.floor())
+steps = [lambda: FLOOR]
+"""
+    ask = "print(above(frame), first(steps), keyed(Rule()))"
+    with kernel() as run:
+        assert run(CELLS[0], cell, "FLOOR = 10", ask).endswith("2 10 10")
+        assert run("FLOOR = 20", ask).endswith("1 20 20")
+
+
+def test_replaced_code_brings_its_own_sources(tmp_path):
+    def define(name):
+        space = {"cached_by_file": cached_by_file, "__name__": "stages"}
+        path = repr(str(write(tmp_path / name, name)))
+        body = f"def load(): return __import__('pathlib').Path({path}).read_text()"
+        exec(f"@cached_by_file({path})\n{body}", space)
+        return space["load"]
+
+    old, new = define("a"), define("b")
+    old.__code__ = new.__code__
+    assert old() == "b"
+    write(tmp_path / "b", "edited")
+    assert old() == "edited"
+
+
 def test_replacing_a_loaders_code_drops_its_results(file):
     load = cached_by_file(file)(lambda: "old")
     outer = cached_by_file()(lambda: load())

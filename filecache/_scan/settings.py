@@ -1,0 +1,114 @@
+"""``[tool.filecache.scan]``, and the flags that override it."""
+
+import os
+import tomllib
+from collections.abc import Collection, Sequence
+from fnmatch import fnmatch
+from functools import cache
+from pathlib import Path, PurePath
+from typing import NamedTuple
+
+CODES = {
+    "stat-keyed-cache": "A file's time, size or inode decides whether something is reused.",
+    "never-invalidated": "A memoized function reads a file, so an edit is never seen.",
+}
+_KEYS = ("select", "ignore", "exclude")
+
+
+class BadSetting(Exception):
+    """Names the setting, and where it is."""
+
+
+class _Table(NamedTuple):
+    folder: Path
+    select: Collection[str] = tuple(CODES)
+    ignore: Collection[str] = ()
+    exclude: Collection[str] = ()
+
+
+class Settings:
+    """As in ruff, each file follows the nearest ``pyproject.toml`` that has our table."""
+
+    def __init__(
+        self,
+        select: Sequence[str] | None = None,
+        ignore: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+    ) -> None:
+        _check_codes(select or (), "--select")
+        _check_codes(ignore, "--ignore")
+        self._select, self._ignore, self._exclude = select, ignore, exclude
+        self._table_in = cache(_read_table)
+        self._default = _Table(Path.cwd())
+        self._default = self._table_for(os.path.join(os.curdir, "any"))
+
+    def codes_for(self, path: str) -> set[str]:
+        table = self._table_for(path)
+        codes = {*table.select} - {*table.ignore} if self._select is None else {*self._select}
+        return codes - {*self._ignore}
+
+    def excludes(self, path: str) -> bool:
+        table = self._table_for(path)
+        return _matches(path, self._exclude) or _matches(below(table.folder, path), table.exclude)
+
+    def _table_for(self, path: str) -> _Table:
+        tables = map(self._table_in, Path(os.path.abspath(path)).parents)
+        return next(filter(None, tables), self._default)
+
+
+def below(folder: Path, path: str) -> str:
+    """Drop *folder* from the start of *path*, so that no pattern matches the names above."""
+    return os.path.abspath(path).removeprefix(os.path.join(folder, ""))
+
+
+def _read_table(folder: Path) -> _Table | None:
+    path = folder / "pyproject.toml"
+    try:
+        content = path.read_bytes() if path.is_file() else b""
+        if b"filecache" not in content:  # Another project's faults are not ours to report.
+            return None
+        tool = tomllib.loads(content.decode("utf-8-sig")).get("tool")
+    except OSError as error:
+        raise BadSetting(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        place = "".join(str(error).rpartition(" (at ")[1:]) if " (at " in str(error) else ""
+        raise BadSetting(f"{path} is not TOML in UTF-8{place}") from None
+    if not isinstance(tool, dict) or "filecache" not in tool:
+        return None
+    ours = _checked(tool["filecache"], ("scan",), f"[tool.filecache] of {path}")
+    where = f"[tool.filecache.scan] of {path}"
+    lists = {}
+    for key, value in _checked(ours.get("scan", {}), _KEYS, where).items():
+        if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
+            raise BadSetting(f"'{key}' in {where} must be a list of strings")
+        _check_codes(() if key == "exclude" else value, where)
+        lists[key] = value
+    return _Table(folder, **lists)
+
+
+def _checked(table: object, keys: Collection[str], where: str) -> dict[str, object]:
+    if not isinstance(table, dict):
+        raise BadSetting(f"{where} must be a table")
+    _check("key", table, keys, where)
+    return table
+
+
+def _check_codes(codes: Collection[str], where: str) -> None:
+    _check("code", codes, CODES, where)
+
+
+def _check(noun: str, given: Collection[str], known: Collection[str], where: str) -> None:
+    for name in given:
+        if name not in known:
+            raise BadSetting(f"unknown {noun} '{name}' in {where}; choose from {', '.join(known)}")
+
+
+def _matches(path: str, patterns: Collection[str]) -> bool:
+    """A pattern is matched against as many of the path's last parts as it has itself."""
+    for pattern in map(PurePath, patterns):
+        parts = PurePath(os.path.abspath(path) if pattern.is_absolute() else path).parts
+        counts = range(1, len(parts) + 1) if "**" in pattern.parts else [len(pattern.parts)]
+        texts = {pattern.as_posix(), pattern.as_posix().replace("**/", "")}
+        if any(fnmatch(PurePath(*parts[-n:]).as_posix(), text) for n in counts for text in texts):
+            return True
+    return False
