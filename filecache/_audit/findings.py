@@ -23,7 +23,7 @@ from .subjects import Subject, live_subjects
 
 
 def audit() -> list[Finding]:
-    """Judge every live site by its declared sources and the paths in use. Errors come first.
+    """Return the risks in this process's loaders and watchers, with the errors first.
 
     This runs no loader and no callable source, and opens no watched file.
     """

@@ -55,7 +55,7 @@ class SiteInfo(Record):
 
 
 def list_sites() -> list[SiteInfo]:
-    """Describe every live site, by name. This runs no loader and touches no file."""
+    """Describe each loader and watcher in this process. This runs no loader and opens no file."""
     return [describe(site) for site in live_subjects()]
 
 

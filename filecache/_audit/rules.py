@@ -34,7 +34,11 @@ _RULES: dict[str, tuple[Severity, str]] = {
 
 @dataclasses.dataclass(frozen=True)
 class Finding(Record):
-    """Something to mend at a site, or (as a note) something that could not be judged."""
+    """One result of `audit`: a risk, or something that could not be judged.
+
+    Its *severity* is ``error``, ``warning`` or ``note``. Its *code* names the kind, *site* the
+    loader and *path* the file, if there is one. *cause* and *remedy* are for a person to read.
+    """
 
     severity: Severity
     code: str

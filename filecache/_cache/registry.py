@@ -14,7 +14,7 @@ _sites = Living["Site"]()
 
 
 def clear_all() -> None:
-    """Call ``cache_clear()`` on every site."""
+    """Empty every ``@cached_by_file`` loader in this process, and its store."""
     for site in live_sites():
         site.clear()
     forget_records()

@@ -26,7 +26,7 @@ def add_to(commands: Any) -> None:
     parser.set_defaults(run=_scan, output_format="text")
     add = parser.add_argument
     add("paths", nargs="*", metavar="PATH", help="a file or a folder; the current folder if none")
-    codes = {"action": "extend", "type": lambda text: [c.strip() for c in text.split(",")]}
+    codes = {"action": "extend", "type": lambda text: text.replace(",", " ").split()}
     add("--select", **codes, metavar="CODE", help="report only these codes")
     add("--ignore", **codes, default=[], metavar="CODE", help="do not report these codes")
     add(

@@ -31,6 +31,7 @@ _process_paths: set[str] = set()
 def frozen(*paths: AnyPath) -> Iterator[None]:
     """Keep filecache from opening *paths* in this thread or task.
 
+    Inside the ``with`` block, `read_text` and the like raise `RuntimeError` for those files.
     Values cached inside the block and outside it are kept apart.
     """
     outer = current_block.get()
@@ -45,7 +46,7 @@ def frozen(*paths: AnyPath) -> Iterator[None]:
 
 
 def freeze(*paths: AnyPath) -> None:
-    """Keep filecache from opening *paths* for the rest of this process, and empty every site."""
+    """Keep filecache from opening *paths* for the rest of this process, and empty every cache."""
     _process_paths.update(_names_of(paths))
     for callback in after_freeze:
         callback()

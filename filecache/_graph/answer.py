@@ -120,9 +120,10 @@ def add_answer(
 
 
 def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
-    """Return ``function(*args)``. Inside a loader, the entry holds while that stays equal.
+    """Return ``function(*args)``. A loader that calls this runs again once the answer differs.
 
-    It is asked again on every call of the loader, so keep it cheap and free of side effects.
+    For example: ``depends_on_value(os.getenv, "REGION")``. The function is called again on every
+    call of the loader, so keep it cheap and free of side effects.
     """
     try:
         recording = active_recording()

@@ -26,13 +26,21 @@ codecs.lookup("utf-8-sig")  # Now: it is an import, which a finalizer at exit co
 
 @records_files
 def read_bytes(path: AnyPath | AnyUPath) -> bytes:
-    """Read a file. Inside a loader, tie the entry to these bytes or to the file's absence."""
+    """Return a file's bytes.
+
+    A loader that calls this runs again once the file changes. If the file is missing, this raises
+    `FileNotFoundError`, and a loader that catches that runs again once the file appears.
+    """
     return _read(path)
 
 
 @records_files
 def read_text(path: AnyPath | AnyUPath, encoding: str = "utf-8-sig") -> str:
-    r"""Like `read_bytes`, decoded. A UTF-8 BOM is dropped and every line ends in ``\n``."""
+    r"""Return a file's text. A loader that calls this runs again once the file changes.
+
+    By default the file is read as UTF-8, and a byte order mark is dropped. Every line ends in
+    ``\n``. A missing file raises `FileNotFoundError`, and is watched all the same.
+    """
     content = _read(path)
     try:
         return io.TextIOWrapper(io.BytesIO(content), encoding).read()
@@ -65,7 +73,11 @@ def open_file(
     errors: str | None = None,
     newline: str | None = None,
 ) -> IO[Any]:
-    """Like `read_bytes`, as a file object for a parser. The file is read whole, at once."""
+    """Open a file for a parser. A loader that calls this runs again once the file changes.
+
+    The mode is ``"r"`` or ``"rb"``. The whole file is read at once, so the result has no
+    ``fileno()`` and need not be closed. For example: ``yaml.safe_load(open_file("app.yaml"))``.
+    """
     if mode not in ("r", "rt", "tr", "rb", "br"):
         raise ValueError(f"open_file() only reads: its mode is 'r' or 'rb', not {mode!r}")
     if "b" in mode and (encoding not in ("utf-8-sig", None) or (errors, newline) != (None, None)):
@@ -84,7 +96,8 @@ def open_file(
 def list_dir(path: AnyPath | AnyUPath) -> list[str]:
     """Return the sorted names in a folder, of files and subfolders alike.
 
-    Inside a loader, tie the entry to exactly this listing, or to the folder's absence.
+    A loader that calls this runs again once a name is added or removed. To depend on the files'
+    content too, use a `Glob`.
     """
     recording = active_recording()
     if external := remote(path):
@@ -104,7 +117,11 @@ def list_dir(path: AnyPath | AnyUPath) -> list[str]:
 
 @records_files
 def depends_on(*sources: Source) -> None:
-    """Inside a loader, depend on files that a parser is about to open. Elsewhere, do nothing."""
+    """Make the running loader depend on files that a parser is about to open by itself.
+
+    Call it before they are opened. Each source is a path, a `Glob`, or a function without
+    arguments that returns them. Outside a loader, this does nothing.
+    """
     parsed = list(parse(sources))
     if recording := active_recording():
         declare(recording, parsed)

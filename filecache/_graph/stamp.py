@@ -18,7 +18,11 @@ FORMAT = 1
 
 
 class Stamp:
-    """Make one with `take` or `from_json`. A stamp of a secret is itself sensitive."""
+    """A record of some files' content, to be compared later or in another process.
+
+    Make one with ``Stamp.take("hook.sh")``, keep it with `to_json` and `from_json`, and ask it
+    `changed`. It holds a digest of each file, so guard the stamp of a secret as you do the secret.
+    """
 
     __slots__ = ("_files", "_sources")
 

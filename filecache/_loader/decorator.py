@@ -42,7 +42,14 @@ def cached_by_file(
     """Reuse a loader's result until one of its files changes.
 
     A call that starts after an edit has finished returns a value loaded from that edit or
-    a later one.
+    a later one::
+
+        @cached_by_file("auth.json")
+        def auth():
+            return json.loads(read_text("auth.json"))
+
+    The loader can be a function, a method or a coroutine function. It also depends on what it
+    reads with `read_text` and the like, and on the cached loaders that it calls.
 
     Args:
         sources: Paths, `Glob`s, or callables that return them. A callable is given those of

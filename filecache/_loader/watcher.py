@@ -22,8 +22,14 @@ _watchers: Living["Watcher"] = Living()
 class Watcher:
     """Says which of its files have been added, removed or written since it was last asked.
 
-    Make it, or ask it, *before* you read the files. It has no thread and nothing to close.
-    The options are those of `cached_by_file`.
+    It is for code that does its own reloading::
+
+        watcher = Watcher("rules.json")  # Before the first read, so that no edit is missed.
+        ...
+        if watcher.changed():
+            reload()
+
+    It has no thread and nothing to close. The sources and options are those of `cached_by_file`.
     """
 
     @records_files
@@ -51,7 +57,10 @@ class Watcher:
         _watchers.add(self)
 
     def changed(self) -> list[Path]:
-        """Return those paths, sorted. Among threads, each change is told to one caller."""
+        """Return the sorted paths that were added, removed or written since the last call.
+
+        Among threads, each change is told to one caller.
+        """
         news: set[Any] = set()
         try:
             if (recording := active_recording()) is not None:
@@ -76,7 +85,7 @@ class Watcher:
 
     @records_files
     def is_current(self) -> bool:
-        """Tell whether `changed` would be empty. Once false, it stays so until that is asked."""
+        """Tell whether `changed` would be empty. This does not use up a change."""
         if (recording := active_recording()) is not None:
             declare(recording, self._sources)
         since, sources = clock.moment(), self._fixed or pick_all(self._sources)

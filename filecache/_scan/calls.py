@@ -55,17 +55,11 @@ class Calls:
 
     def learn_stored(self, scope: Definition) -> set[bytes]:
         """Note and return the names under which *scope* keeps a function such as ``getmtime``."""
-        defaults: dict[str, ast.expr | None] = {}
-        if isinstance(scope.node, Function):
-            given = scope.node.args
-            pairs = zip(given.args[::-1], given.defaults[::-1], strict=False)
-            keywords = zip(given.kwonlyargs, given.kw_defaults, strict=True)
-            defaults = {each.arg: value for each, value in (*pairs, *keywords)}
         found = {
             name: field
             for name, values in scope.assigned.items()
             for value in values
-            if name != "return" and (field := _field_read_by(value, defaults))
+            if name != "return" and (field := _field_read_by(value, scope.defaults))
         }
         self._stored.update({(scope.module, name): field for name, field in found.items()})
         return {name.encode() for name in found}
@@ -250,8 +244,8 @@ class Calls:
         return instance
 
 
-def _field_read_by(node: ast.expr | None, defaults: dict[str, ast.expr | None]) -> str | None:
-    choices: list[ast.expr | None] = []
+def _field_read_by(node: ast.expr, defaults: dict[str, ast.expr]) -> str | None:
+    choices: list[ast.expr] = []
     match node:
         case ast.Name(id=name) if name in defaults:
             return _field_read_by(defaults[name], {})

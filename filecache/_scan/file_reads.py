@@ -2,7 +2,9 @@
 
 import ast
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 from typing import NamedTuple
 
 from .index import Definition, Function, Index, last_name
@@ -27,9 +29,11 @@ _FIXED_NAMES = re.compile(
 )
 _FIXED_PATHS = re.compile(
     r"/(proc|sys|dev|usr/(local/)?(share|lib\w*|include))(/|$)|/\.dockerenv|/run/\.containerenv"
-    r"|/etc/([\w-]*[-_](release|version)|machine-id|hostname|issue|timezone|localtime|shells)$"
-    r"|.*\.(h|cuh?|so)$|https?://|/var/lib/dbus/machine-id|(.*/)?(pyvenv\.cfg|direct_url\.json|METADATA|PKG-INFO|VERSION)$"
+    r"|/etc/([\w-]*[-_](release|version)|hostname|issue|timezone|localtime|shells)$"
+    r"|(.*/)?(os-release|machine-id|pyvenv\.cfg|direct_url\.json|METADATA|PKG-INFO|VERSION)$"
+    r"|.*\.(h|cuh?|so)$"
 )
+_FIXED_OR_REMOTE = re.compile(f"https?://|{_FIXED_PATHS.pattern}")
 _MAX_DEPTH = 2  # Past this, the file is hardly what the function is about.
 
 
@@ -39,79 +43,115 @@ class FileRead(NamedTuple):
     loader: str = ""  # The name of a loader of ours, if the read is a call of one.
 
 
-def first_read(index: Index, function: Definition) -> FileRead | None:
-    return next(_reads(index, function, set(), 0), None)
-
-
 def is_ours(node: ast.expr, scope: Definition, name: str) -> bool:
     while isinstance(node, ast.Call):
         node = node.func
     return scope.module.origin_of(node) in (name, f"filecache.{name}")
 
 
-def _reads(
-    index: Index, scope: Definition, seen: set[Definition], depth: int
-) -> Iterator[FileRead]:
-    seen.add(scope)
-    body = (node for statement in scope.node.body for node in ast.walk(statement))
-    for call in (node for node in body if isinstance(node, ast.Call)):
+class FileReads:
+    def __init__(self, index: Index) -> None:
+        self._index = index
+        self._first = cache(lambda scope, depth: next(self._reads(scope, depth), None))
+
+    def first_in(self, function: Definition) -> FileRead | None:
+        return self._first(function, 0)
+
+    def _reads(self, scope: Definition, depth: int) -> Iterator[FileRead]:
+        if scope.is_class:
+            yield from self._constructor_reads(scope, depth, set())
+            return
+        body = (node for statement in scope.node.body for node in ast.walk(statement))
+        for call in (_unthreaded(node) for node in body if isinstance(node, ast.Call)):
+            if (path := _path_read_by(call, scope)) is not None:
+                if not self._is_fixed(path, scope, _FIXED_OR_REMOTE):
+                    yield FileRead(scope, call.lineno)
+            elif _is_certain(call.func, scope):
+                yield from self._callee_reads(call, scope, depth)
+
+    def _callee_reads(self, call: ast.Call, scope: Definition, depth: int) -> Iterator[FileRead]:
+        callees = self._index.resolve(call.func, scope)
+        wrappers = [(callee, each) for callee in callees for each in callee.decorator_list]
+        for home, wrapper in wrappers if callees else self._index.values_of(call.func, scope):
+            if is_ours(wrapper, home, "cached_by_file") and not self._is_fixed(wrapper, home):
+                found = [FileRead(scope, call.lineno, last_name(call))]
+                break
+        else:
+            is_followed = depth < _MAX_DEPTH and all(k.arg != "_env_file" for k in call.keywords)
+            found = [r for each in callees if is_followed and (r := self._first(each, depth + 1))]
         arguments = [*call.args, *(each.value for each in call.keywords)]
-        if (path := _path_read_by(call, scope)) is not None:
-            if not _is_fixed(index, path, scope, set()):
-                yield FileRead(scope, call.lineno)
-        elif _is_certain(call.func, scope):
-            callees = [each for each in index.resolve(call.func, scope) if each not in seen]
-            is_loader = _is_loader(index, call.func, callees, scope)
-            if not (callees or is_loader) or any(
-                _is_fixed(index, a, scope, set()) for a in arguments
-            ):
-                continue
-            if is_loader:
-                yield FileRead(scope, call.lineno, last_name(call))
-            for callee in callees if depth < _MAX_DEPTH else ():
-                if not callee.is_class:
-                    yield from _reads(index, callee, seen, depth + 1)
-                elif not any(each.arg == "_env_file" for each in call.keywords):
-                    yield from _constructor_reads(index, callee, seen, depth + 1)
+        if found and not any(self._is_fixed(each, scope) for each in arguments):
+            yield from found
+
+    def _constructor_reads(
+        self, kind: Definition, depth: int, seen: set[Definition]
+    ) -> Iterator[FileRead]:
+        seen.add(kind)
+        for name in _CONSTRUCTORS:
+            if name in kind.members:
+                yield from self._reads(kind.members[name], depth)
+        if env_files := list(self._env_files(kind)):  # A subclass's setting replaces its base's.
+            yield from (FileRead(home, v.lineno) for home, v in env_files if not _is_none(v))
+            return
+        for base in getattr(kind.node, "bases", ()):
+            for each in self._index.resolve(base, kind):
+                if each.is_class and each not in seen:
+                    yield from self._constructor_reads(each, depth, seen)
+
+    def _env_files(self, kind: Definition) -> Iterator[tuple[Definition, ast.expr]]:
+        """Yield pydantic's ``env_file``, in each of the ways that it can be set."""
+        if config := kind.members.get("Config"):
+            yield from ((kind, each) for each in config.assigned.get("env_file", ()))
+        places: list[tuple[Definition, ast.AST]] = [(kind, kind.node)]
+        for value in kind.assigned.get("model_config", ()):
+            places += [(kind, value), *self._index.values_of(value, kind)]
+        for home, node in places:
+            pairs = [(each.arg, each.value) for each in getattr(node, "keywords", ())]
+            if isinstance(node, ast.Dict):
+                keys = (getattr(key, "value", None) for key in node.keys)
+                pairs = list(zip(keys, node.values, strict=True))
+            yield from ((home, value) for key, value in pairs if key == "env_file")
+
+    def _is_fixed(
+        self, path: ast.AST, scope: Definition, texts: re.Pattern[str] = _FIXED_PATHS
+    ) -> bool:
+        """Tell whether anything that *path* is made from leads to the installation or the host."""
+        pending = [(scope, path)]
+        seen: set[object] = set()
+        for home, value in pending:  # It grows.
+            tails: set[ast.AST] = set()  # In ``f"{root}/dev"``, the text does not begin the path.
+            for node in ast.walk(value):
+                if isinstance(node, ast.JoinedStr | ast.BinOp):
+                    tails.update(list(ast.iter_child_nodes(node))[1:])
+                elif isinstance(node, ast.Constant):
+                    if texts.match("_/" * (node in tails) + str(node.value)):
+                        return True
+                elif isinstance(node, ast.Name | ast.Attribute):
+                    name = last_name(node)
+                    if _FIXED_NAMES.search(home.module.origin_of(node) or name):
+                        return True
+                    if (home, name) not in seen and len(seen) < 50:
+                        seen.add((home, name))
+                        pending += self._index.values_of(node, home)
+                        pending += [(home, each) for each in _other_values(home).get(name, ())]
+        return False
 
 
-def _constructor_reads(
-    index: Index, kind: Definition, seen: set[Definition], depth: int
-) -> Iterator[FileRead]:
-    assert isinstance(kind.node, ast.ClassDef)
-    seen.add(kind)
-    for name in _CONSTRUCTORS:
-        if name in kind.members:
-            yield from _reads(index, kind.members[name], seen, depth)
-    if env_files := list(_env_files(kind)):  # A subclass's setting replaces its base's.
-        yield from (FileRead(kind, each.lineno) for each in env_files if not _is_none(each))
-        return
-    for base in kind.node.bases:
-        for each in index.resolve(base, kind):
-            if each.is_class and each not in seen:
-                yield from _constructor_reads(index, each, seen, depth)
+@cache
+def _other_values(scope: Definition) -> dict[str, list[ast.expr]]:
+    """What names stand for without an assignment: defaults, and what comprehensions go through."""
+    found = defaultdict(list, {name: [value] for name, value in scope.defaults.items()})
+    for node in ast.walk(scope.node) if isinstance(scope.node, Function) else ():
+        if isinstance(node, ast.comprehension):
+            found[last_name(node.target)].append(node.iter)
+    return found
 
 
-def _env_files(kind: Definition) -> Iterator[ast.expr]:
-    """Yield pydantic's ``env_file``, in each of the ways that it can be set."""
-    if config := kind.members.get("Config"):
-        yield from config.assigned.get("env_file", ())
-    for node in [kind.node, *kind.assigned.get("model_config", ())]:
-        if isinstance(node, ast.Dict):
-            pairs = zip(node.keys, node.values, strict=True)
-            yield from (value for key, value in pairs if getattr(key, "value", "") == "env_file")
-        yield from (each.value for each in getattr(node, "keywords", ()) if each.arg == "env_file")
-
-
-def _is_loader(index: Index, name: ast.expr, callees: list[Definition], scope: Definition) -> bool:
-    wrappers = [(home, value) for home, value in index.values_of(name, scope) if not callees]
-    for callee in callees:
-        if isinstance(callee.node, Function):
-            wrappers += [(callee, each) for each in callee.node.decorator_list]
-    return any(
-        is_ours(each, home, "cached_by_file") and not _is_fixed(index, each, home, set())
-        for home, each in wrappers
-    )
+def _unthreaded(call: ast.Call) -> ast.Call:
+    """Take ``to_thread(read, path)`` for ``read(path)``."""
+    if last_name(call) != "to_thread" or not call.args:
+        return call
+    return ast.copy_location(ast.Call(call.args[0], call.args[1:], call.keywords), call)
 
 
 def _is_certain(function: ast.expr, scope: Definition) -> bool:
@@ -158,19 +198,3 @@ def _is_none(node: ast.expr) -> bool:
 
 def _is_module(node: ast.expr, scope: Definition) -> bool:
     return isinstance(node, ast.Name) and node.id in scope.module.imports and node.id.islower()
-
-
-def _is_fixed(index: Index, path: ast.AST, scope: Definition, seen: set[object]) -> bool:
-    """Tell whether anything that *path* is made from leads to the installation or the host."""
-    for node in ast.walk(path):
-        if isinstance(node, ast.Constant) and _FIXED_PATHS.match(str(node.value)):
-            return True
-        if isinstance(node, ast.Name | ast.Attribute):
-            if _FIXED_NAMES.search(scope.module.origin_of(node) or last_name(node)):
-                return True
-            if (scope, last_name(node)) not in seen and len(seen) < 50:
-                seen.add((scope, last_name(node)))
-                for home, value in index.values_of(node, scope):
-                    if _is_fixed(index, value, home, seen):
-                        return True
-    return False

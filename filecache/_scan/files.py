@@ -8,7 +8,7 @@ from pathlib import Path
 from stat import S_ISREG
 
 from .gitignore import without_ignored
-from .settings import Settings, below
+from .settings import Settings
 
 MAX_SIZE = 5_000_000
 MAX_NOTEBOOK_SIZE = 200_000_000  # Its outputs are in it too.
@@ -34,8 +34,7 @@ def find_files(
         if os.path.isdir(root):
             paths = list(_walk(root, settings, skip, warn))
         else:
-            names = [root, *map(str, Path(below(Path.cwd(), root)).parents[:-1])]
-            paths = [] if any(map(settings.excludes, names)) else [root]
+            paths = [] if settings.excludes(root, is_named=True) else [root]
         for path in paths:
             found.setdefault(os.path.realpath(path), path)
     return list(found.values())

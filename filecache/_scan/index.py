@@ -70,7 +70,8 @@ class Definition:
         self.qualname: str = (
             f"{parent.qualname}.{self.name}" if parent and parent.parent else self.name
         )
-        self.decorators = {last_name(each) for each in getattr(node, "decorator_list", ())}
+        self.decorator_list: list[ast.expr] = getattr(node, "decorator_list", [])
+        self.decorators = {last_name(each) for each in self.decorator_list}
         self.is_class = isinstance(node, ast.ClassDef)
         self.is_method = parent is not None and parent.is_class and not self.is_class
         self.can_be_called = isinstance(node, Function) and self.name != "_"
@@ -123,6 +124,16 @@ class Definition:
                 if target and value:
                     found[last_name(target)].append(value)
         return dict(found)
+
+    @cached_property
+    def defaults(self) -> dict[str, ast.expr]:
+        """Those of its parameters."""
+        if not isinstance(self.node, Function):
+            return {}
+        given = self.node.args
+        pairs = zip(given.args[::-1], given.defaults[::-1], strict=False)
+        keywords = zip(given.kwonlyargs, given.kw_defaults, strict=True)
+        return {each.arg: value for each, value in (*pairs, *keywords) if value}
 
     def owner(self) -> "Definition | None":
         """The class that ``self`` is an instance of here."""

@@ -17,7 +17,8 @@ from .settings import CODES
 
 Spot = tuple[int, str]  # A line and a code.
 
-_MARKER = re.compile(r"#\s*filecache:\s*ignore\b(?:\[([^\]\n]*)\])?")
+# Brackets that hold a sentence, and not a list of codes, are part of the comment.
+_MARKER = re.compile(r"#\s*filecache:\s*ignore\b(?: ?\[ *((?:[\w-]+ *, *)*[\w-]*) *(?:\]|$))?")
 _LAST_MARKER = re.compile(r"#\s*filecache:\s*ignore\[[^\]]*\w(?= *\]\s*$)")
 
 
@@ -25,12 +26,15 @@ def silenced(module: Module) -> set[Spot]:
     """A marker covers its statement up to there, since formatters move it to the last line."""
     spots: set[Spot] = set()
     first = 1
+    covered: dict[str, int] = {}  # The last line so far, for each code.
     for token in _tokens(module) if _MARKER.search(module.text) else ():
         if token.type == tokenize.NEWLINE:
             first = token.start[0] + 1
         for marker in _MARKER.finditer(token.string) if token.type == tokenize.COMMENT else ():
             codes = CODES if marker[1] is None else marker[1].replace(",", " ").split()
-            spots.update((n, code) for n in range(first, token.start[0] + 1) for code in codes)
+            for code in CODES.keys() & codes:
+                start, covered[code] = max(first, covered.get(code, 0)), token.start[0]
+                spots.update((line, code) for line in range(start, token.start[0] + 1))
     return spots
 
 
@@ -75,12 +79,16 @@ def _reread(module: Module, content: bytes) -> Module:
 def _grow(path: str, size: int, content: bytes) -> None:
     """Write in place, to keep the owner and links. Take the room first: the disk may be full."""
     try:
-        with open(path, "r+b") as file:
-            file.seek(size)
-            file.write(b"\n" * (len(content) - size))
-            file.seek(0)
-            file.write(content)
-            file.truncate()
+        with open(path, "r+b", buffering=0) as file:
+            try:
+                file.seek(size)
+                if file.write(b"\n" * (len(content) - size)) < len(content) - size:
+                    raise Unreadable("there is no room")
+                file.seek(0)
+                file.write(content)
+                size = len(content)
+            finally:
+                file.truncate(size)
     except OSError as error:
         raise Unreadable(error.strerror) from None
 

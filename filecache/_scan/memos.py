@@ -4,10 +4,10 @@ import ast
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
-from .file_reads import FileRead, first_read, is_ours
+from .file_reads import FileRead, FileReads, is_ours
 from .index import Definition, Function, Index, Module, last_name
 
 CLUE = re.compile(
@@ -20,13 +20,13 @@ _MEMOIZER = re.compile(
     r"|streamlit\.(cache(_data|_resource)?|experimental_(memo|singleton))"
 )
 _EXPIRING = re.compile(r"TTL|TLRU|Expiring")
-_CLEARS = re.compile(r"(\w+)(?:\.cache)?\.(?:cache_clear|cache_invalidate|clear|pop)\b")
+_CLEARS = re.compile(r"\b(\w+)(?:\.cache)?\.(?:cache_clear|cache_invalidate|clear|pop)\b")
 _VERSION_PARAMETER = re.compile(
     r"mtime|modified|stamp|signature|fingerprint|digest|revision|hash(?![a-z])"
 )
 # A function or a module so named asks about the host or the installation, whatever its path is.
 _FIXED_SUBJECT = re.compile(
-    r"(^|[_.])(version|support(s|ed)|detect|cgroups?|cuda|rocm|nvidia|jit"
+    r"(^|[_.])(version|supports|supported|cgroups?|cuda|rocm|nvidia|jit"
     r"|tokenizers?|vocab|grammar)([_.]|$)"
 )
 
@@ -40,7 +40,8 @@ class Memo(NamedTuple):
 class Memos:
     def __init__(self, index: Index) -> None:
         self._index = index
-        self._cleared_in: dict[Module, set[str]] = {}
+        self._reads = FileReads(index)
+        self._cleared_by = cache(_cleared_by)
 
     def in_scope(self, scope: Definition) -> list[Memo]:
         """Return those that are defined in *scope*, or that *scope* is."""
@@ -52,7 +53,7 @@ class Memos:
                 elif (
                     not _takes_a_version(function)
                     and not _FIXED_SUBJECT.search(_subject_of(function))
-                    and (read := first_read(self._index, function))
+                    and (read := self._reads.first_in(function))
                     and not self._is_cleared(name, function, memoizer)
                 ):
                     found.append(Memo(function, memoizer, read))
@@ -60,10 +61,11 @@ class Memos:
 
     def _wrapped(self, scope: Definition) -> Iterator[tuple[str, Definition, list[ast.expr]]]:
         """Yield the name that a wrapped function goes by, the function, and its wrappers."""
+        if scope.decorators:
+            yield scope.name, scope, scope.decorator_list
         if isinstance(scope.node, Function):
-            if not (scope.decorators or "cache" in scope.text):
+            if "cache" not in scope.text:
                 return
-            yield scope.name, scope, scope.node.decorator_list
             for child in scope.children:
                 yield from self._wrapped(child)
         for name, values in scope.assigned.items():  # As in ``load = lru_cache(8)(read)``.
@@ -74,8 +76,9 @@ class Memos:
                     value = value.args[0]
                 if any(_is_memoizer(layer, scope) for layer in layers):
                     for each in self._index.resolve(value, scope):
-                        if each.module is scope.module and isinstance(each.node, Function):
-                            yield name, each, layers
+                        if each.module is scope.module:
+                            ours = (d for d in each.decorator_list if not _is_memoizer(d, scope))
+                            yield name, each, [*layers, *ours]
 
     def _keeps_for_good(self, layer: ast.expr, scope: Definition) -> bool:
         if not _is_memoizer(layer, scope):
@@ -84,9 +87,10 @@ class Memos:
             for call in (node for node in ast.walk(value) if isinstance(node, ast.Call)):
                 named = {each.arg: each.value for each in call.keywords}
                 size = named.get("maxsize", call.args[0] if call.args else None)
+                sizes = [size, *(v for _, v in self._index.values_of(size, scope))] if size else []
                 if (
                     _EXPIRING.search(last_name(call))
-                    or getattr(size, "value", None) == 0
+                    or any(getattr(each, "value", None) == 0 for each in sizes)
                     or getattr(named.get("ttl", ast.Constant(None)), "value", 1) is not None
                 ):
                     return False
@@ -100,21 +104,19 @@ class Memos:
 
     def _is_cleared(self, name: str, function: Definition, memoizer: ast.expr) -> bool:
         home = function.module
-        memoizes = memoizer.func if isinstance(memoizer, ast.Call) else memoizer
-        if any(map(home.origin_of(memoizes).__eq__, self._cleared(last_name(memoizes)))):
-            return True  # All at once, as by ``st.cache_data.clear()``.
-        for wanted in (name, *map(last_name, _names_given_to(memoizer))):
-            for module in self._clearers[wanted]:
-                for origin in self._cleared_by(module):
-                    owner, _, last = origin.rpartition(".")
-                    if last == wanted and (
-                        module is home or function.is_method or (owner and home.is_named(owner))
-                    ):
+        origin = home.origin_of(memoizer.func if isinstance(memoizer, ast.Call) else memoizer)
+        wanted = {(name, "cache_clear")} | {
+            (last_name(n), "clear") for n in _names_given_to(memoizer)
+        }
+        if origin.startswith("streamlit."):
+            wanted |= {(name, "clear"), (origin.rpartition(".")[2], "clear")}
+        for last, method in wanted:
+            for module in self._clearers.get(last, ()):
+                for owner in self._cleared_by(module).get((last, method), ()):
+                    is_near = module is home or function.is_method or owner == "streamlit"
+                    if is_near or (owner and home.is_named(owner)):
                         return True
         return False
-
-    def _cleared(self, name: str) -> Iterator[str]:
-        return (origin for module in self._clearers[name] for origin in self._cleared_by(module))
 
     @cached_property
     def _clearers(self) -> dict[str, list[Module]]:
@@ -123,31 +125,34 @@ class Memos:
         for module in self._index.modules:
             names = set(_CLEARS.findall(module.text))
             if "cache_clear" in module.text:  # Perhaps under an alias, or in a loop.
-                names |= {each.rpartition(".")[2] for each in self._cleared_by(module)}
+                names |= {name for name, _ in self._cleared_by(module)}
             for name in names:
                 found[name].append(module)
         return found
 
-    def _cleared_by(self, module: Module) -> set[str]:
-        if module not in self._cleared_in:
-            self._cleared_in[module] = {
-                module.origin_of(node) or last_name(node) for node in _things_cleared(module)
-            }
-        return self._cleared_in[module]
 
-
-def _things_cleared(module: Module) -> Iterator[ast.expr]:
+def _cleared_by(module: Module) -> dict[tuple[str, str], set[str]]:
+    """By a cleared thing's name, and whether it is a memo or a mapping: where it comes from."""
+    found = defaultdict(set)
     for node in ast.walk(module.top.node):
+        things, method = [], "cache_clear"
         match node:
+            case ast.Attribute(value=thing, attr="cache_clear" | "cache_invalidate"):
+                things = [thing]
             case ast.Attribute(
-                value=thing, attr="cache_clear" | "cache_invalidate" | "clear" | "pop"
+                value=ast.Attribute(value=thing, attr="cache"), attr="clear" | "pop"
             ):
-                yield thing
-                if isinstance(thing, ast.Attribute) and thing.attr == "cache":
-                    yield thing.value
-            case ast.For(iter=ast.Tuple(elts=things) | ast.List(elts=things)):
+                things = [thing]
+                found["cache", "clear"].add("")
+            case ast.Attribute(value=thing, attr="clear" | "pop"):
+                things, method = [thing], "clear"
+            case ast.For(iter=ast.Tuple(elts=items) | ast.List(elts=items)):
                 if any(last_name(each) == "cache_clear" for each in ast.walk(node)):
-                    yield from things
+                    things = items
+        for thing in things:
+            owner, _, name = (module.origin_of(thing) or last_name(thing)).rpartition(".")
+            found[name, method].add(owner)
+    return found
 
 
 def _is_memoizer(layer: ast.expr, scope: Definition) -> bool:

@@ -4,6 +4,7 @@ import ast
 import io
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,11 @@ Place = tuple[int, int]  # A cell, and a line in it. Both count from 1, and text
 
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!(time|timeit|capture|prun|debug)\b)")
 # A magic or a shell command, perhaps assigned, or a request for help.
-_NOT_PYTHON = re.compile(r"^([ \t]*)(([\w., ]+= *)?[%!](?!=)(.*\\\n)*.*|\?.*|[\w.*]+\?+ *)$", re.M)
+_NOT_PYTHON = re.compile(
+    r"^([ \t]*)(([\w., ]+= *)?(%+\w|!(?!=))(.*\\\n)*.*|\?.*|[\w.*]+\?+ *"
+    r"|(pip|conda|cd|ls|cat) +[\w.~/-].*)$",
+    re.MULTILINE,
+)
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?')
 
 
@@ -31,8 +36,8 @@ def code_of(content: bytes, skip: Callable[[str], None]) -> tuple[str, list[Plac
     if size > MAX_SIZE:
         raise Unreadable(f"its code is over {MAX_SIZE // 10**6} MB")
     texts, places = [], []
-    for cell, source in cells:
-        if not _parses(source) and not _parses(source := _NOT_PYTHON.sub(_blank, source)):
+    for cell, written in cells:
+        if (source := _as_python(written)) is None:
             skip(f"only cell {cell}, which does not parse on this version of Python")
             continue
         texts.append(source)
@@ -73,6 +78,13 @@ def _cells(notebook: Any) -> Iterator[tuple[int, str]]:
 
 def _blank(match: re.Match[str]) -> str:
     return f"{match[1]}pass" + "\n" * match[0].count("\n")
+
+
+def _as_python(source: str) -> str | None:
+    if _parses(source):
+        return source
+    source = _NOT_PYTHON.sub(_blank, textwrap.dedent(source))
+    return source if _parses(source) else None
 
 
 def _parses(source: str) -> bool:

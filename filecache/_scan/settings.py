@@ -1,6 +1,7 @@
 """``[tool.filecache.scan]``, and the flags that override it."""
 
 import os
+import re
 import tomllib
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatch
@@ -39,7 +40,8 @@ class Settings:
         _check_codes(ignore, "--ignore")
         self._select, self._ignore, self._exclude = select, ignore, exclude
         self._table_in = cache(_read_table)
-        self._default = _Table(Path.cwd())
+        self._here = Path.cwd()
+        self._default = _Table(self._here)
         self._default = self._table_for(os.path.join(os.curdir, "any"))
 
     def codes_for(self, path: str) -> set[str]:
@@ -47,9 +49,15 @@ class Settings:
         codes = {*table.select} - {*table.ignore} if self._select is None else {*self._select}
         return codes - {*self._ignore}
 
-    def excludes(self, path: str) -> bool:
+    def excludes(self, path: str, is_named: bool = False) -> bool:
+        """A flag's pattern holds below the working directory, and a table's below its folder."""
         table = self._table_for(path)
-        return _matches(path, self._exclude) or _matches(below(table.folder, path), table.exclude)
+        for folder, patterns in ((self._here, self._exclude), (table.folder, table.exclude)):
+            inside = PurePath(below(folder, path))
+            names = [inside, *inside.parents] if is_named and not inside.is_absolute() else [inside]
+            if any(_matches(folder / name, name, patterns) for name in names):
+                return True
+        return False
 
     def _table_for(self, path: str) -> _Table:
         tables = map(self._table_in, Path(os.path.abspath(path)).parents)
@@ -65,7 +73,9 @@ def _read_table(folder: Path) -> _Table | None:
     path = folder / "pyproject.toml"
     try:
         content = path.read_bytes() if path.is_file() else b""
-        if b"filecache" not in content:  # Another project's faults are not ours to report.
+        if not re.search(
+            rb"tool\W+filecache", content
+        ):  # Another project's faults are not ours to report.
             return None
         tool = tomllib.loads(content.decode("utf-8-sig")).get("tool")
     except OSError as error:
@@ -103,10 +113,10 @@ def _check(noun: str, given: Collection[str], known: Collection[str], where: str
             raise BadSetting(f"unknown {noun} '{name}' in {where}; choose from {', '.join(known)}")
 
 
-def _matches(path: str, patterns: Collection[str]) -> bool:
+def _matches(full: PurePath, path: PurePath, patterns: Collection[str]) -> bool:
     """A pattern is matched against as many of the path's last parts as it has itself."""
     for pattern in map(PurePath, patterns):
-        parts = PurePath(os.path.abspath(path) if pattern.is_absolute() else path).parts
+        parts = (full if pattern.is_absolute() else path).parts
         counts = range(1, len(parts) + 1) if "**" in pattern.parts else [len(pattern.parts)]
         texts = {pattern.as_posix(), pattern.as_posix().replace("**/", "")}
         if any(fnmatch(PurePath(*parts[-n:]).as_posix(), text) for n in counts for text in texts):

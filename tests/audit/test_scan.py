@@ -421,12 +421,13 @@ MEMOS = {
         def h(): return open("a")
     """,
     "they expire, or keep nothing": """
+        OFF = 0
         TIMED = cachetools.TTLCache(1, 60)
         @cachetools.cached(TIMED)
         @alru_cache(ttl=5)
         @st.cache_data(ttl="1h")
         @lru_cache(0)
-        @lru_cache(maxsize=0)
+        @lru_cache(maxsize=OFF)
         def f(): return open("a")
     """,
     "certificates": """
@@ -477,6 +478,28 @@ MEMOS = {
         def f(): return open("a")
         st.button("Reload", on_click=st.cache_data.clear)
     """,
+    "not cleared, and not fixed": """
+        def read(path, url): return open(path)
+        @cache  #!
+        def config(): return read("a", "https://example.com")
+        @cache  #!
+        def support_contacts(root): return open(f"{root}/dev/a")
+        def g(config): config.pop("a")
+    """,
+    "other spellings": """
+        SHARED = dict(env_file=".env")
+        class Shared(BaseSettings):
+            model_config = SHARED
+        f = lru_cache(Shared)  #!
+        @cache  #!
+        class Users:
+            def __init__(self): self.rows = open("a")
+        @alru_cache  #!
+        async def g(path): return await asyncio.to_thread(path.read_text)
+        @cached_by_file("a")
+        def h(): ...
+        i = lru_cache(8)(h)  #!
+    """,
     "keyed by a version": """
         @cache
         def f(path, version): return open(path)
@@ -489,6 +512,10 @@ MEMOS = {
             open(os.path.join(sys.prefix, "a")), open("/usr/share/dict/words")
         @cache
         def cuda_version(home): return open(home / "a")
+        @cache
+        def system(path="/etc/os-release"): return open(path), open(Path("/etc") / "os-release")
+        @cache
+        def own(): return [each.read_text() for each in Path(__file__).parent.glob("*")]
         @cache
         def pinned(name, revision): return open(name)
         @cache  #!

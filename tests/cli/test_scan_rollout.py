@@ -32,7 +32,7 @@ def test_flags_override_the_settings_as_in_ruff(scan, tmp_path):
     (tmp_path / "pyproject.toml").write_bytes(settings.encode("utf-8-sig"))
     for result in (scan(), scan(cwd=tmp_path / "app"), scan(tmp_path, cwd=tmp_path.parent)):
         assert result.stderr == "filecache: 1 file scanned, 0 skipped, 1 finding\n"
-    assert scan("app/old/a.py").returncode == 0
+    assert scan("app/old/a.py").returncode == scan("a.py", cwd=tmp_path / "app/old").returncode == 0
     assert codes_in(scan("--select", "never-invalidated")) == {"never-invalidated"}
     assert len(codes_in(scan("--select=never-invalidated,stat-keyed-cache"))) == 2
     assert scan("--ignore", "stat-keyed-cache").returncode == 0
@@ -42,7 +42,7 @@ def test_each_file_follows_the_nearest_settings(scan, tmp_path):
     for name in ("a.py", "quiet/a.py", "other/a.py"):
         write(tmp_path / name, CACHE)
     write(tmp_path / "quiet/pyproject.toml", "[tool.filecache.scan]\nselect = []")
-    write(tmp_path / "other/pyproject.toml", "not TOML, and not about us")
+    write(tmp_path / "other/pyproject.toml", "name = {{ name }}\ndependencies = ['filecache']")
     assert files_in(scan()) == ["a.py", "other/a.py"]
 
 
@@ -117,6 +117,8 @@ def test_the_hook_reads_the_tree_and_reports_on_what_it_is_passed(tmp_path):
         ("ignore[never-invalidated]", {"stat-keyed-cache"}),
         ("ignore[stat-keyed-cache] It is reviewed.", {"never-invalidated"}),
         ("ignore[never-invalidated, stat-keyed-cache]", set()),
+        ("ignore [never-invalidated", {"stat-keyed-cache"}),
+        ("ignore[read once at startup]", set()),
         ("ignore[typo]", {"never-invalidated", "stat-keyed-cache"}),
     ],
 )
@@ -164,7 +166,11 @@ def test_add_ignore_leaves_a_file_where_a_comment_does_not_fit(scan, tmp_path):
 def test_a_notebook(scan, tmp_path, style):
     def saved(mark):
         lines = ["%%time\n", "files = !ls\n", "if files:\n", "  %pip list \\\n", " -v\n", "os?\n"]
-        cells = ["%%bash\nls -l |", [*lines, f"def f(self):\r\n  {COMPARED}{mark}"], "await f()"]
+        cells = [
+            "%%bash\nls -l |",
+            [*lines, f"def f(self):\r\n  {COMPARED}{mark}"],
+            " await f()\n pip install a",
+        ]
         return json.dumps(notebook(*cells, "broken ("), **style).encode("utf-8-sig")
 
     (tmp_path / "a.ipynb").write_bytes(saved(""))
