@@ -20,7 +20,7 @@ def blocks(page):
 
 
 def timeless(text):
-    return re.sub(r"\d\d:\d\d:\d\d|(?<= in )[\d.]+ m?s", "", text)
+    return re.sub(r"\d\d:\d\d:\d\d|(?<= in )[\d.]+ ?m?s", "", text)
 
 
 def check_session(text, folder):
