@@ -140,8 +140,10 @@ class _Inquiry:
                     self._reasons.append(reason := reason.refined(may_read=True))
                     status = _STATUSES.get(reason.kind, reason.kind)
                     status += f": {reason.subject}" * (reason.subject not in (name, ""))
-                elif state in ("missing", "unreadable"):
-                    status = f"{state}{status.removeprefix('edited')}" if status != SAME else status
+                elif state in ("missing", "unreadable") and status != SAME:
+                    status = f"{state}{status.removeprefix('edited')}"
+                elif state == "unreadable":
+                    status = state
                 # A file of a tree is shown once, under the loader that read it.
                 is_shown_below = basis.matches.get(name) is edge and name in named
                 is_dull = kind == "choice" and status == SAME

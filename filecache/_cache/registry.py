@@ -14,7 +14,7 @@ _sites = Living["Site"]()
 
 
 def clear_all() -> None:
-    """Empty every ``@cached_by_file`` loader in this process, and its store."""
+    """Empty every ``@cached_by_file`` loader in this process, with what it has saved."""
     for site in live_sites():
         site.clear()
     forget_records()

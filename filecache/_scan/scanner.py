@@ -20,11 +20,11 @@ _FIELD_ORDER = ("mtime", "ctime", "size", "inode")
 PAGE = "docs/recipes/replacing.md"
 # For each shape of cache: its replacement, and the heading in PAGE that shows it.
 REMEDIES = {
-    "compared": ("put @cached_by_file(path) on the loader, or ask a Watcher", "a-remembered-time"),
-    "key": ("put @cached_by_file(path) on the loader", "a-time-in-the-key"),
+    "compared": ("put @cached_by_file(...) on the loader, or ask a Watcher", "a-remembered-time"),
+    "key": ("put @cached_by_file(...) on the loader", "a-time-in-the-key"),
     "polled": ("ask a Watcher", "a-polling-loop"),
     "saved": ("save a Stamp", "a-time-saved-for-later"),
-    "memo": ("use @cached_by_file(path) instead", "a-memo-that-reads-a-file"),
+    "memo": ("use @cached_by_file(...) instead", "a-memo-that-reads-a-file"),
     "outer": ("use @cached_by_file() instead", "a-memo-over-a-loader"),
     "stacked": ("remove the memo", "a-memo-over-a-loader"),
 }

@@ -138,7 +138,7 @@ class Visit:
         self._request: Request | None = None  # It stays None if this call cannot be stored.
         self._name = ""  # To save under.
         self._is_ours = False  # The entry last looked at was written here, or can be replaced.
-        self._is_found = False
+        self._exists = self._is_found = False
         self._search: files.Search | None = None  # Kept, so that a load need not hash again.
         self.maker: Code | None = None
         self.is_worth_saving = False
@@ -167,10 +167,16 @@ class Visit:
         attempt(self._site, lambda: self._save(slot, value, basis))
 
     def _look(self, request: Request, since: int) -> Found | None:
+        free = []
         for name in request.names:
-            self._name, self._is_ours = name, True
-            if (found := self._fetch(name, since)) or self._is_ours:
+            self._name, self._is_ours, self._exists = name, True, False
+            found = self._fetch(name, since)
+            if not self._exists and isinstance(self._store.shelf, FolderShelf):
+                free.append(name)  # It may have been pruned, and in a folder a look is cheap.
+            elif found or self._is_ours:
                 break
+        else:
+            self._name, self._is_ours = (free[0], True) if free else (name, False)
         for name in () if found else request.old_names():
             found = self._fetch(name, since)
         return found
@@ -184,6 +190,7 @@ class Visit:
         return found
 
     def _try(self, name: str, since: int, file: BufferedIOBase) -> Found | None:
+        self._exists = True
         try:
             return self._read(entry.Reader(file), name, since)
         except (Outdated, Damaged) as why:

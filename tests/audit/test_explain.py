@@ -182,3 +182,15 @@ def test_a_failure_is_not_taken_for_that_of_a_key_with_the_same_hash():
     with pytest.raises(ZeroDivisionError):
         load(-1)
     assert [explain(load, -1).state, explain(load, -2).state] == ["failing", "absent"]
+
+
+def test_a_file_that_cannot_be_read_is_not_called_the_same(tmp_path):
+    @cached_by_file()
+    def load():
+        try:
+            return read_text(tmp_path)
+        except OSError:
+            return ""
+
+    load()
+    assert [part.status for part in explain(load).parts] == ["unreadable"]

@@ -578,3 +578,22 @@ def test_a_hung_store_holds_up_no_other_site(program):
     program.store = Hung()
     app = program.start(KEYED.replace("def", "async def"))
     assert asyncio.run(main()) == (0, "old")
+
+
+def test_an_entry_is_found_after_that_of_other_globals_is_pruned(program):
+    source = """
+        @cached_by_file("data", store=STORE)
+        def load():
+            runs.append(1)
+            return FACTOR
+    """
+    program.call(source, FACTOR=1)
+    (first,) = entries(program.store)
+    program.call(source, FACTOR=2)
+    first.unlink()
+    assert [program.call(source, FACTOR=n) for n in (2, 1, 2, 1)] == [
+        (2, 0),
+        (1, 1),
+        (2, 0),
+        (1, 0),
+    ]
