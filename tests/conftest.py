@@ -41,13 +41,13 @@ def pytest_addoption(parser):
     )
     parser.addoption("--programs", default=0, help="which batch of random programs to store")
     parser.addoption(
-        "--every-injection",
-        action="store_true",
-        help="interrupt a line in each kind of call that runs it, and not only in the first",
+        "--full", action="store_true", help="run every proof and injection, each at its full size"
     )
 
 
 def pytest_collection_modifyitems(config, items):
+    if not config.option.full:
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
     if config.getoption("--kernel-events"):
         default_to_kernel_events()
         items[:] = [item for item in items if not item.get_closest_marker("by_stat")]

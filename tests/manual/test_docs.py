@@ -60,6 +60,7 @@ def test_code_prints_the_text_below_it(page, clock, tmp_path, monkeypatch, capsy
     if page.name == "kernel-events.md" and sys.platform != "linux":
         pytest.skip("needs inotify")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])  # Streamlit replaces it.
     namespace = {"__name__": "__main__" if "__main__." in page.read_text("utf-8") else page.stem}
     for number, (language, text) in enumerate(blocks(page)):
         if language == "python" and (named := re.match(r"# (\w+\.py)\n", text)):

@@ -95,7 +95,7 @@ def test_result_loaded_while_unreadable_is_not_cached(file, monkeypatch):
 
 @pytest.mark.long
 @pytest.mark.parametrize("churn", ["edits", "keys", "instances"])
-def test_memory_and_descriptors_stay_flat(tmp_path, churn):
+def test_memory_and_descriptors_stay_flat(tmp_path, churn, pytestconfig):
     file = write(tmp_path / "f", "000000")
 
     class Store:
@@ -104,7 +104,8 @@ def test_memory_and_descriptors_stay_flat(tmp_path, churn):
             return [read_text(file)]
 
     store = Store()
-    rounds = 5000 if IS_WINE else 100_000  # There, each call to the system takes far longer.
+    # Under Wine, each call to the system takes far longer.
+    rounds = 100_000 if pytestconfig.option.full and not IS_WINE else 10_000
     with file.open("r+b", buffering=0) as writer:
 
         def usage_after(numbers):

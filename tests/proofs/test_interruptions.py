@@ -76,17 +76,19 @@ class Injection:
         return self._step
 
 
-def injections(action, done=None):
+def injections(action, done=None, within=""):
     """Yield a dry run, then one injection for the first and the last run of each line it ran.
 
     The lines in the set *done* are left out, and each line that is hit is added to it.
+    So are those of files whose path lacks *within*.
     """
     done = set() if done is None else done
     yield (survey := Injection(None, action))
     assert survey.runs
     for line, runs in survey.runs.items():
         # `try:` is no instruction. Before a call's first one, the call has not begun.
-        if line not in done and not linecache.getline(*line).strip().startswith("try:"):
+        is_due = line not in done and within in line[0]
+        if is_due and not linecache.getline(*line).strip().startswith("try:"):
             for run in sorted({1, runs}):
                 yield (injection := Injection((line, run), action))
                 done.add(injection.place)
@@ -131,7 +133,7 @@ KINDS = {
 
 def injections_by_kind(error, config):
     """The kinds share one test, so what is left out does not depend on which other tests run."""
-    done = None if config.option.every_injection else set()
+    done = None if config.option.full else set()
     for kind in KINDS:
         for injection in injections(error, done):
             yield kind, injection
@@ -190,7 +192,8 @@ def test_at_every_line_of_the_store(program, state, pytestconfig):
     """
     program.call(source)
     descriptors = descriptor_count() + 4 * pytestconfig.option.kernel_events
-    for injection in injections(TimeoutError):
+    # Otherwise only the store's own lines: the other proofs interrupt the rest.
+    for injection in injections(TimeoutError, within="" if pytestconfig.option.full else "_store"):
         hidden_edit("data", "old")
         if state == "stored":
             program.call(source)
@@ -225,7 +228,7 @@ def test_at_every_line_of_an_async_call(clock, file, state):
 
 @pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.parametrize("state", ["cold", "edited"])
+@pytest.mark.parametrize("state", [pytest.param("cold", marks=pytest.mark.full), "edited"])
 @pytest.mark.parametrize(
     "where", ["this thread", pytest.param("a forked child", marks=pytest.mark.posix("fork"))]
 )

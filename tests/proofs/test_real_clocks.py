@@ -14,6 +14,11 @@ pytestmark = [
 ]
 
 
+FULL_ONLY = [
+    pytest.param(name, marks=pytest.mark.full) for name in ("simulated", "ext4 with 1 s timestamps")
+]
+
+
 @pytest.fixture(params=[{}, {"KERNEL_EVENTS": "1"}], ids=["stat", "events"])
 def way(request):
     return request.param
@@ -68,6 +73,7 @@ def test_no_read_is_older_than_the_last_finished_write(run_script):
 
 
 @pytest.mark.parametrize("way", [{}], ids=["events"])
+@pytest.mark.parametrize("run_script", ["ramfs", *FULL_ONLY], indirect=True)
 def test_threads_racing_to_drain_the_queue(run_script):
     counts = run_script("races.py")
     assert counts["reads"] > 1_000_000 / 3  # On each of three file systems.

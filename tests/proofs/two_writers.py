@@ -15,11 +15,12 @@ from pathlib import Path
 
 from filecache import cached_by_file, read_bytes
 
-SECONDS = 10
+SECONDS, MIN_READS = 10, 6000
 path = Path(sys.argv[1], "halves")
 path.write_bytes(bytes(16))
 writer = os.open(path, os.O_WRONLY)
 round_number = mmap.mmap(-1, 1)  # Shared: the other process writes whenever it changes.
+is_over = mmap.mmap(-1, 1)
 cores = sorted(os.sched_getaffinity(0))
 deadline = time.monotonic() + SECONDS
 
@@ -29,7 +30,7 @@ def write_on_cue():
     signal.signal(signal.SIGALRM, lambda *_: None)
     signal.setitimer(signal.ITIMER_REAL, 2e-5, 2e-5)
     answered = 0
-    while time.monotonic() < deadline:
+    while not is_over[0] and os.getppid() == reader:
         for _ in range(2000):
             if (cue := round_number[0]) != answered:
                 answered = cue
@@ -43,7 +44,7 @@ def our_half():
 
 def write_and_read():
     counts, delays = Counter(reads=0, stale=0), random.Random(0)
-    while time.monotonic() < deadline:
+    while time.monotonic() < deadline or counts["reads"] < MIN_READS:
         counts["reads"] += 1
         half, delay = b"%08d" % counts["reads"], range(delays.randrange(150))
         our_half()
@@ -55,10 +56,11 @@ def write_and_read():
     return counts
 
 
-child = os.fork()
+reader, child = os.getpid(), os.fork()
 os.sched_setaffinity(0, [cores[bool(child)]])
 if not child:
     write_on_cue()
     os._exit(0)
 print(json.dumps(write_and_read()))
+is_over[0] = 1
 os.waitpid(child, 0)

@@ -53,13 +53,14 @@ def test_through_edits_of_data_and_code(scripts, request, place):
         assert int(value) == {"sum": sum, "max": max}[summary](n for n in totals if n > floor)
         return parses, bool(scripts.stderr)
 
-    totals = [day % 7 for day in range(365)]
+    days = 365 if request.config.option.full or place == "disk" else 30
+    totals = [day % 7 for day in range(days)]
     for day, total in enumerate(totals):
         put(f"days/{day}.csv", f"total\n{total}\n")
-    assert [work(), work()] == [(365, True), (0, False)]
-    totals[100] = 9
+    assert [work(), work()] == [(days, True), (0, False)]
+    totals[10] = 9
     totals.append(8)
-    put("days/100.csv", "total\n9\n"), put("days/365.csv", "total\n8\n")
+    put("days/10.csv", "total\n9\n"), put(f"days/{days}.csv", "total\n8\n")
     assert work() == (2, True)
     assert work(summary="max") == (0, False)
     if place == "bucket":
