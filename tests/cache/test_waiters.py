@@ -111,6 +111,7 @@ def patience(monkeypatch):
     return 0.5
 
 
+@pytest.mark.alone  # It must end within a tenth of the patience, before the crowd gives up too.
 def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog):
     lock = threading.RLock()
 

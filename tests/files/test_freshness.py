@@ -323,7 +323,7 @@ def test_bytes_are_kept_for_few_racy_files_and_for_no_settled_one(clock, tmp_pat
 
 
 @pytest.mark.by_stat
-@pytest.mark.skipif(sys.platform != "linux", reason="needs the kernel's own clock")
+@pytest.mark.skipif(not hasattr(os, "memfd_create"), reason="needs the kernel's own clock")
 def test_a_large_tree_of_old_files_is_read_once_and_a_young_file_stays_racy(
     clock, tmp_path, io_calls
 ):

@@ -1,6 +1,7 @@
 """Stand-ins for other processes: a module's text, run afresh."""
 
 import gc
+import sqlite3
 import sys
 import textwrap
 import types
@@ -32,6 +33,9 @@ class Program:
 
     def stop(self):
         if module := sys.modules.pop("program", None):
+            for value in vars(module).values():
+                if type(value) is sqlite3.Connection:
+                    value.close()
             vars(module).clear()
 
     def call(self, source, *args, **names):
