@@ -21,6 +21,11 @@ def test_a_watcher_loads_neither_wrapt_nor_asyncio():
     assert loaded_after("import filecache; filecache.Watcher('README.md').changed()") == []
 
 
+def test_a_watcher_does_not_load_inspect():
+    code = "import filecache, sys; filecache.Watcher('README.md'); print('inspect' in sys.modules)"
+    assert python("-c", code).stdout.strip() == "False"
+
+
 def test_wrapt_comes_with_the_first_decoration_and_the_audit_when_asked():
     assert loaded_after("from filecache import cached_by_file, clear_all; clear_all()") == []
     after = loaded_after("from filecache import cached_by_file; cached_by_file('x')(lambda: 1)()")

@@ -5,7 +5,6 @@ nothing about a file: it must be neither swallowed, nor shared, nor cached.
 """
 
 from collections.abc import Callable
-from inspect import CO_VARARGS
 from itertools import pairwise
 from traceback import walk_tb
 from types import FrameType
@@ -14,6 +13,7 @@ from typing import TypeVar, TypeVarTuple
 T = TypeVar("T")
 Ts = TypeVarTuple("Ts")
 
+_CO_VARARGS = 4  # As in `inspect`, which would be a seventh of our import time.
 _INVALID_NAME = 123  # How Windows says that there is no file with a "*" or ":" in its name.
 
 
@@ -64,7 +64,7 @@ def io_error_name(error: Exception) -> str:
 def _was_handed(caller: FrameType, frame: FrameType) -> bool:
     """What marks a handler, however it is wrapped: it gets the interrupted frame as an argument."""
     code = frame.f_code
-    has_varargs = bool(code.co_flags & CO_VARARGS)
+    has_varargs = bool(code.co_flags & _CO_VARARGS)
     if code.co_argcount < 2 and not has_varargs:
         return False
     values = frame.f_locals

@@ -1,11 +1,10 @@
 """The edge to what a function answers, where there is no file to watch."""
 
 import contextvars
-import inspect
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Set
 from copy import deepcopy
-from types import MethodType
+from types import CoroutineType, MethodType
 from typing import Any, Self, TypeVar, TypeVarTuple
 
 from .._base.interrupts import raise_if_interruption, try_foreign
@@ -128,7 +127,7 @@ def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
     try:
         recording = active_recording()
         answer = unrecorded(function, *args)
-        if inspect.iscoroutine(answer):
+        if isinstance(answer, CoroutineType):
             answer.close()
             raise TypeError("depends_on_value() cannot await: give it a function that is not async")
         if recording is not None:

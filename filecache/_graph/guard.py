@@ -1,6 +1,5 @@
 """What a hit asks."""
 
-import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from functools import partial
 from itertools import chain
@@ -63,21 +62,21 @@ class Clearable(Protocol):
         """Tell whether a clear or a refresh came after the load that gave *basis*."""
 
 
-@dataclasses.dataclass(slots=True)
 class Plan:
     """A graph of edges, flattened: each distinct question once, the mere stats first."""
 
-    era: object
-    marks: tuple[Marked, ...] = ()
-    owners: tuple[Edge, ...] = ()  # One for each mark.
-    marked: tuple[Edge, ...] = ()  # All that have marks. Several may share one.
-    others: tuple[Edge, ...] = ()
-    links: tuple["StatGuard", ...] = ()
-    cleared: str = ""  # The name of an inner loader that was.
-    edges: tuple[Edge, ...] | None = None  # If it is small enough to copy.
+    __slots__ = ("cleared", "edges", "era", "links", "marked", "marks", "others", "owners")
+
+    def __init__(self, era: object, marks: Mapping[Marked, Edge]) -> None:
+        self.era, self.marks, self.owners = era, tuple(marks), tuple(marks.values())
+        self.marked: tuple[Edge, ...] = ()  # All that have marks. Several may share one.
+        self.others: tuple[Edge, ...] = ()
+        self.links: tuple[StatGuard, ...] = ()
+        self.cleared = ""  # The name of an inner loader that was.
+        self.edges: tuple[Edge, ...] | None = None  # If it is small enough to copy.
 
 
-_NO_PLAN = Plan(None)
+_NO_PLAN = Plan(None, {})
 _UNSWEPT: tuple[int, list[str]] = (-1, [])
 
 
@@ -202,7 +201,8 @@ class StatGuard:
                 marked.append(edge)
                 for each in found:
                     marks[each] = edge
-        plan = Plan(now, tuple(marks), tuple(marks.values()), tuple(marked), tuple(others.values()))
+        plan = Plan(now, marks)
+        plan.marked, plan.others = tuple(marked), tuple(others.values())
         plan.links, plan.cleared = tuple(links), cleared
         if len(edges) <= 4 * _SMALL:  # Many may be alike.
             plan.edges = tuple({edge.identity(): edge for edge in edges}.values())

@@ -1,13 +1,12 @@
 """Turning what users give as sources into paths and trees."""
 
-import inspect
 import io
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import PurePath
 from types import FunctionType
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 from .._base import clock
 from .._base.interrupts import raise_unless_io_error
@@ -23,8 +22,8 @@ from .glob import Glob
 from .guard import Job
 from .recording import Recording
 
-if sys.version_info >= (3, 14):
-    from annotationlib import Format
+if TYPE_CHECKING:  # A Watcher of plain paths does without this slow import.
+    import inspect
 
 
 One = AnyPath | AnyUPath | Glob | External
@@ -40,6 +39,8 @@ class Picker:
     """A source that is chosen anew on each call."""
 
     def __init__(self, function: Callable[..., Pick], home_path: str | None = None) -> None:
+        import inspect
+
         if inspect.iscoroutinefunction(function):
             raise TypeError(
                 "a source cannot be an async function; "
@@ -196,9 +197,13 @@ def source_below(folder: str, source: str | Tree) -> str | Tree:
     return os.path.join(folder, source)
 
 
-def signature_of(function: Callable[..., object]) -> inspect.Signature:
+def signature_of(function: Callable[..., object]) -> "inspect.Signature":
+    import inspect
+
     try:
         if sys.version_info >= (3, 14):
+            from annotationlib import Format
+
             # Annotations may name classes that do not exist yet.
             return inspect.signature(function, annotation_format=Format.FORWARDREF)
         return inspect.signature(function)

@@ -1,6 +1,5 @@
 """Equality that is stricter than ``==``, to which ``1``, ``True`` and ``1.0`` are all one."""
 
-import dataclasses
 import operator
 from collections import Counter, OrderedDict
 from collections.abc import Hashable, Iterable, Mapping
@@ -91,8 +90,10 @@ def parts_of(value: object) -> Mapping[Any, Any] | None:
         return value
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = [field.name for field in dataclasses.fields(value) if field.compare]
+    if hasattr(type(value), "__dataclass_fields__"):
+        import dataclasses  # Not sooner, since it loads `inspect`.
+
+        fields = [field.name for field in dataclasses.fields(value) if field.compare]  # type: ignore[arg-type]
         return {name: getattr(value, name, None) for name in fields}
     return None
 
