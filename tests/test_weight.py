@@ -22,7 +22,11 @@ def test_a_watcher_loads_neither_wrapt_nor_asyncio():
 
 
 def test_a_watcher_does_not_load_inspect():
-    code = "import filecache, sys; filecache.Watcher('README.md'); print('inspect' in sys.modules)"
+    # `logging` loads it on Python 3.14, so forget that first.
+    code = (
+        "import logging, sys; [sys.modules.pop(m, 0) for m in ('inspect', 'dataclasses')];"
+        "import filecache; filecache.Watcher('README.md'); print('inspect' in sys.modules)"
+    )
     assert python("-c", code).stdout.strip() == "False"
 
 

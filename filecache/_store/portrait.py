@@ -49,7 +49,7 @@ _LOCKS = ("_thread", "threading", "asyncio.locks")
 _NOISE = (
     *("__annotate", "__annotations_cache__", "__dict__", "__firstlineno__", "__module__"),
     *("__pydantic_", "__signature__", "__slotnames__", "__weakref__", "_abc_impl"),
-    "__dataclass_params__",
+    *("__classdictcell__", "__dataclass_params__"),
 )
 _OF_TYPING = ("__value__", "__bound__", "__constraints__")
 _IMMUTABLE = 1 << 8
