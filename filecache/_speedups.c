@@ -309,6 +309,16 @@ front_new(PyTypeObject *type, PyObject *given, PyObject *Py_UNUSED(keywords))
     return (PyObject *)self;
 }
 
+/* To `inspect` and its like, a front is the method that pure Python has in its place. */
+static PyObject *
+front_getattro(PyObject *self, PyObject *name)
+{
+    PyObject *twin = PyMethod_New(PyTuple_GET_ITEM(((Front *)self)->given, 0), Py_False);
+    PyObject *value = twin ? PyObject_GetAttr(twin, name) : NULL;
+    Py_XDECREF(twin);
+    return value;
+}
+
 static int
 front_traverse(PyObject *self, visitproc visit, void *arg)
 {
@@ -331,6 +341,7 @@ static PyTypeObject FrontType = {
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
     .tp_vectorcall_offset = offsetof(Front, vectorcall),
     .tp_call = PyVectorcall_Call,
+    .tp_getattro = front_getattro,
     .tp_new = front_new,
     .tp_traverse = front_traverse,
     .tp_dealloc = front_dealloc,

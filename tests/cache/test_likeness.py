@@ -159,3 +159,10 @@ def test_the_same_on_wrapts_python_build():
     methods = __file__.replace("likeness", "methods")
     result = python("-m", "pytest", "-q", __file__, methods, WRAPT_DISABLE_EXTENSIONS="1")
     assert result.returncode == 0, result.stdout
+
+
+def test_the_call_method_can_be_inspected_and_decorated():
+    double = cached_by_file(__file__)(lambda number: 2 * number)
+    kinds = [each.kind for each in inspect.signature(double.__call__).parameters.values()]
+    assert kinds == [inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD]
+    assert cached_by_file()(double.__call__)(4) == 8
