@@ -31,6 +31,8 @@ ODD = "\xe9" if IS_WINDOWS else os.fsdecode(b"\xe9")
 HOME = "USERPROFILE" if IS_WINDOWS else "HOME"
 READING_A_FOLDER = PermissionError if IS_WINDOWS else IsADirectoryError
 
+runs_trio = pytest.mark.not_on_wine("the socket calls that trio starts with")
+
 _real_stat = os.stat
 
 

@@ -81,7 +81,7 @@ def _is_watched(path: str, basis: Basis) -> bool:
     """It is, if the load rests on it, on something in it, or on its namesake elsewhere."""
     watched = {about.local_path for about, _ in basis.described()} - {""}
     ending = os.sep + os.path.normpath(path).lstrip(os.sep)
-    if path in watched or any(each.endswith(ending) for each in watched):
+    if path in watched or any(os.path.normpath(each).endswith(ending) for each in watched):
         return True
     return any(
         os.path.join(spell(each), "").startswith(os.path.join(spell(path), ""))

@@ -4,11 +4,9 @@ import anyio
 import pytest
 import trio
 import trio.testing
-from support import hidden_edit, loads, python, write
+from support import hidden_edit, loads, python, runs_trio, write
 
 from filecache import cached_by_file, read_text
-
-runs_trio = pytest.mark.not_on_wine("the socket calls that trio starts with")
 
 
 @pytest.mark.parametrize("backend", ["asyncio", pytest.param("trio", marks=runs_trio)])

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 from store.programs import causes, entries
-from support import HOME, PATIENCE, connect, hidden_edit, wait_until, write
+from support import HOME, PATIENCE, connect, hidden_edit, runs_trio, wait_until, write
 
 from filecache import cached_by_file, clear_all, frozen, list_sites
 
@@ -319,7 +319,7 @@ def test_an_async_loader_uses_the_store_off_the_loop(program):
     assert threading.current_thread() not in threads
 
 
-@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+@pytest.mark.parametrize("backend", ["asyncio", pytest.param("trio", marks=runs_trio)])
 def test_many_async_misses_share_a_few_threads(program, backend):
     inside, most = [], []
 
