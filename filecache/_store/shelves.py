@@ -194,7 +194,7 @@ def with_file(path: str, flags: int, work: Callable[[Any], T]) -> T | None:
             return None
         with open(held[0], "wb" if flags & os.O_WRONLY else "rb", closefd=False) as file:
             result = work(file)
-        close_held(held)
+        close_held(held, was_written=bool(flags & os.O_WRONLY))
     except BaseException:
         close_held(held)
         raise

@@ -94,6 +94,22 @@ def test_clear_all_closes_all_that_the_program_does_not_have_open(tmp_path):
     assert held(tmp_path) == []
 
 
+def test_a_close_that_fails_is_no_error(tmp_path, monkeypatch):
+    def close_and_fail(descriptor, close=os.close):
+        close(descriptor)
+        raise OSError(errno.EIO, "as rclone does for a file that was replaced")
+
+    locked, plain = make(tmp_path, 2)
+    with lock(locked):
+        read_bytes(locked)
+    assert held(tmp_path)
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "close", close_and_fail)
+        assert read_bytes(plain) == plain.read_bytes()
+        clear_all()
+    assert held(tmp_path) == []
+
+
 @pytest.mark.parametrize("room", ["some", "none"])
 def test_under_a_low_limit_on_descriptors(tmp_path, room):
     make(tmp_path, 600)
