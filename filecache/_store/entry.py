@@ -46,7 +46,7 @@ def pickle_value(value: object) -> list[Part]:
     """Arrays stay where they are, and are written from there."""
     buffers: list[pickle.PickleBuffer] = []
     _Pickler(pickled := BytesIO(), protocol=5, buffer_callback=buffers.append).dump(value)
-    return [pickled.getbuffer(), *(buffer.raw() for buffer in buffers)]
+    return [pickled.getvalue(), *(buffer.raw() for buffer in buffers)]
 
 
 def pack(header: Header, parts: list[Part]) -> list[Part]:
