@@ -30,6 +30,7 @@ __all__ = [
     "codecs",
     "compiled",
     "differs",
+    "listening",
     "probe",
     "records",
     "retimed",
@@ -43,3 +44,10 @@ _HOMES = {"PATIENCE": stalls, "lock_holder": locks, "MOUNTINFO": mounts, "MAX_EN
 def setting(name):
     """Where `monkeypatch.setattr` finds a limit, or a question to the kernel."""
     return _HOMES[name], name
+
+
+def listening():
+    """The module that reads the kernel's queue, which only Linux can import."""
+    from filecache._events import listener
+
+    return listener

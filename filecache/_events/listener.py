@@ -165,8 +165,8 @@ class Listener:
         inode = lease() if (lease := self._inodes.get(wd)) else None
         if mask == inotify.ATTRIB | inotify.IS_DIR and (text or _is_open_to_us(inode)):
             return False  # rsync and tar set the times of folders.
-        if not text:
-            self._inodes.pop(wd, None)
+        if not text:  # Ring the bell that we take out, which another thread may have just put in.
+            inode = lease() if (lease := self._inodes.pop(wd, None)) else None
         if inode is None:
             return False
         bells: list[Bell] = []
