@@ -302,9 +302,11 @@ def _matters(
     name: str,
 ) -> bool:
     """Tell whether the listing may be wrong about *name*. After an atomic save, it is not."""
+    if is_walking:  # Asked only once, since another thread may end the walk at any moment.
+        return True
     is_match, may_lead_on = tests(name)
-    if is_walking or not (is_match or may_lead_on):
-        return bool(is_walking)
+    if not (is_match or may_lead_on):
+        return False
     mode = st.st_mode if (st := _lstat(f"{waypoint.real}/{name}")) else 0
     if S_ISLNK(mode) or S_ISDIR(mode) or not _stands(waypoint):
         return True
