@@ -20,7 +20,7 @@
 
 enum { MARK_SIZE = 5 };
 enum { ERA, VALUE, BASIS, TICKS, MARKS, QUEUE, TICKET_SIZE }; /* The parts of a ticket. */
-enum { POLLED, TAG, NEWS, HEARD, CWD, QUEUE_SIZE };           /* Those of its queue. */
+enum { POLLED, TAG, NEWS, HEARD, CWD, COVER, QUEUE_SIZE };    /* Those of its queue. */
 
 static PyObject *s_calls, *s_is_open, *s_os, *s_stat;
 
@@ -137,6 +137,13 @@ is_quiet(PyObject *queue)
     PyObject *const *part = &PyTuple_GET_ITEM(queue, 0);
     if (!PyBytes_Check(part[POLLED]) || PyBytes_GET_SIZE(part[POLLED]) != sizeof polled ||
         !PyMemoryView_Check(part[NEWS]) || !PyBytes_Check(part[CWD]))
+        return 0;
+    PyObject *cover = PyObject_CallNoArgs(part[COVER]); /* A weak reference. */
+    if (!cover)
+        return -1;
+    const int is_alive = cover != Py_None;
+    Py_DECREF(cover);
+    if (!is_alive)
         return 0;
     memcpy(polled, PyBytes_AS_STRING(part[POLLED]), sizeof polled);
     /* In this order: a thread that has emptied the queue has zeroed the count of news. */

@@ -4,6 +4,7 @@ An event never causes a reload. It only sends an edge back to be judged by ``sta
 """
 
 import os
+import weakref
 from collections.abc import Iterable, Mapping
 from functools import partial
 from operator import attrgetter
@@ -41,7 +42,8 @@ class EventGuard:
         if not self.cover.is_current():
             look, edges = Look(), self._graph.all_edges()
             files = (edge for edge in edges if type(edge) is FileEdge and not edge.always_digest)
-            self._ahead = watches = {edge.path: look.path(edge.path) for edge in files}
+            watches = {edge.path: look.path(edge.path) for edge in files}
+            self._ahead = watches  # They must outlast the jobs, for `renew` to find their records.
             jobs = [
                 Job(path, _weight_of(path, watch), partial(_hash_ahead, path))
                 for path, watch in watches.items()
@@ -68,7 +70,7 @@ class Cover:
     """What it covers is fixed: `renewed` makes another."""
 
     __slots__ = (
-        *("_asked", "_cleared", "_kept", "_retry_ns", "_watched"),
+        *("__weakref__", "_alive", "_asked", "_cleared", "_kept", "_retry_ns", "_watched"),
         *("cwd", "era", "heard", "kernel", "refusals", "rest"),
     )
     kernel: Inotify
@@ -76,6 +78,8 @@ class Cover:
     def __init__(self, kept: object = None) -> None:
         """It covers nothing until it is `renewed`."""
         self.era: object = None
+        # The collector ends the watches of a cycle before its finalizers run, and they may call us.
+        self._alive = weakref.ref(self, id)  # Only with a callback is it sure to die as early.
         self._retry_ns = 0  # When to try again, after a passing refusal.
         self._watched: dict[Watch, FileEdge | ListingEdge] = {}
         self._asked: list[Edge] = []
@@ -92,7 +96,7 @@ class Cover:
             return False
         if not self._watched:
             return True
-        if self.kernel.is_quiet() and self.kernel.news[0] == self.heard:
+        if self.kernel.is_quiet() and self.kernel.news[0] == self.heard and self._alive():
             return not self.cwd or self.cwd == working_directory()
         look = Look()
         if not self._fits(look):
@@ -109,7 +113,7 @@ class Cover:
         if not self._watched:
             return rest
         return rest._replace(
-            queue=(*self.kernel.for_the_front(), self.heard, os.fsencode(self.cwd))
+            queue=(*self.kernel.for_the_front(), self.heard, os.fsencode(self.cwd), self._alive)
         )
 
     def renewed(self, graph: Basis) -> "Cover":
@@ -135,7 +139,7 @@ class Cover:
 
     def _fits(self, look: Look) -> bool:
         is_alike = self.era is era.current and self.kernel is look.watches.listener.kernel
-        return is_alike and look.news > 0 and self.cwd in ("", look.cwd)
+        return is_alike and look.news > 0 and self.cwd in ("", look.cwd) and self._alive() is self
 
     def _add(self, edges: Iterable[Edge], look: Look) -> None:
         self._kept = kept = list[Watch]()

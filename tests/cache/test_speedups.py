@@ -12,7 +12,7 @@ import pytest
 from internals import compiled
 from support import hidden_edit, python, python_calls, write
 
-from filecache import cached_by_file, frozen, read_text
+from filecache import Watcher, cached_by_file, frozen, list_dir, read_text
 from filecache.testing import coarse_clock
 
 needs_it = pytest.mark.skipif(compiled is None, reason="this is the pure-Python build")
@@ -148,6 +148,33 @@ def test_it_steps_aside_for_a_coarse_clock_and_a_frozen_block(path, settle):
         assert load() == ["old"]
         hidden_edit(path, "new")
         assert load() == ["new"]
+
+
+@pytest.mark.posix("clock_gettime")
+@pytest.mark.parametrize("kernel_events", [False, True])
+@pytest.mark.parametrize("kind", ["file", "listing", "watcher"])
+def test_a_finalizer_in_a_cycle_is_served_nothing_stale(path, settle, kind, kernel_events):
+    """The collector clears weak references, and so ends our watches, before finalizers run."""
+    folder, answers = os.path.dirname(path), []
+    cached = cached_by_file(kernel_events=kernel_events)
+
+    class Owner:
+        def __del__(self):
+            write(path, "edited"), write(f"{folder}/new", "")
+            answers.append(self.ask())
+
+    owner = Owner()
+    owner.itself = owner
+    if kind == "watcher":
+        owner.ask, expected = Watcher(path, kernel_events=kernel_events).is_current, False
+    elif kind == "file":
+        owner.ask, expected = cached(lambda: read_text(path)), "edited"
+    else:
+        owner.ask, expected = cached(lambda: len(list_dir(folder))), 2
+    settle(owner.ask)
+    del owner
+    gc.collect()
+    assert answers == [expected]
 
 
 @needs_it
