@@ -38,7 +38,13 @@ __all__ = [
     "try_foreign",
 ]
 
-_HOMES = {"PATIENCE": stalls, "lock_holder": locks, "MOUNTINFO": mounts, "MAX_ENTRIES": walk}
+_HOMES = {
+    "PATIENCE": stalls,
+    "_LOOKS": stalls,
+    "lock_holder": locks,
+    "MOUNTINFO": mounts,
+    "MAX_ENTRIES": walk,
+}
 
 
 def setting(name):

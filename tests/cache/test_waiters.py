@@ -111,8 +111,9 @@ def patience(monkeypatch):
     return 0.5
 
 
-@pytest.mark.alone  # It must end within a tenth of the patience, before the crowd gives up too.
-def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog):
+@pytest.mark.alone  # It must end before the second look, when the crowd gives up too.
+def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog, monkeypatch):
+    monkeypatch.setattr(*setting("_LOOKS"), 1)  # A tenth of this patience is too short under Wine.
     lock = threading.RLock()
 
     @cached_by_file(file)
