@@ -112,20 +112,25 @@ def test_a_keys_own_code_holds_up_no_other_key(file):
 
 
 @pytest.fixture
-def large_reads(monkeypatch):
+def all_begun():
+    return threading.Event()
+
+
+@pytest.fixture
+def large_reads(monkeypatch, all_begun):
     """The thread of each pass over a large file."""
     threads, real = [], os.read
 
     def read(descriptor, size):
         if os.fstat(descriptor).st_size > 1 << 20 and not os.lseek(descriptor, 0, os.SEEK_CUR):
             threads.append(threading.current_thread())
+            assert all_begun.wait(PATIENCE)  # A pass cannot serve a call that begins after it.
         return real(descriptor, size)
 
     monkeypatch.setattr(os, "read", read)
     return threads
 
 
-@pytest.mark.alone  # On a busy machine, a hash can end before the rest of the crowd has begun.
 @pytest.mark.parametrize(
     "options",
     [{}, {"always_digest": True}, {"on_change": lambda old, new: None}],
@@ -133,7 +138,7 @@ def large_reads(monkeypatch):
 )
 @pytest.mark.parametrize("nested", [False, True])
 def test_a_large_file_is_hashed_off_the_loop_and_once_for_many(
-    clock, file, large_reads, options, nested
+    clock, file, large_reads, all_begun, options, nested
 ):
     padding = "x" * 2_000_001
 
@@ -145,7 +150,11 @@ def test_a_large_file_is_hashed_off_the_loop_and_once_for_many(
 
     async def crowd(expected):
         large_reads.clear()
-        assert await asyncio.gather(*(load() for _ in range(100))) == [expected] * 100
+        all_begun.clear()
+        calls = asyncio.gather(*(load() for _ in range(100)))
+        await asyncio.sleep(0)
+        all_begun.set()
+        assert await calls == [expected] * 100
         assert threading.current_thread() not in large_reads
         assert len(large_reads) <= 6
 
