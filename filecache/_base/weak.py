@@ -2,6 +2,7 @@
 
 import itertools
 import weakref
+from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Callable, Hashable
 from types import MethodType
 from typing import Any, Generic, TypeVar
@@ -19,6 +20,17 @@ def on_death(value: T, pop: Callable[..., Any], key: Hashable) -> weakref.ref[T]
     The callback is all in C. In a `WeakValueDictionary`'s, a signal's exception would be lost.
     """
     return weakref.ref(value, MethodType(pop, key))
+
+
+def reference_in(references: dict[Hashable, Any], key: Hashable, value: T) -> weakref.ref[T]:
+    """`on_death` for a reference that may be replaced. Its callback spares a living successor.
+
+    Without the GIL, a replaced one lives on until the thread that made it next runs.
+    """
+    remove = MethodType(MethodType(_remove_dead_weakref, references), key)
+    # A way to call that from C alone. The callback's argument, which the removal may free,
+    # becomes the default of `next`. So the iterator must never end, and `remove` is never True.
+    return weakref.ref(value, MethodType(next, iter(remove, True)))
 
 
 class Living(Generic[T]):

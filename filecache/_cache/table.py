@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption
-from .._base.weak import can_be_weak, on_death
+from .._base.weak import can_be_weak, on_death, reference_in
 from .._files.descriptors import let_go
 from .._graph.basis import Basis
 from .._graph.guard import era
@@ -109,7 +109,6 @@ class Table:
     def __init__(self, maxsize: int | None) -> None:
         self.recent: dict[Hashable, Slot] = {}  # At most `maxsize`.
         self.alive: dict[Hashable, weakref.ref[Slot]] = {}
-        self._forget = self.alive.pop
         self._maxsize = maxsize
         self.cleared_ns = -1  # When any key last was. What a backing kept before then is void.
         self._whole: dict[None, Slot] = {}
@@ -148,13 +147,13 @@ class Table:
                 continue
             if can_be_weak(owner):
                 slot.lifetime_refs += (
-                    on_death(owner, self._forget, key),
+                    on_death(owner, self.alive.pop, key),
                     on_death(owner, self.recent.pop, key),
                 )
             else:
                 slot.lifetime_refs += (owner,)
         while True:
-            found = self.alive.setdefault(key, on_death(slot, self._forget, key))()
+            found = self.alive.setdefault(key, reference_in(self.alive, key, slot))()
             if found is not None and not found.is_cleared:
                 return found
             self.alive.pop(key, None)  # Another thread is just letting go of it.

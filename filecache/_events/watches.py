@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption, raise_unless_io_error
-from .._base.weak import on_death
+from .._base.weak import reference_in
 from .._files.freshness import FileRecord, after_forgetting, examine_file, has_digest
 from .._files.frozen import current_block
 from .._files.mounts import Mount, not_local
@@ -91,7 +91,7 @@ class Watches:
         return watch if watch is not None and all(watch.bells) else None
 
     def remember(self, subject: Hashable, watch: Watch) -> Watch:
-        self._known[subject] = on_death(watch, self._known.pop, subject)
+        self._known[subject] = reference_in(self._known, subject, watch)
         return watch
 
     def of(self, path: str, steps: int = 0) -> Watch:

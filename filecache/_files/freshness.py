@@ -19,7 +19,7 @@ from typing import Any, Literal, cast
 from .._base import clock
 from .._base.interrupts import io_error_name, raise_unless_io_error
 from .._base.speedups import compiled
-from .._base.weak import on_death
+from .._base.weak import reference_in
 from . import sqlite
 from .content import (
     CHUNK_SIZE,
@@ -56,7 +56,6 @@ mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev"
 
 # The latest record of each file and tree, for as long as some entry rests on it.
 _latest: dict[Hashable, weakref.ref[Any]] = {}
-_forget = _latest.pop
 after_forgetting: list[Callable[[], None]] = []
 # The only records that may hold their file's bytes, which could be secret.
 _keepers: list[Callable[[], "FileRecord | None"]] = [lambda: None] * 64
@@ -251,7 +250,7 @@ def latest(subject: Hashable) -> Any:
 
 
 def remember(subject: Hashable, record: object) -> None:
-    _latest[subject] = on_death(record, _forget, subject)
+    _latest[subject] = reference_in(_latest, subject, record)
 
 
 def note_writer(identity: tuple[int, int]) -> None:
