@@ -18,18 +18,20 @@ def on_death(value: T, pop: Callable[..., Any], key: Hashable) -> weakref.ref[T]
     """Return a weak reference that, if it outlives *value*, takes *key* out of a dictionary.
 
     The callback is all in C. In a `WeakValueDictionary`'s, a signal's exception would be lost.
+    If the entry can be replaced, use `reference_in`.
     """
     return weakref.ref(value, MethodType(pop, key))
 
 
 def reference_in(references: dict[Hashable, Any], key: Hashable, value: T) -> weakref.ref[T]:
-    """`on_death` for a reference that may be replaced. Its callback spares a living successor.
+    """Return a weak reference to store at ``references[key]``, where another may replace it.
 
-    Without the GIL, a replaced one lives on until the thread that made it next runs.
+    When *value* dies, the entry goes only if it is dead. Without the GIL, a replaced reference
+    can live, and call back, until the thread that made it next runs.
     """
     remove = MethodType(MethodType(_remove_dead_weakref, references), key)
-    # A way to call that from C alone. The callback's argument, which the removal may free,
-    # becomes the default of `next`. So the iterator must never end, and `remove` is never True.
+    # The callback is `next(iterator, reference)`, which calls `remove()` from C. It must not return
+    # the reference, which that may have freed. It never does, since `remove()` never returns True.
     return weakref.ref(value, MethodType(next, iter(remove, True)))
 
 

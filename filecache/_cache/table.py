@@ -156,7 +156,13 @@ class Table:
             found = self.alive.setdefault(key, reference_in(self.alive, key, slot))()
             if found is not None and not found.is_cleared:
                 return found
-            self.alive.pop(key, None)  # Another thread is just letting go of it.
+            self._take_out(key)  # Another thread is just letting go of it.
+
+    def _take_out(self, key: Key) -> None:
+        """No later clear could find what comes out, and it may be a slot that was just opened."""
+        reference = self.alive.pop(key, None)
+        if reference and (slot := reference()) and not slot.is_cleared:
+            slot.clear()
 
     def put(self, slot: Slot, entry: Entry | None) -> None:
         slot.entry = entry
@@ -211,22 +217,23 @@ class Table:
 
     def invalidate(self, key: Key) -> bool:
         slot = self.find(key)
-        self.alive.pop(key, None)
-        self.recent.pop(key, None)
         had_entry = slot is not None and slot.entry is not None
+        self.recent.pop(key, None)
         if slot is not None:
             slot.clear()
+        self._take_out(key)
         if self.setbacks.pop(hash(key), None) or had_entry:
             self.losses.note(hash(key), "cleared", slot.lifetime_refs if slot else ())
         return had_entry
 
     def clear(self) -> None:
         slots, failed = self._all_slots(), self.setbacks.copy()
-        self.alive.clear()
         self.recent.clear()
         self._reset()
         for slot in slots:
             slot.is_cleared = True  # All of them, before a value's finalizer can hold us up.
+        for slot in slots:
+            self._take_out(slot.key)
         for slot in slots:
             slot.clear()
         for slot in slots:

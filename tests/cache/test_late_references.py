@@ -13,25 +13,22 @@ from filecache._base.weak import reference_in
 from filecache._files.freshness import FileRecord, latest, remember
 
 
-@pytest.mark.parametrize("method", ["cache_clear", "cache_invalidate"])
-def test_a_clear_reaches_an_evicted_entry_whose_forerunner_died_late(file, method):
+@pytest.mark.parametrize(("method", "args"), [("cache_clear", ()), ("cache_invalidate", (1,))])
+def test_a_clear_reaches_an_evicted_entry_whose_forerunner_died_late(file, method, args):
     answers = ["old"]
     inner = cached_by_file(file, maxsize=1)(lambda key: answers[-1])
     outer = cached_by_file()(lambda: inner(1))
-
-    def clear():
-        getattr(inner, method)(*[1] * (method == "cache_invalidate"))
-
+    clear = getattr(inner, method)
     inner(1)
     (reference,) = inner._self_site.table.alive.values()
     forerunner = reference()
-    clear()
+    clear(*args)
     assert outer() == "old"
     del forerunner
     assert reference() is None
     inner(2)
     answers.append("new")
-    clear()
+    clear(*args)
     assert outer() == "new"
 
 
