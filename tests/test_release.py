@@ -4,6 +4,7 @@ import inspect
 import json
 import os
 import pickle
+import shutil
 from hashlib import blake2b
 from pathlib import Path
 
@@ -46,6 +47,12 @@ SIGNATURES_OF_0_2 = {
     filecache.Watcher.changed: lambda self: 0,
     filecache.SiteInfo: lambda name, file, line, doc, tags, sources, policy, paths, hits, loads, digest_catches, last_error, serving_last_good, value_functions=(): 0,  # noqa: E501
 }  # fmt: skip
+SIGNATURES_OF_0_3 = {
+    filecache.explain: lambda loader, /, *args, **kwargs: 0,
+    filecache.Explanation: lambda site, state, cause=None, next_cause=None, loaded_at=None, load_seconds=None, error=None, last_good_since=None, parts=(): 0,  # noqa: E501
+    filecache.Watcher.is_current: lambda self: 0,
+    filecache.SiteInfo: lambda name, file, line, doc, tags, sources, policy, paths, hits, loads, digest_catches, last_error, serving_last_good, value_functions=(), entries=0, errors=0, load_seconds=0.0, last_cause=None, last_good_since=None, calls=(): 0,  # noqa: E501
+}  # fmt: skip
 SITE_FIELDS = set(inspect.signature(SIGNATURES[filecache.SiteInfo]).parameters)
 FINDING_FIELDS = set(inspect.signature(SIGNATURES[filecache.Finding]).parameters)
 POLICY_FIELDS = {"always_digest", "maxsize", "key", "copy", "keep_last_on", "on_change"}
@@ -61,7 +68,7 @@ def parameters(function):
 
 @pytest.mark.parametrize(
     ("function", "signature"),
-    [*SIGNATURES.items(), *SIGNATURES_OF_0_2.items()],
+    [*SIGNATURES.items(), *SIGNATURES_OF_0_2.items(), *SIGNATURES_OF_0_3.items()],
     ids=lambda function: function.__name__,
 )
 def test_arguments_are_kept_and_new_ones_are_optional(function, signature, pytestconfig):
@@ -76,6 +83,8 @@ def test_star_import():
     names = {function.__qualname__.partition(".")[0] for function in SIGNATURES} - {"coarse_clock"}
     assert names | {"RACY_MTIME_WINDOW_NS"} <= set(filecache.__all__)
     assert {"open_file", "list_dir", "depends_on_value", "Watcher"} <= set(filecache.__all__)
+    assert {"explain", "Explanation"} <= set(filecache.__all__)
+    assert callable(filecache.load_ipython_extension)
     assert filecache.RACY_MTIME_WINDOW_NS == 2_000_000_000
 
 
@@ -85,6 +94,7 @@ def test_methods_of_a_loader(file):
     assert load.cache_info() == (1, 1, 128, 1)
     assert load.cache_info()._fields == ("hits", "misses", "maxsize", "currsize")
     assert load.cache_invalidate("a") is True
+    assert load.cache_refresh("a") == "a"
     assert load.cache_clear() is None
     assert load.__wrapped__ is plain
 
@@ -130,6 +140,12 @@ def command(tmp_path):
         ("scan .", 1),
         ("scan . --exclude memo.py", 0),
         ("scan absent", 2),
+        ("scan . --select never-invalidated --output-format sarif", 1),
+        ("scan . --ignore never-invalidated --strict --output-format github", 0),
+        ("store list .", 0),
+        ("store list absent", 2),
+        ("store prune . --max-size 2.5G --older-than 30d", 0),
+        ("--version", 0),
         ("", 2),
     ],
 )
@@ -146,6 +162,25 @@ def test_json_of_the_command(command):
     found = json.loads(command("scan . --json").stdout)[0]
     assert found.keys() >= {"file", "line", "column", "function", "code", "message"}
     assert found["code"] == "never-invalidated"
+
+
+def test_json_of_an_explanation(file):
+    load = cached_by_file(file)(lambda: 1)
+    load()
+    found = json.loads(filecache.explain(load).to_json())
+    assert found.keys() >= set(
+        inspect.signature(SIGNATURES_OF_0_3[filecache.Explanation]).parameters
+    )
+    part = {"depth": 0, "kind": "file", "name": str(file), "status": "same", "changed": False}
+    assert found["parts"][0].items() >= part.items()
+
+
+@pytest.mark.parametrize("number", [1, 2])
+def test_stored_entries_are_listed(command, tmp_path, number):
+    shutil.copytree(ROOT / f"tests/fixtures/store-format-{number}", tmp_path / "store")
+    (found,) = json.loads(command("store list store --json").stdout)
+    assert found.keys() >= {"loader", "entries", "bytes", "last_used"}
+    assert (found["loader"], found["entries"]) == ("program.load", 1)
 
 
 @pytest.fixture

@@ -185,15 +185,14 @@ RELEASED = """
         runs.append(1)
         return {name: inner(name), "unset": depends_on_value(os.getenv, "FILECACHE_UNSET")}
 """
-FIXTURE = ROOT / "tests/fixtures/store-format-1"
-
-
-def test_format_1_opens_whole_on_the_python_that_wrote_it(program):
-    """Never make this fixture anew: users have entries like it."""
-    (entry,) = entries(FIXTURE)
+@pytest.mark.parametrize("number", [1, 2])
+def test_each_released_format_opens_whole_on_the_python_that_wrote_it(program, number):
+    """Never make these fixtures anew: users have entries like them."""
+    (entry,) = entries(fixture := ROOT / f"tests/fixtures/store-format-{number}")
     with entry.open("rb") as file:
-        written_by = Reader(file).header["python"]
-    shutil.copytree(FIXTURE, program.store)
+        header = Reader(file).header
+    written_by = header["python"] if number == 1 else header["program"]["parts"]["Python"]
+    shutil.copytree(fixture, program.store)
     for path in (program.store, *program.store.rglob("*")):
         path.chmod(0o700)
     if written_by != f"cpython {sys.version.split()[0]}":
