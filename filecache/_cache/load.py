@@ -128,7 +128,7 @@ class Load:
         next(site.table.loads)
         self._paths = site.path_arguments.before(call.args, call.kwargs)
         if call.entry is not None:
-            self._recording.observer.follow(call.entry.basis, call.began)
+            self._recording.observer.earlier = call.entry.basis.matches
         return Declaration(self._recording, [*site.fixed, *site.keys.picked(call.key)], call.began)
 
     def _accept(self, value: Any) -> None:

@@ -25,15 +25,17 @@ class Lookout(Observer):
 
     def files(self, paths: Sequence[str], since: int) -> list[FileEdge]:
         file, keep, edges = self._look().file, self._watches.setdefault, []
+        refused = []
         for path in paths:
             keep(path, watch := file(path))
-            edge = watch.edge  # A reload of a tree spends a fifth of its time on making new ones.
             if not watch.record:
-                (edge,) = super().files([path], since)
-            elif edge is None or edge.path != path:
+                refused.append(path)
+                continue
+            edge = watch.edge  # A reload of a tree spends a fifth of its time on making new ones.
+            if edge is None or edge.path != path:
                 edge = watch.edge = FileEdge(path, watch.record, False, is_exact=False)
             edges.append(edge)
-        return edges
+        return edges + super().files(refused, since)
 
     def listing(self, tree: Tree | Folder, since: int) -> TreeRecord:
         self._watches.setdefault(tree, watch := self._look().listing(tree))

@@ -196,6 +196,7 @@ class Look:
         global _latest
         self.watches, self.news, self.refusal = _latest, 0, _BUSY
         self.cwd = working_directory()
+        self._refused: dict[str, Watch] = {}  # By folder, so that its files cost no walk each.
         try:
             if current_block.get() is not None:  # What we would find is for this block alone.
                 self.refusal = "it was used in a frozen block"
@@ -215,7 +216,11 @@ class Look:
             return Watch((), None, refusal=self.refusal)
         if path[0] != "/" and not self._is_cwd_in_reach:
             return Watch((), None, refusal="the working directory is deleted or mounted over")
-        return self.watches.of(self._absolute(path))
+        folder = (path := self._absolute(path)).rpartition("/")[0]
+        watch = self._refused.get(folder) or self.watches.of(path)
+        if watch.refusal and folder not in self._refused and self.watches.of(folder).refusal:
+            self._refused[folder] = watch
+        return watch
 
     def file(self, path: str) -> Watch:
         """Return a watch that has either a record or a refusal."""

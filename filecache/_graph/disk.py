@@ -26,7 +26,7 @@ def add_file(recording: Recording, edge: FileEdge) -> None:
 def declare_files(recording: Recording, paths: Sequence[str], since: int, are_named: bool) -> None:
     """Depend on files that the loader may be about to open itself."""
     observer = recording.observer
-    edges = observer.files(paths, since) if are_named else observer.match(paths, since)
+    edges = observer.files(paths, since)
     for edge in edges:
         (add_file if are_named else _note)(recording, edge)
         if edge.record.problem == DIRECTORY:

@@ -77,21 +77,18 @@ class Plan:
 
 
 _NO_PLAN = Plan(None, {})
-_UNSWEPT: tuple[int, list[str]] = (-1, [])
 
 
 class StatGuard:
     """The default: it asks every edge, by a bare ``stat`` where that will do."""
 
-    __slots__ = ("_calls", "_edges", "_suspect", "plan", "stirred")
+    __slots__ = ("_calls", "_edges", "_suspect", "plan")
 
     def __init__(self, edges: tuple[Edge, ...], calls: Mapping[Any, Clearable]) -> None:
         """*calls* has the basis of each inner call, and its slot."""
         self._edges, self._calls = edges, calls
         self._suspect: StatGuard | None = None  # A linked one that has been found changed.
         self.plan = _NO_PLAN
-        # For the last call that it refused: its moment, and the paths whose marks had moved.
-        self.stirred: tuple[int, list[str]] = _UNSWEPT
 
     def check(self, since: int, follows_links: bool = True) -> Reason | None:
         if (plan := self.plan).era is not era.current:
@@ -102,7 +99,6 @@ class StatGuard:
             return self._check_linked(plan, since)
         if found := moved(plan.marks):
             if reason := plan.owners[found[0]].change(since):
-                self.stirred = since, [plan.marks[index][0] for index in found]
                 return _with_others(reason, [plan.owners[index] for index in found], plan, since)
             self.plan = _NO_PLAN  # As when a file that does not match came into a folder.
             if reason := next(filter(None, (edge.change(since) for edge in plan.marked)), None):
@@ -141,7 +137,6 @@ class StatGuard:
     def _check_others(self, plan: Plan, since: int) -> Reason | None:
         for edge in plan.others:
             if reason := edge.change(since):
-                self.stirred = since, []
                 return _with_others(reason, [], plan, since)
             if edge.marks() is not None:
                 self.plan = _NO_PLAN  # From now on a stat will do for it.
@@ -209,10 +204,10 @@ class StatGuard:
         return plan
 
 
-def _with_others(reason: Reason, stirred: list[Edge], plan: Plan, since: int) -> Reason:
+def _with_others(reason: Reason, changed: list[Edge], plan: Plan, since: int) -> Reason:
     if reason.is_touch is None:
         return reason
-    edges = (e for e in chain(stirred, plan.others) if not e.selects and e.weight(since) < SLOW)
+    edges = (e for e in chain(changed, plan.others) if not e.selects and e.weight(since) < SLOW)
     return reason._replace(others=filter(None, (edge.change(since) for edge in edges)))
 
 

@@ -1,6 +1,6 @@
 """How one load looks at the disk."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from .._base import clock
@@ -29,37 +29,29 @@ class Observer:
         self.listed: set[TreeRecord] = set()  # Trees whose files are among the edges.
         # The files that the loader was told to expect, and may open itself.
         self.matches: dict[str, FileEdge] = {}  # Of trees.
+        self._looked_at: list[FileEdge] = []  # Every version of those.
         self._named: list[FileEdge] = []
         self._young: dict[FileEdge, int] = {}  # And when a rerun is due, if it does.
-        self._standing: dict[str, FileEdge] = {}  # Matches of the last load that need no new look.
-        self._looked_at: list[FileEdge] = []  # The other matches.
-
-    def follow(self, earlier: Basis, since: int) -> None:
-        """Reuse the sweep with which the call that began at *since* found *earlier* out of date."""
-        swept_for, stirred = earlier.stat_guard.stirred
-        if swept_for == since and earlier.matches:
-            self._standing = {path: edge for path, edge in earlier.matches.items() if edge.marks()}
-            for path in stirred:
-                self._standing.pop(path, None)
+        self.earlier: Mapping[str, FileEdge] = {}  # The matches of this key's last load.
 
     def files(self, paths: Sequence[str], since: int) -> list[FileEdge]:
         """Return an edge to what is at each path now."""
-        always_digest, edges = self.always_digest, []
-        is_quiet = local_clock.judge() if len(paths) >= _MANY and not self.hashes_trees else None
+        always_digest, found = self.always_digest, self._unchanged(paths) if self.earlier else {}
+        is_many = len(paths) - len(found) >= _MANY
+        is_quiet = local_clock.judge() if is_many and not self.hashes_trees else None
         for path in paths:
-            st = try_stat(path)
-            record = examine_file(path, st, always_digest, since, bool(is_quiet and is_quiet(st)))
-            edges.append(FileEdge(path, record, always_digest, False))
-        return edges
+            if path not in found:
+                st = try_stat(path)
+                is_old = is_quiet is not None and is_quiet(st)
+                record = examine_file(path, st, always_digest, since, is_old)
+                found[path] = FileEdge(path, record, always_digest, False)
+        return [found[path] for path in paths]
 
-    def match(self, paths: Sequence[str], since: int) -> list[FileEdge]:
-        """Note an edge for each of a tree's files, and return those that took a new look."""
-        standing = self._standing
-        edges = self.files([path for path in paths if path not in standing], since)
-        if standing:
-            self.matches.update({path: standing[path] for path in paths if path in standing})
-        self.matches.update({edge.path: edge for edge in edges})
-        return edges
+    def _unchanged(self, paths: Sequence[str]) -> dict[str, FileEdge]:
+        """Return the last load's edges that a bare ``stat`` shows to hold still."""
+        settled = [edge for edge in map(self.earlier.get, paths) if edge and edge.marks()]
+        changed = set(_moved(settled))
+        return {edge.path: edge for edge in settled if edge not in changed}
 
     def listing(self, tree: Tree | Folder, since: int) -> TreeRecord:
         return examine_tree(tree, self.always_digest, since)
@@ -81,7 +73,11 @@ class Observer:
         """Get that guard ready for its first hit."""
 
     def expect(self, edges: list[FileEdge], are_named: bool) -> None:
-        (self._named if are_named else self._looked_at).extend(edges)
+        if are_named:
+            self._named += edges
+        else:
+            self._looked_at += edges
+            self.matches.update({edge.path: edge for edge in edges})
         long_ago = clock.steady_ns() - SETTLE_NS
         for edge in () if self.always_digest else edges:
             record = edge.record
@@ -106,15 +102,14 @@ class Observer:
             edge: due for edge, due in self._young.copy().items() if edge.record not in read
         }
         unread = [edge for edge in racy if not (edge.record.mark and edge.record in read)]
-        # An edit of a settled file shows on the next call, unless a name was swapped and put back.
-        is_same_tree = all(
-            each.folders[2] and not moved(each.folders[0]) for each in self.listed.copy()
-        )
-        unsure = self.unvouched(self._looked_at if is_same_tree else [*self.matches.values()])
-        marks = tuple([(edge.path, edge.record.mark) for edge in unsure])
-        return [*unread, *(unsure[index] for index in moved(marks))]
+        return [*unread, *_moved(self.unvouched(self._looked_at))]
 
     def rerun_time(self) -> int | None:
         """Once those have held: when the last file that may have gone A, B, A has settled."""
         young = self._young.copy()
         return max(young.values()) if young and self.unvouched([*young]) else None
+
+
+def _moved(edges: list[FileEdge]) -> list[FileEdge]:
+    marks = tuple([(edge.path, edge.record.mark) for edge in edges])
+    return [edges[index] for index in moved(marks)]

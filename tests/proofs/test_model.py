@@ -2,15 +2,19 @@
 
 import asyncio
 import contextlib
+import gc
 import itertools
 import os
 import tempfile
+import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+from store.programs import Program
 from support import Clock, signature, swap_link, write
 
 from filecache import (
@@ -27,6 +31,16 @@ from filecache import (
 NAMES = st.sampled_from(["a", "a", "b", "tree/c", "tree/deep/d"])
 CONTENTS = st.sampled_from(["1", "2", "3", "!"])  # All one size. "!" does not parse.
 PAUSES = st.sampled_from([0.0005, 0.5, 1.999, 2.499, 2.5, 3, 3600])
+RELEASES, PAGES, KEYS = ["v1", "v2"], ["a", "b"], st.sampled_from(["busy", "rare"])
+ONCE, TWICE, UNTIL_SETTLED = [0], [0, 0], [3, 0, 0]  # The pause after each call.
+RENDER = """
+    import time
+
+    @cached_by_file(Glob("current", "*"), kernel_events=EVENTS, store=STORE)
+    def render(key):
+        time.sleep(0)  # A test can put an edit here.
+        return [Path("current", page).read_text() for page in "ab"]
+"""
 
 
 def parse(read, path):
@@ -213,10 +227,77 @@ class Cache(RuleBasedStateMachine):
         self.clock.advance(pause)
 
 
-def test_a_few_histories():
-    run_state_machine_as_test(Cache, settings=settings(stateful_step_count=25, max_examples=20))
+class Deploys(RuleBasedStateMachine):
+    """Two keys open a tree's files themselves, through edits, rollbacks and restarts."""
+
+    def __init__(self):
+        super().__init__()
+        self.cleanup = contextlib.ExitStack()
+
+    @initialize(events=st.booleans(), is_stored=st.booleans())
+    def start(self, events, is_stored):
+        self.root = root = Path(self.cleanup.enter_context(tempfile.TemporaryDirectory()))
+        self.clock = self.cleanup.enter_context(Clock(root / "marker").installed())
+        self.cleanup.enter_context(contextlib.chdir(root))
+        clear_all()  # Simulated time starts over, so an earlier example's signatures recur.
+        self.program = Program(root / "store" if is_stored else None)
+        self.cleanup.callback(self.program.stop)
+        self.events, self.serials = events, itertools.count(100)
+        for release, page in itertools.product(RELEASES, PAGES):
+            write(root / release / page, str(next(self.serials)))
+        swap_link(root / "current", RELEASES[0])
+        self.clock.advance(3)
+        self.restart()
+
+    def teardown(self):
+        self.cleanup.close()
+
+    @rule()
+    def restart(self):
+        self.program.stop()
+        gc.collect()  # Its sites, and with them all that the process knew of the files.
+        self.app = self.program.start(RENDER, EVENTS=self.events)
+        self.call("rare", TWICE)
+
+    @rule(key=KEYS, pauses=st.sampled_from([ONCE, TWICE, UNTIL_SETTLED]))
+    def call(self, key, pauses):
+        for pause in pauses:
+            assert self.app.render(key) == self.app.render.__wrapped__(key)
+            self.clock.advance(pause)
+
+    @rule(pauses=st.sampled_from([ONCE, [], TWICE]))
+    def deploy_or_roll_back(self, pauses):
+        """One key is in steady use, so the other learns of the change late, or not at all."""
+        self.call("busy", UNTIL_SETTLED)
+        link = self.root / "current"
+        swap_link(link, RELEASES[os.readlink(link) == RELEASES[0]])
+        self.call("busy", UNTIL_SETTLED)
+        self.call("rare", pauses)
+
+    @rule(page=st.sampled_from(PAGES))
+    def edit(self, page):
+        write(self.root / "current" / page, str(next(self.serials)))
+        self.clock.advance(3)
+
+    @rule(key=KEYS, pages=st.permutations(PAGES), restarts=st.booleans())
+    def edit_during_a_reload_and_undo_it(self, key, pages, restarts):
+        self.edit(pages[0])
+        before = (path := self.root / "current" / pages[1]).read_text()
+        with mock.patch.object(time, "sleep", lambda _: write(path, "new")):
+            self.app.render(key)
+        self.clock.advance(3)
+        write(path, before)
+        if restarts:
+            self.restart()
+        self.call(key, TWICE)
+
+
+@pytest.mark.parametrize("machine", [Cache, Deploys])
+def test_a_few_histories(machine):
+    run_state_machine_as_test(machine, settings=settings(stateful_step_count=25, max_examples=20))
 
 
 @pytest.mark.long
-def test_many_histories():
-    run_state_machine_as_test(Cache, settings=settings(stateful_step_count=25))
+@pytest.mark.parametrize("machine", [Cache, Deploys])
+def test_many_histories(machine):
+    run_state_machine_as_test(machine, settings=settings(stateful_step_count=25))
