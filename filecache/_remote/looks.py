@@ -6,10 +6,10 @@ from typing import Any, Generic, Self, TypeVar
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption
-from .._files import freshness
 from .._files.walk import Tree
 from . import requests
 from .access import Access
+from .hangs import unless_hung
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ class Subject(ABC, Generic[T]):
 
     @classmethod
     def of(cls, access: Access, path: str, tree: Tree | None, always_digest: bool) -> Self:
-        always_digest = always_digest and not requests.is_s3(access)
+        always_digest = always_digest and not access.is_s3
         key = (cls, path, tree, always_digest)
         known: Self | None = access.subjects.get(key)
         return known or access.subjects.setdefault(key, cls(access, path, tree, always_digest))
@@ -33,6 +33,13 @@ class Subject(ABC, Generic[T]):
 
     def look(self, since: int) -> T:
         """Any look that began after the moment *since* will do, even one that failed."""
+        return unless_hung(self.access, self.path, since, lambda: self._look(since))
+
+    def note(self, began: int, answer: object) -> None:
+        if began > self._seen[0]:
+            self._seen = began, answer
+
+    def _look(self, since: int) -> T:
         began, answer = self._seen
         if began <= since:
             began = clock.moment()
@@ -46,10 +53,6 @@ class Subject(ABC, Generic[T]):
             raise copy.copy(answer)
         return answer  # type: ignore[no-any-return]
 
-    def note(self, began: int, answer: object) -> None:
-        if began > self._seen[0]:
-            self._seen = began, answer
-
     @abstractmethod
     def _ask(self) -> T: ...
 
@@ -57,38 +60,20 @@ class Subject(ABC, Generic[T]):
 class File(Subject[str]):
     """Its answer is its version."""
 
-    # On the web: the tag, since when it has stood still, and the version once it has settled.
-    _tagged: tuple[object, int, str | None] = (None, 0, None)
+    _last: requests.Download | None = None  # Without its content.
 
-    def read(self) -> tuple[bytes | None, str]:
-        try:
-            return requests.download(self.access, self.path)
-        except FileNotFoundError as error:
-            raise_if_interruption(error)
-            return None, MISSING
+    def read(self) -> requests.Download:
+        return unless_hung(self.access, self.path, clock.moment(), lambda: self._download(None))
 
     def _ask(self) -> str:
-        if not requests.is_s3(self.access):
-            return self._ask_by_content()
-        try:
-            return requests.s3_version(self.access, self.path)
-        except FileNotFoundError as error:
-            raise_if_interruption(error)
-            return MISSING
+        if self.access.is_s3:
+            return requests.s3_version(self.access, self.path) or MISSING
+        return self._download(None if self.always_digest else self._last).version
 
-    def _ask_by_content(self) -> str:
-        """The rule of `freshness`, with an ETag for the mark."""
-        known, seen_ns, settled = self._tagged
-        tag = None if self.always_digest else requests.web_tag(self.access, self.path)
-        if tag is not None and tag == known and settled is not None:
-            return settled
-        began_ns = clock.steady_ns()
-        version = self.read()[1]
-        if tag is None or tag != known:
-            self._tagged = (tag, began_ns, None)
-        elif began_ns - seen_ns >= freshness.SETTLE_NS:
-            self._tagged = (tag, seen_ns, version)
-        return version
+    def _download(self, known: requests.Download | None) -> requests.Download:
+        got = requests.download(self.access, self.path, known) or requests.Download(None, MISSING)
+        self._last = got._replace(content=None)
+        return got
 
 
 class Listing(Subject[dict[str, str] | None]):

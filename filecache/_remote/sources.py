@@ -18,6 +18,7 @@ from .._graph.recording import Recording
 from . import requests
 from .access import Access, find_again
 from .edges import RemoteFileEdge, RemoteListingEdge
+from .hangs import unless_hung
 from .looks import MISSING, File, Listing
 
 T = TypeVar("T")
@@ -55,13 +56,16 @@ class RemotePath(External):
         if answer == MISSING:
             if cause := mistaken_for(subject.path):
                 recording.warnings.append(("watches-nothing", cause))
-            elif requests.is_folder(subject.access, subject.path):
+            # On the web, a folder is a page, which would not be missing.
+            elif not subject.access.is_web and requests.perform(
+                subject.access, subject.path, "isdir"
+            ):
                 raise directory_error(str(self))
         self._add(recording, edge_kind(subject, answer))
 
     def read(self, recording: Recording | None) -> bytes:
         file = self._subject(File, recording)
-        content, version = _ask(recording, file.read)
+        content, version, _ = _ask(recording, file.read)
         self._add(recording, RemoteFileEdge(file, version), is_exact=True)
         if content is None:
             raise self._absence(recording)
@@ -83,9 +87,9 @@ class RemotePath(External):
         return RemoteMapping(self.upath)
 
     def saved(self) -> list[Any] | None:
-        """What `restore` takes. None if it has no credential, so that pickle will do."""
+        """What `restore` takes. None if pickle will do: it has no credential, and no ``::``."""
         access, path = Access.of(self.upath)
-        return None if access.is_public else access.saved(path)
+        return None if access.is_public and "::" not in path else access.saved(path)
 
     def __str__(self) -> str:
         access, path = Access.of(self.upath)
@@ -133,23 +137,31 @@ class RemoteMapping:
     folder: UPath
 
     def __getitem__(self, key: str) -> bytes:
-        content, _ = File.of(*Access.of(self.folder / key), None, False).read()
-        if content is None:
+        if (content := self._file(key).read().content) is None:
             raise KeyError(key)
         return content
 
     def __setitem__(self, key: str, content: bytes) -> None:
-        access, path = Access.of(self.folder / key)
-        if not requests.is_s3(access):
-            self.folder.mkdir(parents=True, exist_ok=True)
-        access.fs.pipe_file(path, content)
+        access, folder = Access.of(self.folder)
+        if not access.is_s3:
+            access.fs.makedirs(folder, exist_ok=True)
+        self._perform(key, "pipe_file", content)
 
     def __delitem__(self, key: str) -> None:
-        access, path = Access.of(self.folder / key)
-        access.fs.rm_file(path)
+        self._perform(key, "rm_file")
 
     def __contains__(self, key: str) -> bool:
-        return bool(File.of(*Access.of(self.folder / key), None, False).look(clock.moment()))
+        return bool(self._file(key).look(clock.moment()))
 
     def __iter__(self) -> Iterator[str]:
         return (name for name, _ in requests.entries(*Access.of(self.folder)) or ())
+
+    def _file(self, key: str) -> File:
+        access, folder = Access.of(self.folder)
+        return File.of(access, requests.join(folder, key), None, False)
+
+    def _perform(self, key: str, method: str, *content: bytes) -> None:
+        file = self._file(key)
+        ask = partial(requests.perform, file.access, file.path, method, *content)
+        if unless_hung(file.access, file.path, clock.moment(), ask) is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT))

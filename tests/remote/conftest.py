@@ -5,7 +5,7 @@ import itertools
 import logging
 import os
 import threading
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
 from unittest import mock
 
@@ -62,7 +62,7 @@ def s3(s3_server):
 def web(clock, tmp_path):
     """Like nginx, it makes its ETags from a coarse time and a size."""
     pytest.importorskip("upath"), pytest.importorskip("aiohttp")
-    state = SimpleNamespace(requests=[], status=None, weak="")
+    state = SimpleNamespace(requests=[], status=None)
 
     class Handler(SimpleHTTPRequestHandler):
         def send_head(self):
@@ -72,7 +72,7 @@ def web(clock, tmp_path):
         def end_headers(self):
             if os.path.isfile(path := self.translate_path(self.path)):
                 st = os.stat(path)
-                self.send_header("ETag", f'{state.weak}"{int(st.st_mtime):x}-{st.st_size:x}"')
+                self.send_header("ETag", f'"{int(st.st_mtime):x}-{st.st_size:x}"')
             super().end_headers()
 
         def log_message(self, *_): ...
@@ -84,3 +84,62 @@ def web(clock, tmp_path):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield state
         server.shutdown()
+
+
+@pytest.fixture
+def serve(monkeypatch):
+    """`serve(answer)` gives a server's URL. `answer(request)` gives a status, headers and a body.
+
+    If it gives None, the server hangs. If the body is shorter than a given length, it is cut.
+    """
+    pytest.importorskip("upath"), pytest.importorskip("aiohttp")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    servers, has_ended = [], threading.Event()
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # It keeps connections open.
+        disable_nagle_algorithm = True
+
+        def do_GET(self):
+            if (answer := self.server.answer(self)) is None:
+                self.close_connection = has_ended.wait()
+                return
+            status, headers, body = answer
+            self.send_response(status)
+            for header in {"Content-Length": len(body), **headers}.items():
+                self.send_header(*header)
+            self.end_headers()
+            if self.command != "HEAD":
+                self.wfile.write(body)
+            self.close_connection = "Content-Length" in headers
+
+        do_HEAD = do_PUT = do_GET
+
+        def log_message(self, *_): ...
+
+    def start(answer):
+        servers.append(server := ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+        server.answer = answer
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        return f"http://127.0.0.1:{server.server_port}"
+
+    yield start
+    has_ended.set()
+    for server in servers:
+        server.shutdown()
+        server.server_close()
+
+
+@pytest.fixture
+def fake_s3(serve):
+    """For what moto does not do. It gives a UPath on a server that answers as `serve` does."""
+    pytest.importorskip("s3fs")
+    from upath import UPath
+
+    def start(answer, path="bucket", **config):
+        config = {"retries": {"max_attempts": 0}, "s3": {"addressing_style": "path"}} | config
+        keys = {"key": "dummy-key", "secret": "hunter2"}
+        return UPath(f"s3://{path}", endpoint_url=serve(answer), config_kwargs=config, **keys)
+
+    return start

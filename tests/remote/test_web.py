@@ -1,4 +1,5 @@
 import logging
+import os
 
 import pytest
 from store.programs import entries
@@ -10,17 +11,15 @@ pytestmark = [pytest.mark.long, pytest.mark.filterwarnings("ignore")]
 UPath = pytest.importorskip("upath").UPath
 
 
-@pytest.mark.parametrize(("weak", "settled_hit"), [("", ["HEAD"]), ("W/", ["HEAD", "GET"])])
-def test_content_is_compared_until_a_strong_etag_settles(web, clock, file, weak, settled_hit):
-    web.weak = weak
+def test_an_etag_of_a_time_and_a_size_is_never_trusted(web, clock, file):
     load = cached_by_file()(lambda: read_text(UPath(f"http://{web.host}/auth.json")))
-    assert [load(), load()] == ["old", "old"]
-    hidden_edit(file, "new")
-    clock.settle(load)
+    before = os.stat(file)
+    load(), clock.settle(load)
     web.requests.clear()
-    assert [load(), web.requests, loads(load)] == ["new", settled_hit, 2]
-    write(file, "two")
-    assert load() == "two"
+    assert [load(), web.requests, loads(load)] == ["old", ["GET"], 1]
+    write(file, "new")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert load() == "new"
 
 
 def test_a_server_error_is_not_an_absence(web, file):
