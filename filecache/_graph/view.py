@@ -42,6 +42,8 @@ class View:
         found = {each for edge in gone for each in edge.differences(None)}
         for name, edge in self.edges.items():
             then = earlier.edges.get(name)
+            if then and then.marks() is None and edge.content() is None:
+                edge.learn_content()  # It looks old now, but may have changed while it was racy.
             found.update(news := list(edge.differences(then)))
             if then and not news and edge.content() is None:
                 self.edges[name] = then  # As for a frozen file, to be compared after the thaw.

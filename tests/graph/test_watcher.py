@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import PATIENCE, connect, hidden_edit, in_thread, loads, swap_link, write
 
-from filecache import Glob, Watcher, audit, cached_by_file, frozen, list_sites
+from filecache import Glob, Watcher, audit, cached_by_file, clear_all, frozen, list_sites
 
 
 @pytest.mark.parametrize("gap", [0, 60])
@@ -172,3 +172,16 @@ def test_is_current_consumes_nothing_and_stays_false_until_the_ask(clock, file):
     hidden_edit(file, "one")
     assert [watcher.is_current(), watcher.is_current()] == [False, False]
     assert [watcher.changed(), watcher.is_current(), watcher.changed()] == [[file], True, []]
+
+
+@pytest.mark.parametrize("size", [3, 2**20 + 1], ids=["many", "large"])
+@pytest.mark.parametrize("ask", ["changed", "is_current"])
+def test_a_hidden_edit_is_told_though_the_file_now_looks_old(clock, tmp_path, size, ask):
+    files = [write(tmp_path / f"{n:03}.txt", "a" * (size if n < 2 else 1)) for n in range(100)]
+    watcher = Watcher(Glob(tmp_path, "*.txt"))
+    for file in files[:2]:
+        hidden_edit(file, "b" * size)
+    clear_all()  # The process forgets that it has seen these versions young.
+    clock.advance(2.2)
+    assert ask == "changed" or not watcher.is_current()
+    assert [watcher.changed(), watcher.changed()] == [files[:2], []]
