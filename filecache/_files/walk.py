@@ -6,7 +6,7 @@ import os
 import re
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from operator import attrgetter
 from pathlib import PurePath
 from stat import S_ISDIR, S_ISREG
@@ -16,6 +16,10 @@ from .._base.interrupts import raise_if_interruption
 from .paths import ABSENT, means_absence
 
 MAX_ENTRIES = 200_000
+MAX_SEGMENTS = 1000  # Of a pattern, in all the alternatives that its braces give.
+
+# A set of characters, in which a brace is plain text, or the innermost braces with a comma.
+_BRACES = re.compile(r"\[!?.[^][]*\]|\{([^{},]*,[^{}]*)\}")
 
 # A segment tests one name; None stands for "**". A tail is what is left of a pattern.
 _Tail = tuple[re.Pattern[str] | None, ...]
@@ -138,30 +142,44 @@ def _entries(folder: str, limit: int) -> list[os.DirEntry[str]]:
 
 def compile_tree(tree: Tree) -> tuple[_Tails, _Tails]:
     """Return the tails to match and to exclude at the root, or refuse a bad pattern."""
-    # As in .gitignore, a bare name is excluded at any depth.
-    texts = (text.replace(os.sep, "/") for text in tree.exclude)
-    unwanted = (_compile(text, anywhere="/" not in text.rstrip("/")) for text in texts)
-    return _compile(tree.pattern, anywhere=False), frozenset().union(*unwanted)
+    unwanted = (_compile(text.replace(os.sep, "/"), is_exclusion=True) for text in tree.exclude)
+    return _compile(tree.pattern, is_exclusion=False), frozenset().union(*unwanted)
 
 
 @functools.lru_cache(maxsize=256)
-def _compile(pattern: str, *, anywhere: bool) -> _Tails:
+def _compile(pattern: str, *, is_exclusion: bool) -> _Tails:
+    tails: list[_Tail] = []
+    pending, budget = [pattern], MAX_SEGMENTS
+    while pending:
+        text = pending.pop()
+        if braces := next((found for found in _BRACES.finditer(text) if found[1]), None):
+            before, after = text[: braces.start()], text[braces.end() :]
+            pending += (before + each + after for each in braces[1].split(",", budget + 1))
+        else:  # As in .gitignore, a bare name is excluded at any depth.
+            parts = _segments(text, anywhere=is_exclusion and "/" not in text.rstrip("/"))
+            if (budget := budget - len(parts)) >= 0:
+                segments = (None if p == "**" else re.compile(fnmatch.translate(p)) for p in parts)
+                tails += _openings(tuple(segments))
+        if len(pending) > budget:
+            raise ValueError(
+                f"a pattern gives over {MAX_SEGMENTS:,} names once its braces are expanded"
+            )
+    return frozenset(tails)
+
+
+def _segments(pattern: str, anywhere: bool) -> list[str]:
     path = PurePath(pattern)
     if not path.parts or path.anchor or ".." in path.parts:
         raise ValueError(f"{pattern!r} must be a pattern below the root, such as '**/*.md'")
     if any("**" in part and part != "**" for part in path.parts):
         raise ValueError(f"in {pattern!r}, '**' must stand alone between slashes: '**/*.md'")
     parts = ("**",) * anywhere + path.parts + ("*",) * (path.name == "**")
-    tail = tuple(None if p == "**" else re.compile(fnmatch.translate(p)) for p in parts)
-    return frozenset(_openings(tail))
+    return [part for before, part in pairwise(("", *parts)) if not before == part == "**"]
 
 
 def _openings(tail: _Tail) -> list[_Tail]:
-    """*tail*, and what follows each leading ``**``, which may match no folder at all."""
-    tails = [tail]
-    while tails[-1][0] is None:
-        tails.append(tails[-1][1:])
-    return tails
+    """*tail*, and what follows a leading ``**``, which may match no folder at all."""
+    return [tail, tail[1:]] if tail[0] is None else [tail]
 
 
 @functools.lru_cache(maxsize=256)

@@ -1,7 +1,9 @@
 import fnmatch
+import json
 import os
 import pickle
 import tempfile
+import tracemalloc
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from internals import setting
 from support import hidden_edit, loads, signature, swap_link, write
 
-from filecache import Glob, cached_by_file, read_text
+from filecache import Glob, Stamp, cached_by_file, read_text
 
 
 def names(root, pattern, **options):
@@ -208,3 +210,40 @@ def test_other_files_in_many_settled_folders_cost_one_walk_each(clock, tmp_path,
     clock.settle(load, load)
     write(folders[0] / "b.md", "")  # Only the first of the two that share this folder's mark.
     assert load() == 41
+
+
+@pytest.mark.parametrize(
+    ("pattern", "exclude", "found"),
+    [
+        ("*.{yaml,yml}", (), ["a.yaml", "b.yml"]),
+        ("{a,d/*}.y{a,}ml", (), ["a.yaml", "d/c.yml"]),
+        ("{d/{c,x},b}.yml", (), ["b.yml", "d/c.yml"]),
+        ("**/*.y*", "{d/c,b}.yml", ["a.yaml"]),
+        ("{{name}}", (), ["{{name}}"]),
+        ("[{]a,b}", (), ["{a,b}"]),
+    ],
+)
+def test_braces_give_alternatives(tmp_path, pattern, exclude, found):
+    for name in ("a.yaml", "b.yml", "d/c.yml", "{{name}}", "{a,b}"):
+        write(tmp_path / name, "")
+    assert names(tmp_path, pattern, exclude=exclude) == found
+
+
+@pytest.mark.parametrize(
+    "pattern", ["{a,b}" * 40, "{" + "a," * 5000 + "}", "**/*/" * 2000 + "x"], ids=len
+)
+def test_a_pattern_past_the_limit_is_refused(pattern):
+    with pytest.raises(ValueError, match="over 1,000 names"):
+        Glob(".", pattern)
+
+
+def test_repeated_stars_in_a_stamp_cost_no_more_than_one(tmp_path):
+    file = write(tmp_path / "a/a/x", "")
+    source = {"root": str(tmp_path), "pattern": "**/" * 300 + "x", "exclude": []}
+    text = json.dumps({"format": 1, "sources": [source], "files": {}})
+    tracemalloc.start()
+    try:
+        assert Stamp.from_json(text).changed() == [file]
+        assert tracemalloc.get_traced_memory()[1] < 1_000_000
+    finally:
+        tracemalloc.stop()
