@@ -6,7 +6,7 @@ while a key's own ``__hash__`` runs. Each change is one atomic step, and a lost 
 
 import itertools
 import weakref
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
@@ -58,6 +58,14 @@ class Entry:
         self.reported = reported
         self.note = note
         self.ticket: object = None  # For the compiled front.
+
+
+class _FixedHash(tuple[Any, ...]):
+    """A key that stays findable, and so can be evicted, after an argument is changed in place."""
+
+    hash: Callable[[], int]
+    # Not a method: weak references' callbacks hash it, and would lose a signal handler's exception.
+    __hash__ = property(attrgetter("hash"))
 
 
 class Slot:
@@ -139,30 +147,30 @@ class Table:
             slot = None if reference is None else reference()
         return None if slot is None or slot.is_cleared else slot
 
-    def open_slot(self, key: Key, owners: Iterable[object]) -> Slot:
+    def open_slot(self, key: Key, owners: Sequence[object]) -> Slot:
         """Find or make the slot. It goes when an owner does, before the owner's id is reused."""
-        slot = Slot(key)
-        for owner in owners:
-            if owner is None:
-                continue
-            if can_be_weak(owner):
-                slot.lifetime_refs += (
-                    on_death(owner, self.alive.pop, key),
-                    on_death(owner, self.recent.pop, key),
-                )
-            else:
-                slot.lifetime_refs += (owner,)
+        key = _FixedHash(key)
+        key.hash = tuple.__hash__(key).__index__
         while True:
+            slot = Slot(key)  # A new one each time, since a clear may have found the last.
+            for owner in owners:
+                if can_be_weak(owner):
+                    slot.lifetime_refs += (
+                        on_death(owner, self.alive.pop, key),
+                        on_death(owner, self.recent.pop, key),
+                    )
+                elif owner is not None:
+                    slot.lifetime_refs += (owner,)
             found = self.alive.setdefault(key, reference_in(self.alive, key, slot))()
             if found is not None and not found.is_cleared:
                 return found
             self._take_out(key)  # Another thread is just letting go of it.
 
     def _take_out(self, key: Key) -> None:
-        """No later clear could find what comes out, and it may be a slot that was just opened."""
-        reference = self.alive.pop(key, None)
-        if reference and (slot := reference()) and not slot.is_cleared:
-            slot.clear()
+        """Clear a slot while other clears can still find it, and then whichever one comes out."""
+        for find in (self.alive.get, self.alive.pop):
+            if (reference := find(key, None)) and (slot := reference()):
+                slot.clear()
 
     def put(self, slot: Slot, entry: Entry | None) -> None:
         slot.entry = entry
@@ -212,8 +220,9 @@ class Table:
         self.clear_whole()
 
     def clear_whole(self) -> None:
-        if slot := self._whole.pop(None, None):
-            slot.clear()
+        for find in (self._whole.get, self._whole.pop):  # As in `_take_out`.
+            if slot := find(None, None):
+                slot.clear()
 
     def invalidate(self, key: Key) -> bool:
         slot = self.find(key)
@@ -232,11 +241,11 @@ class Table:
         self._reset()
         for slot in slots:
             slot.is_cleared = True  # All of them, before a value's finalizer can hold us up.
+        if any(slot.is_inner for slot in slots):
+            era.end()
         for slot in slots:
             self._take_out(slot.key)
-        for slot in slots:
             slot.clear()
-        for slot in slots:
             self.losses.note(hash(slot.key), "cleared", slot.lifetime_refs)
         for key_hash in failed:
             self.losses.note(key_hash, "cleared", ())
@@ -244,7 +253,7 @@ class Table:
 
     def _all_slots(self) -> set[Slot]:
         alive = (reference() for reference in list(self.alive.values()))
-        return {*self.recent.values(), *filter(None, alive)}
+        return {*list(self.recent.values()), *filter(None, alive)}
 
     def _evict(self) -> None:
         # One sort serves many evictions: a slot used since then is newer than all the rest.

@@ -1,6 +1,7 @@
 """Arguments, eviction and the cache_* methods."""
 
 import asyncio
+import dataclasses
 import functools
 import gc
 import weakref
@@ -217,3 +218,19 @@ def test_a_list_that_contains_itself(file):
     (cycle := []).append(cycle)
     with pytest.raises(TypeError, match="contains itself"):
         cached_by_file(file)(lambda value: 1)(cycle)
+
+
+def test_a_key_that_was_changed_in_place_is_evicted_and_let_go(file):
+    @dataclasses.dataclass(unsafe_hash=True)
+    class Query:
+        page: int
+
+    load, query = cached_by_file(file, maxsize=8)(lambda query: None), Query(0)
+    for page in range(20):
+        query.page = page
+        load(query)
+    reference = weakref.ref(query)
+    del query
+    for key in [*range(8)] * 2:
+        load(key)
+    assert (load.cache_info(), reference()) == ((8, 28, 8, 8), None)
