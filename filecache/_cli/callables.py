@@ -5,11 +5,14 @@ import copy
 import dataclasses
 import functools
 import linecache
+import re
 import warnings
 from types import CodeType
 
 from .._audit.subjects import Subject
 from .._graph.sources import Fixed, Picker
+
+_URL = re.compile(r"://|:[^ ]*@|\?\w+=")
 
 
 def spell_lambdas(site: Subject) -> Subject:
@@ -52,7 +55,11 @@ def _spelled(source: Fixed | Picker) -> Fixed | Picker:
     if not found:
         return source
     innermost = max(found, key=lambda node: node.col_offset)
-    return _labelled(source, ast.unparse(innermost))
+    # A password may be anywhere in the pieces of a URL, or in an option such as a UPath's secret=.
+    for node in ast.walk(innermost):
+        if isinstance(node, ast.keyword):
+            node.value = ast.Constant(...)
+    return source if _URL.search(text := ast.unparse(innermost)) else _labelled(source, text)
 
 
 @functools.cache

@@ -36,7 +36,7 @@ Part = bytes | memoryview
 class _Pickler(pickle.Pickler):
     def reducer_override(self, thing: object) -> Any:
         if (path := remote(thing)) and path.saved():
-            raise Unfit("it holds a UPath whose options may be credentials")
+            raise Unfit("it holds a UPath whose options may be credentials, or whose name has '::'")
         if issubclass(type(thing), getattr(sys.modules.get("fsspec"), "AbstractFileSystem", ())):
             raise Unfit("it holds a file system, whose options may be credentials")
         return NotImplemented

@@ -5,7 +5,7 @@ import json
 import os
 import pickle
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .._base.interrupts import raise_if_interruption
@@ -14,7 +14,7 @@ from .._files.paths import expand
 from .._graph.answer import AnswerEdge, ask_again
 from .._graph.external import remote, remote_plug_in
 from .._graph.sources import pick
-from .._graph.values import is_a_value
+from .._graph.values import is_a_value, is_hashable, typed
 from .entry import Part
 from .errors import Outdated, Unfit
 from .spelling import Speller, digest
@@ -29,13 +29,42 @@ class _Unchanging(Speller):
         raise Unfit(f"another process could not find this {type(value).__name__}")
 
 
-def write_down(edges: Sequence[AnswerEdge], sites: Sequence[Site]) -> tuple[bytes, list[object]]:
-    """Return the pickle, and the functions that it names."""
+class _LeftOut:
+    """Stands for an argument that ``key=`` leaves out, such as a password. Any use of it raises."""
+
+    def _refuse(self, *_: object) -> Any:
+        raise TypeError
+
+    __bool__ = __eq__ = __hash__ = __repr__ = _refuse
+
+
+_LEFT_OUT = _LeftOut()
+
+
+def write_down(
+    edges: Sequence[AnswerEdge], sites: Sequence[Site], paths: Sequence[str]
+) -> tuple[bytes, list[object]]:
+    """Return the pickle, and the functions that it names. The entry shows *paths* in any case."""
     labels = {id(thing): label for label, thing in _by_label(sites).items()}
     speller, saved = _Unchanging(dict.fromkeys(labels, "")), []
+    keyed = [site for site in sites if site.keys.custom is not None]
+    askers = {id(site.keys.custom) for site in keyed}
+    askers.update(id(picker.function) for site in keyed for picker in site.pickers)
+    shown = {text for edge in edges if keyed and not edge.name for text in _leaves(edge.answer)}
+    shown.update(paths)
+
+    def if_shown(value: object) -> object:
+        is_shown = id(value) in labels or shown.issuperset(_leaves(typed(value)))
+        return value if is_shown else _LEFT_OUT
+
     for edge in edges:
         function, args, kwargs = edge.question()
         try:
+            if id(args[0] if function is pick else function) in askers:
+                args = tuple(map(if_shown, args))
+                kwargs = {name: if_shown(value) for name, value in kwargs.items()}
+                if AnswerEdge(function, args, kwargs, edge.answer).change(0):
+                    raise Unfit("that needs an argument which key= leaves out")
             given = (*args, *kwargs.values())
             # For what it refuses. A source or a key is asked about copies anyway.
             (speller if edge.name else Speller(dict.fromkeys(labels, ""))).spell(given)
@@ -75,6 +104,15 @@ def ask(pickled: Part, sites: Sequence[Site]) -> list[AnswerEdge]:
     return edges
 
 
+def _leaves(part: object) -> Iterator[object]:
+    """The values in a key, without their types."""
+    if isinstance(part, tuple | frozenset):
+        for each in part:
+            yield from _leaves(each)
+    elif not (part is None or isinstance(part, type | bool)):
+        yield part if is_hashable(part) else id(part)
+
+
 def _by_label(sites: Sequence[Site]) -> dict[str, Any]:
     """What pickle would copy, or cannot name, or would name by a module of ours that may move."""
     things = {
@@ -83,6 +121,7 @@ def _by_label(sites: Sequence[Site]) -> dict[str, Any]:
         "expand": expand,
         "environ": os.environ,
         "argv": sys.argv,
+        "left out": _LEFT_OUT,
     }
     things["environ.get"] = type(os.environ).get
     for number, site in enumerate(sites):

@@ -239,11 +239,14 @@ class Visit:
         program = Program(list(makers))
         if self._is_found and any(code.computes_imports() for code in makers):
             return  # Only a run shows which modules those are.
+        header = files.write_down(e for e in edges if not isinstance(e, AnswerEdge | CodeEdge))
+        paths = files.paths_in(header)
         answers = [edge for edge in basis.selectors() if isinstance(edge, AnswerEdge)]
-        asked, functions = or_unfit("asked again", lambda: questions.write_down(answers, sites))
+        asked, functions = or_unfit(
+            "asked again", lambda: questions.write_down(answers, sites, paths)
+        )
         if functions:  # One may call a loader that is tagged secret, and no edge would show it.
             or_unfit("described", lambda: Code.of(site, functions))
-        header = files.write_down(e for e in edges if not isinstance(e, AnswerEdge | CodeEdge))
         header |= {
             "name": f"{store.group}-{self._name}",
             "owner": request.owner,
@@ -252,7 +255,7 @@ class Visit:
             "rerun_ns": basis.rerun_at_ns
             and basis.rerun_at_ns - header["steady_ns"] + header["saved_ns"],
         }
-        is_placed = request.place.matters(program.codes, files.paths_in(header))
+        is_placed = request.place.matters(program.codes, paths)
         header["place"] = request.place.digest if is_placed else ""
         parts = or_unfit("pickled", lambda: entry.pickle_value(value))
         packed = entry.pack(header, [asked, *parts])

@@ -245,3 +245,22 @@ def test_only_a_terminal_wraps(app, tmp_path):
     assert path in app("list", "app").stdout
     lines = on_terminal("-m", "filecache", "list", "app", cwd=tmp_path).splitlines()
     assert 80 < max(map(len, lines)) <= 100
+
+
+@pytest.mark.parametrize("command", ["list", "audit"])
+def test_a_password_in_a_lambda_is_not_shown(app, tmp_path, command):
+    bodies = [
+        "name or 'sftp://user:hunter2@host/a'",
+        "f'sftp://{name}:hunter2@host/a'",
+        "'https://' + name + '/a?token=' + 'hunter2'",
+        "f'{name}/a?token=hunter2'",
+        "name.with_options(secret='hunter2')",
+    ]
+    sites = (
+        f"_{n} = cached_by_file(lambda name: {body})(lambda name: 1)"
+        for n, body in enumerate(bodies)
+    )
+    write(tmp_path / "urls.py", "\n".join(["from filecache import *", *sites]))
+    shown = app(command, "urls", "--json").stdout
+    assert "lambda(name)" in shown
+    assert "hunter2" not in shown
