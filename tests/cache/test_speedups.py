@@ -46,7 +46,7 @@ def test_it_is_built_where_that_is_required():
     is_possible = os.name == "posix" and not sysconfig.get_config_var("Py_GIL_DISABLED")
     if not is_possible or os.environ.get("FILECACHE_NO_SPEEDUPS"):
         assert compiled is None
-    elif os.environ.get("FILECACHE_REQUIRE_SPEEDUPS"):
+    elif os.environ.get("FILECACHE_REQUIRE_SPEEDUPS", "0") not in ("", "0"):
         assert compiled is not None
     else:
         pytest.skip("the build is optional here")
