@@ -10,6 +10,8 @@ from .table import Slot
 
 INHERITED = "backing"  # In `Recording.shared`: the one for inner loads whose sites have none.
 
+suspended: list[object] = []  # While it has an item, no load uses a backing.
+
 Use = Literal["take", "leave", "replace"]  # What to do with a result that holds.
 
 

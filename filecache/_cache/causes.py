@@ -13,6 +13,7 @@ _SENTENCES = {
     "refresh": "refreshed",
 }
 _DOUBTS: dict[Doubt | None, str] = {
+    Doubt.ITERATOR: "the last load returned an iterator",
     Doubt.CHANGED: "something changed during the last load",
     Doubt.UNREADABLE: "the last load met a file that could not be read",
     Doubt.UNCOMPARABLE: "the last load rested on an answer that cannot be compared",

@@ -1,8 +1,6 @@
 """Noticing a site that runs without error, but cannot do what it was written for."""
 
-import itertools
 import logging
-from collections.abc import AsyncIterator, Iterator
 
 from .._graph.basis import Basis
 from .data import holds_data
@@ -21,8 +19,6 @@ REMEDIES = {
 WASTED_LOADS = 10  # In a row and for one key, before we say so.
 
 _MAX_STREAKS = 1000
-_ITERATORS = (Iterator, AsyncIterator)
-_ENDLESS = (itertools.cycle, itertools.count)
 
 
 class Flaws:
@@ -35,14 +31,10 @@ class Flaws:
         self._logged: dict[str, object] = {}
         self._streaks: dict[int, int] = {}
 
-    def inspect_load(self, key: Key, value: object, basis: Basis) -> None:
-        if (basis.doubt is not None or self._streaks) and "watches-nothing" not in self.found:
+    def inspect_load(self, key: Key, basis: Basis) -> None:
+        is_explained = "watches-nothing" in self.found or "returns-iterator" in self.found
+        if (basis.doubt is not None or self._streaks) and not is_explained:
             self._count_load(hash(key), is_wasted=basis.doubt is not None)
-        # One that never ends is shared on purpose, as to hand out keys in turn.
-        is_iterator = isinstance(value, _ITERATORS) and not isinstance(value, _ENDLESS)
-        if is_iterator and self._options.copy is None:
-            cause = f"it returns an iterator ({type(value).__name__}), which one caller uses up"
-            self.report("returns-iterator", cause)
         is_blind = not self._options.sources and basis.doubt is None and not basis.has_edges
         if is_blind and not holds_data(key):
             self.report("watches-nothing", "it has no source, and a load recorded none")

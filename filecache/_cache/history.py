@@ -49,7 +49,7 @@ def conclude(
     for warning in recording.warnings:
         site.flaws.report(*warning)
     if failure is None:
-        site.flaws.inspect_load(call.key, value, basis)
+        site.flaws.inspect_load(call.key, basis)
 
     entry, is_change = _entry_for(call, value, basis, note)
     if not slot.is_cleared:

@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import Any
@@ -18,10 +19,11 @@ from .._graph.guard import Job, jobs_of
 from .._graph.recording import Recording, current_recording
 from .._graph.sources import Declaration
 from . import history
-from .backing import INHERITED, Backing, Lookup, Use
+from .backing import INHERITED, Backing, Lookup, Use, suspended
 from .call import Call
 from .errors import copy_error
 from .flight import Flight, Outcome
+from .iterators import find_iterator
 from .loops import current_loop
 from .offload import check_ahead, off_loop
 from .path_arguments import PathArgument
@@ -38,7 +40,8 @@ class Load:
 
     def __init__(self, call: Call, slot: Slot, flight: Flight, recording: Recording) -> None:
         self._call, self._slot, self._flight, self._recording = call, slot, flight, recording
-        self._backing: Backing | None = call.site.backing or recording.shared.get(INHERITED)
+        backing: Backing | None = call.site.backing or recording.shared.get(INHERITED)
+        self._backing = None if suspended else backing
         self._outer = current_recording.get()
         self._result = history.Result()
         self._lookup = _NOTHING
@@ -145,7 +148,8 @@ class Load:
         recording, old, result = self._recording, self._call.entry, self._result
         if old is not None and isinstance(error, self._call.site.options.keep_last_on):
             good = old.value_basis  # If it chose otherwise, its value may be another profile's.
-            result.keeps_last = good.has_same_directory() and good.has_same_answers()
+            is_alike = good.has_same_directory() and good.has_same_answers()
+            result.keeps_last = is_alike and not (good.doubt and self._iterator_in(old.value))
         if is_interruption(error) and not (self._has_run and result.keeps_last):
             return False
         result.error = error
@@ -184,6 +188,11 @@ class Load:
             self._recording.observer.prepare(basis)
             if self._seems_wasted() and basis.guard.check(ended):
                 basis.doubt = Doubt.CHANGED
+        if kind := self._iterator_in(self._result.value):
+            # With any lesser doubt, a caller that is waiting would be given the value.
+            basis.doubt = max(basis.doubt, Doubt.UNCOMPARABLE) if basis.doubt else Doubt.ITERATOR
+            cause = f"its value is or holds an iterator ({kind.__name__}), so it is not cached"
+            site.flaws.report("returns-iterator", cause)
         if due := self._recording.observer.rerun_time():
             basis.rerun_at_ns = max(due, basis.rerun_at_ns or 0)
         for inspector in inspectors:
@@ -196,6 +205,9 @@ class Load:
             self._offer(outcome)
         self._is_concluded = True
         return outcome
+
+    def _iterator_in(self, value: object) -> type | None:
+        return None if self._call.site.options.copy is deepcopy else find_iterator(value)
 
     def _seems_wasted(self) -> bool:
         """If this key's loads go unused we ask every edge, so that never-hits can be reported."""

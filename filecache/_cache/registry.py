@@ -14,10 +14,8 @@ _sites = Living["Site"]()
 
 
 def clear_all() -> None:
-    """Empty every ``@cached_by_file`` loader in this process, with what it has saved."""
-    for site in live_sites():
-        site.clear()
-    forget_records()
+    """Empty the memory of every ``@cached_by_file`` loader. Results on disk stay."""
+    empty_memory()
     let_go_of_all()
 
 

@@ -16,6 +16,7 @@ from .guard import Clearable, Guard, StatGuard
 class Doubt(enum.IntEnum):
     """Why a result must not be served again, though its edges may hold. The graver is greater."""
 
+    ITERATOR = enum.auto()  # Its one caller uses it up. That is no matter to an outer load.
     CHANGED = enum.auto()  # Something changed while it loaded.
     TRANSIENT_ERROR = enum.auto()  # It came of an error that says nothing about the content.
     UNREADABLE = enum.auto()  # A file or a folder could not be read. An edge says how it failed.

@@ -118,7 +118,8 @@ class Recording:
         for inner in calls:
             basis.has_edges |= inner.has_edges
             basis.has_selectors |= inner.has_selectors
-            if inner.doubt:  # SWITCHED describes only the inner load. We are just uncached.
+            if inner.doubt and inner.doubt > Doubt.ITERATOR:
+                # SWITCHED describes only the inner load. We are just uncached.
                 doubts.append(min(inner.doubt, Doubt.INTERRUPTED))
             if inner.rerun_at_ns:  # One rerun, once the last file has settled.
                 basis.rerun_at_ns = max(inner.rerun_at_ns, basis.rerun_at_ns or 0)

@@ -11,6 +11,7 @@ import pytest
 from .._audit.findings import audit_sites
 from .._audit.rules import Finding
 from .._audit.subjects import subject_of
+from .._cache.backing import suspended
 from .._cache.registry import clear_all, empty_memory
 from .._cli.report import finding_lines
 from .check import Check
@@ -28,10 +29,12 @@ def _coarse_clock() -> Iterator[None]:
 
 @pytest.fixture
 def filecache_clear() -> Iterator[None]:
-    """Empty every @cached_by_file site before and after the test."""
+    """Give the test empty caches, and keep its loads from reading or writing any store."""
+    suspended.append(filecache_clear)
     clear_all()
     yield
     clear_all()
+    suspended.pop()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:

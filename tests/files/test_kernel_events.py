@@ -12,6 +12,7 @@ import os
 import select
 import shutil
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -27,6 +28,7 @@ from support import (
     kernel_watches,
     loads,
     open_files,
+    python_calls,
     reader,
     signature,
     site_of,
@@ -599,3 +601,17 @@ def test_a_frozen_file_is_not_opened(file, io_calls):
         load(), load()
     assert not io_calls["open"]
     assert loads(load) == 1
+
+
+def test_a_reload_that_falls_back_to_stat_costs_about_what_stat_does(clock):
+    def cost(decorator):
+        load = decorator(Glob(folder, "*"))(lambda: None)
+        clock.settle(load, load)
+        write(Path(folder, "0"), "new")
+        return python_calls(load)
+
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        for number in range(500):
+            write(Path(folder, str(number)), "old")
+        clock.advance(3)
+        assert cost(listening) < 4 * cost(plain)

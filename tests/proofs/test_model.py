@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import itertools
 import os
 import tempfile
@@ -255,7 +254,7 @@ class Deploys(RuleBasedStateMachine):
     @rule()
     def restart(self):
         self.program.stop()
-        gc.collect()  # Its sites, and with them all that the process knew of the files.
+        clear_all()  # With that goes all that the process knew of the files.
         self.app = self.program.start(RENDER, EVENTS=self.events)
         self.call("rare", TWICE)
 

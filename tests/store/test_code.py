@@ -185,6 +185,8 @@ RELEASED = """
         runs.append(1)
         return {name: inner(name), "unset": depends_on_value(os.getenv, "FILECACHE_UNSET")}
 """
+
+
 @pytest.mark.parametrize("number", [1, 2])
 def test_each_released_format_opens_whole_on_the_python_that_wrote_it(program, number):
     """Never make these fixtures anew: users have entries like them."""

@@ -244,7 +244,7 @@ def test_keys_keep_their_types(program):
 
 
 @pytest.mark.parametrize("inner", [False, True])
-@pytest.mark.parametrize("how", ["cache_clear", "cache_invalidate", "clear_all"])
+@pytest.mark.parametrize("how", ["cache_clear", "cache_invalidate"])
 def test_clearing_reaches_the_store(program, clock, how, inner):
     program.call(NESTED)
     app = program.start(NESTED)
@@ -253,10 +253,52 @@ def test_clearing_reaches_the_store(program, clock, how, inner):
     if how == "cache_invalidate":
         assert loader.cache_invalidate(*args) is not inner
     else:
-        clear_all() if how == "clear_all" else loader.cache_clear()
+        loader.cache_clear()
     assert inner or not entries(program.store)
     app.load()
     assert len(app.runs) == 2
+
+
+def test_clear_all_leaves_the_store(program):
+    app = program.start(NESTED)
+    value, stored = app.load(), entries(program.store)
+    clear_all()
+    assert (app.load.cache_info().currsize, entries(program.store)) == (0, stored)
+    assert program.call(NESTED) == (value, 0)
+
+
+LOGS_IN = """
+    @cached_by_file({options})
+    def inner(path, password):
+        return read_text(path)
+
+    @cached_by_file(store=STORE)
+    def load():
+        runs.append(1)
+        return inner({arguments})
+"""
+
+
+@pytest.mark.parametrize(
+    "arguments", ["'data', os.getenv('PW')", "Path('data'), password=[os.getenv('PW')]"]
+)
+@pytest.mark.parametrize(
+    ("options", "runs"),
+    [
+        ("key=lambda path, password: path", 0),
+        ("key=lambda *args, **kwargs: str(args[0])", 0),
+        ("lambda path, password: f'./{path}', key=lambda path, password: path", 0),
+        ("key=lambda path, password: (path, len(password))", 1),
+        ("key=lambda path, password: (path, password == os.getenv('ADMIN'))", 1),
+    ],
+)
+def test_an_argument_that_key_leaves_out_is_not_written(
+    program, monkeypatch, options, arguments, runs
+):
+    monkeypatch.setenv("PW", "hunter2")
+    source = LOGS_IN.format(options=options, arguments=arguments)
+    assert [program.call(source), program.call(source)] == [("old", 1), ("old", runs)]
+    assert not any(b"hunter2" in entry.read_bytes() for entry in entries(program.store))
 
 
 def test_invalidate_leaves_other_keys_and_clear_other_sites(program):

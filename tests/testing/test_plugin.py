@@ -71,6 +71,25 @@ def test_after():
     run(tests, "-p", "filecache.testing").assert_outcomes(passed=2)
 
 
+def test_the_clearing_fixture_neither_reads_writes_nor_deletes_a_store(run):
+    tests = """
+def stored():
+    return {path: path.read_bytes() for path in pathlib.Path("store").glob("*/*")}
+@cached_by_file(store="store")
+def load(key):
+    return read_text(DATA)
+load(1)
+BEFORE = stored()
+def test_under_it(filecache_clear):
+    load(1), load(2), load.cache_refresh(1)
+    assert (load.cache_info().misses, stored()) == (3, BEFORE)
+def test_after():
+    load(1)
+    assert (load.cache_info().misses, len(BEFORE)) == (0, 1)
+"""
+    run(tests, "-p", "filecache.testing").assert_outcomes(passed=2)
+
+
 FAULTY = """
 @cached_by_file()
 def undeclared():

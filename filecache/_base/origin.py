@@ -1,0 +1,30 @@
+"""Telling the program's own code from Python's, installed packages' and ours."""
+
+import functools
+import os
+import site
+import sys
+
+_OURS = os.path.dirname(os.path.dirname(__file__))
+
+
+@functools.cache
+def library_folders() -> tuple[str, ...]:
+    """Each ends in a separator. On Windows, the list of site folders has the prefix itself too."""
+    packages = {*site.getsitepackages(), site.getusersitepackages()} - {sys.prefix}
+    folders = {
+        os.path.dirname(os.__file__),
+        os.path.join(sys.base_prefix, "DLLs"),
+        _OURS,
+        *packages,
+    }
+    return tuple(
+        os.path.join(spell(each), "") for each in folders for spell in (str, os.path.realpath)
+    )
+
+
+def is_own_class(kind: type) -> bool:
+    module = sys.modules.get(name := str(kind.__module__))
+    if isinstance(file := getattr(module, "__file__", None), str):
+        return not file.startswith(library_folders())
+    return name.partition(".")[0] not in sys.stdlib_module_names

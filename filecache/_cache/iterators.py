@@ -1,0 +1,40 @@
+"""Finding an iterator or an open file in a value. The first caller would use it up."""
+
+import gc
+import itertools
+import operator
+import sys
+from collections.abc import AsyncIterator, Iterator
+
+from .._base.origin import is_own_class
+
+_ATOMS = frozenset((str, bytes, int, float, bool, type(None)))
+
+
+def find_iterator(value: object) -> type | None:
+    """Return the type of one, at any depth. It runs none of the value's own code."""
+    level = [value]
+    seen: set[int] = set()
+    while kinds := set(map(type, level)) - _ATOMS:
+        for kind in kinds:
+            is_iterator = issubclass(kind, (Iterator, AsyncIterator))
+            if is_iterator and not all(_is_shared(each) for each in level if type(each) is kind):
+                return kind
+        kinds = set(filter(_is_container, kinds))
+        new = {id(each): each for each in level if type(each) in kinds and id(each) not in seen}
+        seen.update(new)
+        level = gc.get_referents(*new.values())
+    return None
+
+
+def _is_container(kind: type) -> bool:
+    """What compares by content is data. A library's other objects manage their own files."""
+    return not issubclass(kind, type) and (kind.__eq__ is not object.__eq__ or is_own_class(kind))
+
+
+def _is_shared(iterator: object) -> bool:
+    """An endless one is shared on purpose, as to hand out keys in turn. So is a standard stream."""
+    if isinstance(iterator, itertools.repeat):
+        return operator.length_hint(iterator, -1) < 0
+    is_stream = any(iterator is each for each in (sys.stdin, sys.stdout, sys.stderr))
+    return is_stream or isinstance(iterator, itertools.cycle | itertools.count)
