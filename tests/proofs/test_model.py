@@ -282,7 +282,7 @@ class Deploys(RuleBasedStateMachine):
     def edit_during_a_reload_and_undo_it(self, key, pages, restarts):
         self.edit(pages[0])
         before = (path := self.root / "current" / pages[1]).read_text()
-        with mock.patch.object(time, "sleep", lambda _: write(path, "new")):
+        with mock.patch.object(time, "sleep", side_effect=lambda _: write(path, "new")):
             self.app.render(key)
         self.clock.advance(3)
         write(path, before)
