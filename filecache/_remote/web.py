@@ -5,13 +5,16 @@ import re
 from base64 import b64encode, urlsafe_b64encode
 from html.parser import HTMLParser
 from typing import Any
-from urllib.parse import unquote, urljoin, urlsplit
+from urllib.parse import unquote, unquote_to_bytes, urljoin, urlsplit
 
 from fsspec.asyn import sync
 
 from .._base.interrupts import try_foreign
 
 PATIENCE = 30  # Seconds without progress.
+
+# As in "sales&region.txt", where Python's parser would find the "&reg" that a browser does not.
+_BARE_AMPERSAND = re.compile(r"&(?!#|\w+;)")
 
 # An ETag that is a digest of some content, and the URL that sent both, after any redirects.
 Voucher = tuple[str, object]
@@ -33,11 +36,11 @@ def names(fs: Any, url: str) -> list[str]:
     response, content = sync(fs.loop, _get, fs, url, {})
     page = _Page(fs.simple_links)
     if "html" in response.headers.get("Content-Type", "html").lower():
-        page.feed(content.decode(response.get_encoding(), "replace"))
+        page.feed(_BARE_AMPERSAND.sub("&amp;", content.decode(response.get_encoding(), "replace")))
         page.close()
     folders = [f"{re.split('[?#]', each)[0].rstrip('/')}/" for each in (str(response.url), url)]
-    found = (try_foreign(_name_in, folders, link) for link in page.links)  # One may be malformed.
-    return list({unquote(name): name for name in found if name}.values())
+    found = (try_foreign(_name_in, folders, page.base, link) for link in page.links)
+    return list({unquote_to_bytes(name): name for name in found if name}.values())
 
 
 async def _get(fs: Any, url: str, conditions: dict[str, str]) -> tuple[Any, bytes]:
@@ -65,9 +68,12 @@ def _is_digest(tag: str, content: bytes) -> bool:
     )
 
 
-def _name_in(folders: list[str], link: str) -> str | None:
-    """*folders* has the addresses of one folder, and first the one that its page came from."""
-    target = urljoin(folders[0], link.strip())
+def _name_in(folders: list[str], base: str, link: str) -> str | None:
+    """*folders* has the addresses of one folder, and first the one that its page came from.
+
+    A malformed link raises.
+    """
+    target = urljoin(urljoin(folders[0], base), link.strip())
     path = urlsplit(target).path
     name = path.rstrip("/").rpartition("/")[2]
     is_inside = _place(target)[:-1] in map(_place, folders) and unquote(name) not in (".", "..")
@@ -85,10 +91,13 @@ class _Page(HTMLParser):
     def __init__(self, takes_bare_urls: bool) -> None:
         super().__init__()
         self.links: list[str] = []
+        self.base = ""
         self._takes_bare_urls = takes_bare_urls
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.links += [link for name, link in attrs if (tag, name) == ("a", "href") and link]
+        if tag == "base" and not self.base:
+            self.base = dict(attrs).get("href") or ""
 
     def handle_data(self, data: str) -> None:
         self.links += re.findall(r"""https?://[^\s"'<>]+""", data) if self._takes_bare_urls else ()

@@ -38,6 +38,9 @@ def site(pages, query=""):
         ('<a href="./10:30.txt">', "10:30.txt"),
         ('<a href="./a::b.txt">', "a::b.txt"),
         ('<a href="R&amp;D.txt">', "R&D.txt"),
+        ('<a href="sales&region.txt">', "sales&region.txt"),
+        ('<a href="a&#38;&#x26;.txt">', "a&&.txt"),
+        ('<base href="/"><base href="/e/"><a href="d/a.txt"><a href="y.txt">', "a.txt"),
         ('<a href="it\'s.txt">', "it's.txt"),
         ('<a href="http.txt">', "http.txt"),
         ('<a href="a%20%23%25.txt">', "a #%.txt"),
@@ -55,6 +58,11 @@ def test_a_link_is_read_as_a_browser_reads_it(serve, markup, name, query):
     url = serve(site({"/d": page + markup, "/d/sub": '<a href="b.txt"><a href="..">'}, query))
     root = UPath(f"{url}/d?{query}")
     assert [texts(root), len(list_dir(root))] == [[f"/d/{name}"], 1]
+
+
+def test_names_that_are_not_utf_8_stay_apart(serve):
+    root = UPath(serve(site({"": '<a href="%E8.txt"><a href="%E9.txt"><a href="%e9.txt">'})))
+    assert [name.upper() for name in list_dir(root)] == ["%E8.TXT", "%E9.TXT"]
 
 
 def test_a_listing_that_fsspec_has_cached_is_not_used(web, tmp_path):
