@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from .._base.interrupts import raise_if_interruption
 from .._cache.call import Call
 from .._cache.load import before_load
-from .._graph.recording import Recording
+from .._graph.recording import Recording, active_recording
 from .access import Access
 
 T = TypeVar("T")
@@ -36,12 +36,15 @@ def unless_hung(access: Access, path: str, since: int, ask: Callable[[], T]) -> 
 
 
 def _loading_call(default: int) -> Any:
-    return recording.shared.get(_outermost, default) if (recording := _outermost.get()) else default
+    if (recording := _outermost.get()) and (began := recording.shared.get(_outermost)) is not None:
+        return began
+    if recording := active_recording():  # The load that imported this module had no `_note_call`.
+        return recording.shared.setdefault(_outermost, default)
+    return default
 
 
 def _note_call(call: Call, recording: Recording) -> None:
     if _loading_call(call.began) == call.began:
-        recording.shared[_outermost] = call.began
         _outermost.set(recording)
 
 

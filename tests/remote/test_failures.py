@@ -75,6 +75,31 @@ def test_a_hung_store_costs_one_timeout(flaky, program, file):
     assert (program.call(source, file, STORE=flaky.root / "store")[0], flaky.waits) == ("old", 1)
 
 
+FIRST_CALL = """
+import aiohttp, contextlib
+from upath import UPath
+from filecache import *
+ROOT = UPath({url!r}, client_kwargs=dict(timeout=aiohttp.ClientTimeout({timeout})))
+inner = cached_by_file()(lambda name: read_text(ROOT / name))
+
+@cached_by_file()
+def load():
+    for read in (lambda name: read_text(ROOT / name), inner) * 2:
+        with contextlib.suppress(TimeoutError):
+            read("a")
+
+load(), load()
+"""
+
+
+def test_a_hung_server_costs_the_very_first_call_one_timeout(flaky, tmp_path):
+    script = tmp_path / "first.py"
+    script.write_text(FIRST_CALL.format(url=str(flaky.root), timeout=TIMEOUT))
+    flaky.text = None
+    python(script)
+    assert flaky.waits == 2
+
+
 def test_a_hung_server_costs_a_watcher_one_timeout(flaky):
     watcher = Watcher(flaky.root / "a", flaky.root / "b")
     flaky.text = None
