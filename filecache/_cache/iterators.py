@@ -1,11 +1,14 @@
 """Finding an iterator or an open file in a value. The first caller would use it up."""
 
+import functools
 import gc
+import io
 import itertools
 import operator
 import sys
 from collections.abc import AsyncIterator, Iterator
 
+from .._base.interrupts import try_foreign
 from .._base.origin import is_own_class
 
 _ATOMS = frozenset((str, bytes, int, float, bool, type(None)))
@@ -29,6 +32,8 @@ def find_iterator(value: object) -> type | None:
 
 def _is_container(kind: type) -> bool:
     """What compares by content is data. A library's other objects manage their own files."""
+    if kind is functools.partial or kind.__module__ == "tempfile":  # They only wrap one.
+        return True
     return not issubclass(kind, type) and (kind.__eq__ is not object.__eq__ or is_own_class(kind))
 
 
@@ -36,5 +41,7 @@ def _is_shared(iterator: object) -> bool:
     """An endless one is shared on purpose, as to hand out keys in turn. So is a standard stream."""
     if isinstance(iterator, itertools.repeat):
         return operator.length_hint(iterator, -1) < 0
+    if isinstance(iterator, io.IOBase) and try_foreign(getattr, iterator, "closed"):
+        return True  # Every caller finds it as used up as the first did.
     is_stream = any(iterator is each for each in (sys.stdin, sys.stdout, sys.stderr))
     return is_stream or isinstance(iterator, itertools.cycle | itertools.count)

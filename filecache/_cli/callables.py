@@ -12,7 +12,8 @@ from types import CodeType
 from .._audit.subjects import Subject
 from .._graph.sources import Fixed, Picker
 
-_URL = re.compile(r"://|:[^ ]*@|\?\w+=")
+_URL = re.compile(r"://|:[^ ]*@|\?[^ ]*=")
+_FILE_NAME = re.compile(r"[\w./~-]*\.[a-z]+")
 
 
 def spell_lambdas(site: Subject) -> Subject:
@@ -55,10 +56,11 @@ def _spelled(source: Fixed | Picker) -> Fixed | Picker:
     if not found:
         return source
     innermost = max(found, key=lambda node: node.col_offset)
-    # A password may be anywhere in the pieces of a URL, or in an option such as a UPath's secret=.
-    for node in ast.walk(innermost):
-        if isinstance(node, ast.keyword):
-            node.value = ast.Constant(...)
+    # A password may be anywhere in the pieces of a URL, or be any argument of a call.
+    calls = (call for call in ast.walk(innermost) if isinstance(call, ast.Call))
+    for node in (n for c in calls for given in (*c.args, *c.keywords) for n in ast.walk(given)):
+        if isinstance(node, ast.Constant) and not _FILE_NAME.fullmatch(str(node.value)):
+            node.value = "..."
     return source if _URL.search(text := ast.unparse(innermost)) else _labelled(source, text)
 
 

@@ -3,9 +3,12 @@
 import collections
 import csv
 import dataclasses
+import functools
+import io
 import itertools
 import logging
 import sys
+import tempfile
 import types
 
 import pytest
@@ -33,6 +36,7 @@ CONTAINERS = {
     "namespace": (lambda rows: types.SimpleNamespace(rows=rows), lambda value: value.rows),
     "dataclass": (Record, lambda value: value.rows),
     "own class": (Table, lambda value: value.rows),
+    "partial": (lambda rows: functools.partial(list, rows), lambda value: value()),
 }
 ITERATORS = {
     "file": open_file,
@@ -58,6 +62,7 @@ def test_each_caller_gets_all_the_items(file, container, iterator):
         lambda: itertools.count(),
         lambda: itertools.repeat(1),
         lambda: sys.stderr,
+        lambda: (closed := io.StringIO(), closed.close()),
         lambda: logging.getLogger(),
         lambda: (cycle := [], cycle.append(cycle)),
     ],
@@ -99,3 +104,9 @@ def test_callers_that_wait_get_their_own(file):
     wait_until(lambda: waiting() == 3)
     gate.open()
     assert [list(call.result(PATIENCE)) for call in calls] == [[1]] * 4
+
+
+def test_each_caller_gets_a_temporary_file_of_its_own(file):
+    load = cached_by_file(file)(lambda: tempfile.NamedTemporaryFile())  # noqa: SIM115
+    with load() as first, load() as second:
+        assert first.name != second.name

@@ -233,7 +233,7 @@ def test_audit_calls_sources_that_need_no_arguments(app, tmp_path):
 def test_list_shows_each_lambda_and_calls_none(app, tmp_path):
     write(tmp_path / "app/a.py", CALLABLES)
     assert json.loads(app("list", "--json", "app").stdout)[-1]["sources"] == [
-        "lambda: open('called', 'w').close() or 'absent.json'",
+        "lambda: open('...', '...').close() or 'absent.json'",
         "lambda: __file__",
     ]
     assert not (tmp_path / "called").exists()
@@ -255,6 +255,9 @@ def test_a_password_in_a_lambda_is_not_shown(app, tmp_path, command):
         "'https://' + name + '/a?token=' + 'hunter2'",
         "f'{name}/a?token=hunter2'",
         "name.with_options(secret='hunter2')",
+        "name + '/a?api-key=hunter2'",
+        "name.fetch('host=db password=hunter2')",
+        "name.fetch('db', 'bob', f'{name}hunter2')",
     ]
     sites = (
         f"_{n} = cached_by_file(lambda name: {body})(lambda name: 1)"
