@@ -16,7 +16,7 @@ from fastcore.xtras import flexicache, mtime_policy
 from filecache import cached_by_file
 from filecache.testing import coarse_clock
 
-from .timing import Call, ratios, settle
+from .timing import Call, ratios, settle, stat
 from .watchers import by_watchdog, by_watchfiles
 
 REWRITES = 2000
@@ -42,7 +42,7 @@ def contenders(path: str) -> dict[str, Call]:
             return json.load(file)
 
     def signature() -> tuple[int, ...]:
-        st = os.stat(path)
+        st = stat(path)
         return st.st_mtime_ns, st.st_size, st.st_ino, st.st_ctime_ns
 
     def digest() -> bytes:
@@ -79,7 +79,7 @@ def compare(folder: Path) -> dict[str, Result]:
             cached = stack.enter_context(watch(path, calls["no cache"]))
             calls[name] = lambda cached=cached: cached()
         settle(*calls.values())
-        costs = ratios(lambda: os.stat(path), calls)
+        costs = ratios(lambda: stat(path), calls)
     return {name: Result(costs[name], _stale_share(file, name)) for name in calls}
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from filecache import Glob, Watcher, audit, cached_by_file, clear_all, read_text
 
-from .timing import Call, Row, ratios
+from .timing import Call, Row, ratios, stat
 
 UNIT = "os.stat"
 
@@ -21,7 +21,7 @@ def measure(folder: Path, sizes: Iterable[int]) -> Iterator[Row]:
     def cost(case: str, load: Call) -> Row:
         load()
         assert not [each for each in audit() if each.code == "events-fallback"]
-        return Row(case, ratios(lambda: os.stat(path), {"": lambda: load()})[""], UNIT)
+        return Row(case, ratios(lambda: stat(path), {"": lambda: load()})[""], UNIT)
 
     def listening(*sources: object) -> Call:
         return cached_by_file(*sources, kernel_events=True)(lambda: None)
@@ -55,6 +55,6 @@ def _noisy(load: Call, folder: Path) -> float:
         began = time.perf_counter()
         load()
         middle = time.perf_counter()
-        os.stat(name)
+        stat(name)
         samples.append((middle - began) / (time.perf_counter() - middle))
     return statistics.median(samples)

@@ -17,7 +17,7 @@ from filecache import Glob, Watcher, cached_by_file
 from filecache._files import freshness
 
 from .alternatives import config
-from .timing import Call, Row, ratios, settle
+from .timing import Call, Row, ratios, settle, stat
 
 
 def measure(folder: Path) -> Iterator[Row]:
@@ -56,7 +56,7 @@ def _settled(path: str) -> Iterator[Row]:
     watcher = Watcher(path)
     calls["Settled `Watcher.changed()`"] = lambda: watcher.changed()
     settle(*calls.values())
-    for case, cost in ratios(lambda: os.stat(path), calls).items():
+    for case, cost in ratios(lambda: stat(path), calls).items():
         yield Row(case, cost, "os.stat")
 
 
@@ -66,7 +66,7 @@ def _hashed(path: str) -> Iterator[Row]:
     calls = {"Racy hit, 5 KB": lambda: racy(), "always_digest hit, 5 KB": lambda: always()}
     # The measurement outlasts the window, so hold it open.
     with mock.patch.object(freshness, "SETTLE_NS", 3600 * 10**9):
-        costs = ratios(lambda: os.stat(path), calls)
+        costs = ratios(lambda: stat(path), calls)
     for case, cost in costs.items():
         yield Row(case, cost, "os.stat")
 
@@ -80,7 +80,7 @@ def _tree(root: Path, count: int) -> Iterator[Row]:
 
     def stat_each() -> None:
         for path in paths:
-            os.stat(path)
+            stat(path)
 
     load = cached_by_file(Glob(root, "**/*.md"))(lambda: None)
     settle(load)

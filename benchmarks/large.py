@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filecache import cached_by_file
 
-from .timing import Row, ratios
+from .timing import Row, ratios, stat
 
 SIZE = 100_000_000
 
@@ -23,7 +23,7 @@ def measure(folder: Path) -> Iterator[Row]:
         time.sleep(3)
         load()
         # The measurement ends well within the 2.5 s for which a fresh file would be hashed.
-        cost = ratios(lambda: os.stat(path), {"": lambda: load()})[""]
+        cost = ratios(lambda: stat(path), {"": lambda: load()})[""]
         yield Row(f"Hit on the {version} version of a 100 MB file, 3 s old", cost, "os.stat")
 
     file.write_bytes(os.urandom(1000) * (SIZE // 1000))

@@ -1,6 +1,8 @@
 """Timing several calls against each other on a noisy machine."""
 
+import os
 import statistics
+import sys
 import time
 import timeit
 from collections.abc import Callable
@@ -8,6 +10,9 @@ from typing import NamedTuple
 
 ROUNDS = 101
 _SAMPLE_SECONDS = 0.004
+
+# The builtin itself. `os.stat` is a little slower once a loader has followed its reads.
+stat = sys.modules[os.name].stat
 
 Call = Callable[[], object]
 

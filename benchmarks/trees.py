@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from filecache import Glob, cached_by_file, clear_all, read_text
 
-from .timing import Call, settle
+from .timing import Call, settle, stat
 
 SIZES = (1_000, 10_000, 100_000)
 
@@ -84,7 +84,7 @@ def _costs(
 
     def stat_each() -> None:
         for name in names:
-            os.stat(name)
+            stat(name)
 
     def in_stats(call: Call, prepare: Call = tuple) -> float:
         samples = []

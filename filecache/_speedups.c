@@ -38,7 +38,8 @@ is_tuple(PyObject *object, Py_ssize_t size)
 typedef struct {
     const char *path;
     PyObject *encoded; /* What holds the path, unless it is ASCII. */
-    int is_there, has_moved;
+    int has_moved, is_whole;
+    long type; /* Unless the whole mark counts. See `Marked` in freshness.py. */
     unsigned long long mark[MARK_SIZE];
 } Marked;
 
@@ -54,8 +55,8 @@ unpack(PyObject *pair, Marked *marked)
         marked->path = PyBytes_AS_STRING(marked->encoded);
     else
         return 0;
-    if (!(marked->is_there = mark != Py_None))
-        return 1;
+    if (!(marked->is_whole = !PyLong_Check(mark)))
+        return (marked->type = PyLong_AsLong(mark)) != -1 || !PyErr_Occurred();
     if (!is_tuple(mark, MARK_SIZE))
         return 0;
     for (int i = 0; i < MARK_SIZE; i++)
@@ -73,11 +74,14 @@ static int
 has_moved(const Marked *marked)
 {
     struct stat st;
-    if (stat(marked->path, &st) != 0)
-        return marked->is_there || !(errno == ENOENT || errno == ENOTDIR || errno == ELOOP);
+    const long type = marked->type < 0 ? ~marked->type : marked->type;
+    if ((marked->type < 0 ? lstat : stat)(marked->path, &st) != 0)
+        return marked->is_whole || type || errno != ENOENT;
+    if (!marked->is_whole)
+        return (st.st_mode & S_IFMT) != type;
     unsigned long long now[MARK_SIZE] = {nanoseconds(st.st_mtim), st.st_size, st.st_ino,
                                          nanoseconds(st.st_ctim), st.st_dev};
-    return !marked->is_there || memcmp(now, marked->mark, sizeof now) != 0;
+    return memcmp(now, marked->mark, sizeof now) != 0;
 }
 
 /* Return how many have moved, or -1. With no list for the indexes, stop at the first. */
@@ -163,7 +167,7 @@ is_quiet(PyObject *queue)
 /* What `front.py` gives each front, in this order. The last four are descriptors of slots. */
 typedef struct {
     PyObject *fetch, *key_of, *slots, *inspectors, *block, *recording, *on_error, *eras;
-    PyObject *freshness, *os, *os_names, *real_stat;
+    PyObject *freshness, *os, *os_names, *real_stat, *stand_in;
     PyObject *entry, *used, *ticket, *current;
 } Given;
 
@@ -196,9 +200,10 @@ is_plain(const Given *given)
 {
     PyObject *block = context_value(given->block);
     Py_XDECREF(block);
+    PyObject *stat = PyDict_GetItemWithError(given->os_names, s_stat);
     return block == Py_None && PyList_GET_SIZE(given->inspectors) == 0 &&
            PyDict_GetItemWithError(given->freshness, s_os) == given->os &&
-           PyDict_GetItemWithError(given->os_names, s_stat) == given->real_stat;
+           (stat == given->real_stat || stat == PyList_GET_ITEM(given->stand_in, 0));
 }
 
 static int
@@ -363,7 +368,36 @@ bind_as_function(PyObject *Py_UNUSED(module), PyObject *type)
     Py_RETURN_NONE;
 }
 
+/* ---- The audit hook. One in Python would slow every `id()` in the process. ---- */
+
+static PyInterpreterState *home;
+
+/* `given` has the variable of the running load, the wanted events, and the hook in Python. */
+static int
+on_event(const char *event, PyObject *args, void *given)
+{
+    if (PyInterpreterState_Get() != home)
+        return 0;
+    PyObject *load = context_value(PyTuple_GET_ITEM(given, 0));
+    Py_XDECREF(load);
+    if (load == Py_None || !PyDict_GetItemString(PyTuple_GET_ITEM(given, 1), event))
+        return 0;
+    PyObject *done = PyObject_CallFunction(PyTuple_GET_ITEM(given, 2), "sO", event, args);
+    Py_XDECREF(done);
+    return done ? 0 : -1;
+}
+
+static PyObject *
+hear(PyObject *Py_UNUSED(module), PyObject *given)
+{
+    home = PyInterpreterState_Get();
+    if (!is_tuple(given, 3) || PySys_AddAuditHook(on_event, Py_NewRef(given)) < 0)
+        return NULL;
+    Py_RETURN_NONE;
+}
+
 static PyMethodDef methods[] = {
+    {"hear", hear, METH_VARARGS, NULL},
     {"moved", moved, METH_O, NULL},
     {"bind_as_function", bind_as_function, METH_O, NULL},
     {NULL},

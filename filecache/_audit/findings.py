@@ -167,7 +167,17 @@ def _judge_sources(site: Subject) -> tuple[list[Finding], list[Location]]:
 
 def _judge_modes(site: Subject, locations: list[Location]) -> Iterator[Finding]:
     if "secret" in site.tags and os.name == "posix":
+        chosen = {
+            os.path.join(basis.cwd, about.name)
+            for load in site.loads
+            for basis in load.basis.bases()
+            for about in (edge.describe() for edge in basis.edges)
+            if about.kind == "file" and about.name not in basis.incidental
+        }
+        touched = {path for load in site.loads for _, path in load.basis.described()} - chosen
         for path, _, mode, *_ in locations:
+            if path in touched:  # Such as a certificate or a table that its parser needs.
+                continue
             if stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH):
                 cause = f"other users can read {path} (mode {stat.S_IMODE(mode):o})"
                 yield finding_of("readable-secret", site, cause, path)

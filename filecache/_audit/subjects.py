@@ -26,6 +26,7 @@ class Policy:
     on_change: bool
     kernel_events: bool = False
     store: bool = False
+    follow: bool = False
 
 
 class LatestLoad(NamedTuple):
@@ -105,6 +106,7 @@ def subject_of(site: Site) -> Subject:
             on_change=options.on_change is not None,
             kernel_events=options.for_plug_ins["kernel_events"],
             store=options.for_plug_ins["store"] is not None,
+            follow=options.for_plug_ins["follow"],
         ),
         loads=loads,
         tags=options.tags,

@@ -17,6 +17,7 @@ _DOUBTS: dict[Doubt | None, str] = {
     Doubt.CHANGED: "something changed during the last load",
     Doubt.UNREADABLE: "the last load met a file that could not be read",
     Doubt.UNCOMPARABLE: "the last load rested on an answer that cannot be compared",
+    Doubt.UNFOLLOWED: "the last load may have read files that we cannot follow",
     Doubt.SWITCHED: "a callable source changed its answer during the last load",
 }
 

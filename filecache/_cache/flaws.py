@@ -10,15 +10,15 @@ from .options import Options
 log = logging.getLogger("filecache")
 
 REMEDIES = {
-    "watches-nothing": "name a local file or a Glob as a source, or read with read_text()",
+    "watches-nothing": "name the local files that it reads as sources, or with a Glob",
     "returns-iterator": "return a list, or the file's content",
     "never-hits": "depend on nothing that it writes, that keeps changing, or that has no ==",
-    "unwatched-path": "call depends_on() with it before it is read, or read it with read_bytes()",
     "thrashing": "raise maxsize to the number of keys in use",
 }
 WASTED_LOADS = 10  # In a row and for one key, before we say so.
 
 _MAX_STREAKS = 1000
+_EXPLAINING = {"watches-nothing", "returns-iterator", "not-followed"}
 
 
 class Flaws:
@@ -32,7 +32,7 @@ class Flaws:
         self._streaks: dict[int, int] = {}
 
     def inspect_load(self, key: Key, basis: Basis) -> None:
-        is_explained = "watches-nothing" in self.found or "returns-iterator" in self.found
+        is_explained = not _EXPLAINING.isdisjoint(self.found)
         if (basis.doubt is not None or self._streaks) and not is_explained:
             self._count_load(hash(key), is_wasted=basis.doubt is not None)
         is_blind = not self._options.sources and basis.doubt is None and not basis.has_edges

@@ -8,6 +8,7 @@ from typing import Any
 from .._base.speedups import compiled
 from .._files import freshness
 from .._files.frozen import current_block
+from .._files.version import REAL_STAT, stat_stand_in
 from .._graph.guard import Era, era
 from .._graph.recording import current_recording, interrupt_recording
 from .fetch import sync_fetcher
@@ -22,7 +23,7 @@ def front_of(site: Site) -> Callable[..., Any]:
     front: Callable[..., Any] = compiled.Front(
         *(sync_fetcher(site, _leave_ticket), site.key_of, site.table.alive, inspectors),
         *(current_block, current_recording, interrupt_recording, era),
-        *(vars(freshness), os, vars(os), freshness.REAL_STAT),
+        *(vars(freshness), os, vars(os), REAL_STAT, stat_stand_in),
         *(vars(Slot)["entry"], vars(Slot)["used"], vars(Entry)["ticket"], vars(Era)["current"]),
     )
     return front

@@ -1,7 +1,7 @@
 """From the arguments of a call to its cache key."""
 
 import inspect
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from .._base.interrupts import raise_if_interruption
@@ -49,8 +49,7 @@ class Keys:
         if hasattr(loader, "__wrapped__"):
             self._parameters = _lenient(self._parameters)
         self.varies = bool(self._parameters or pickers or custom)  # If not, the key is ().
-        self._defaults = {p.name: p.default for p in self._parameters if p.default is not p.empty}
-        self._positional = [p.name for p in self._parameters if p.kind <= p.VAR_POSITIONAL]
+        self.defaults = {p.name: p.default for p in self._parameters if p.default is not p.empty}
         first = self._parameters[0] if self._parameters else None
         self.may_be_method = False
         if is_method is None:
@@ -87,13 +86,6 @@ class Keys:
 
     def parameter_names(self) -> frozenset[str]:
         return frozenset(parameter.name for parameter in self._parameters)
-
-    def named(self, args: Args, kwargs: Kwargs) -> Iterable[tuple[str, Any]]:
-        """Each argument or default with its parameter's name, but for the rest of ``*args``."""
-        found = self._defaults | dict(zip(self._positional, args, strict=False))
-        for name, value in kwargs.items():  # One that no parameter has is the caller's own text.
-            found[name if name in self.parameter_names() else "**kwargs"] = value
-        return found.items()
 
     @property
     def is_method(self) -> bool | None:

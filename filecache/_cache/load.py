@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -16,7 +16,7 @@ from .._graph.answer import AnswerEdge
 from .._graph.basis import Basis, Doubt
 from .._graph.edge import SLOW, Edge
 from .._graph.guard import Job, jobs_of
-from .._graph.recording import Recording, current_recording
+from .._graph.recording import Follower, Recording, current_recording
 from .._graph.sources import Declaration
 from . import history
 from .backing import INHERITED, Backing, Lookup, Use, suspended
@@ -26,7 +26,6 @@ from .flight import Flight, Outcome
 from .iterators import find_iterator
 from .loops import current_loop
 from .offload import check_ahead, off_loop
-from .path_arguments import PathArgument
 from .site import inspectors
 from .table import Slot
 
@@ -45,7 +44,6 @@ class Load:
         self._outer = current_recording.get()
         self._result = history.Result()
         self._lookup = _NOTHING
-        self._paths: Sequence[PathArgument] = ()
         self._has_run = self._is_concluded = False
 
     def run(self) -> Outcome:
@@ -54,6 +52,8 @@ class Load:
                 self._begin()
                 if not (self._backing and self._find()):
                     self._declare().finish()
+                    if follower := self._new_follower():
+                        follower.begin()
                     self._has_run = True
                     self._accept(self._call.run_loader())
             except Exception as error:
@@ -80,6 +80,9 @@ class Load:
                 if not self._lookup.is_found:
                     await off_loop((declaration := self._declare()).jobs)
                     declaration.finish()
+                    if follower := self._new_follower():
+                        await off_loop(follower.jobs)
+                        follower.begin()
                     self._has_run = True
                     self._accept(await self._call.run_loader())
             except Exception as error:
@@ -129,10 +132,13 @@ class Load:
     def _declare(self) -> Declaration:
         call, site = self._call, self._call.site
         next(site.table.loads)
-        self._paths = site.path_arguments.before(call.args, call.kwargs)
         if call.entry is not None:
             self._recording.observer.earlier = call.entry.basis.matches
         return Declaration(self._recording, [*site.fixed, *site.keys.picked(call.key)], call.began)
+
+    def _new_follower(self) -> Follower | None:
+        make = self._call.site.options.new_follower
+        return make(self._call, self._recording) if make else None
 
     def _accept(self, value: Any) -> None:
         if (kind := type(value)) is CoroutineType:
@@ -167,8 +173,6 @@ class Load:
         basis, unsure = self._recording.finish()
         basis.author, basis.maker = self._call.site.author, self._lookup.maker
         basis.began, self._result.seconds = self._began, time.perf_counter() - self._started
-        if self._paths and self._result.error is None and basis.doubt is None:
-            self._call.site.path_arguments.after(self._paths, basis)
         return basis, unsure
 
     def _learning(self, basis: Basis) -> list[Job]:
@@ -196,7 +200,7 @@ class Load:
         if due := self._recording.observer.rerun_time():
             basis.rerun_at_ns = max(due, basis.rerun_at_ns or 0)
         for inspector in inspectors:
-            inspector.loaded(site, self._recording, basis)
+            inspector.loaded(site)
 
         is_latest = self._flight.is_current()
         value, error = history.conclude(call, slot, self._recording, self._result, basis, is_latest)

@@ -6,21 +6,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, Protocol
 
-from .._graph.basis import Author, Basis
-from .._graph.recording import Recording
+from .._graph.basis import Author
 from .._graph.sources import Picker
 from .backing import Backing
 from .flaws import Flaws
 from .keys import Args, Key, Keys, Kwargs
 from .options import Options
-from .path_arguments import PathArguments
 from .table import Entry, Table
 
 
 class Inspector(Protocol):
     """What ``--filecache-check`` is told."""
 
-    def loaded(self, site: "Site", recording: Recording, basis: Basis) -> None: ...
+    def loaded(self, site: "Site") -> None: ...
 
     def hit(self, site: "Site", entry: Entry, args: Args, kwargs: Kwargs) -> None: ...
 
@@ -49,7 +47,6 @@ class Site:
         self.name = f"{named.__module__}.{named.__qualname__}"
         self.author = Author(self.name, weakref.ref(self), bool(options.keep_last_on))
         self.flaws = Flaws(self.name, options)
-        self.path_arguments = PathArguments(self.keys, self.flaws)
         self.caller = caller  # The module that decorated it.
         self.modules = {str(named.__module__), caller}
 

@@ -9,11 +9,10 @@ the signature. What is learnt about a version goes in one record, which everyone
 import functools
 import itertools
 import os
-import sys
 import weakref
 from collections.abc import Callable, Hashable
 from operator import attrgetter
-from stat import S_ISREG
+from stat import S_IFMT, S_ISREG
 from typing import Any, Literal, cast
 
 from .._base import clock
@@ -36,8 +35,14 @@ from .content import (
 )
 from .descriptors import SQLITE_HEADER, fits_a_database
 from .frozen import current_block, is_frozen
-from .paths import means_absence
-from .version import RACY_MTIME_WINDOW_NS, is_old, last_change_ns, try_stat
+from .version import (
+    RACY_MTIME_WINDOW_NS,
+    REAL_STAT,
+    is_old,
+    last_change_ns,
+    stat_stand_in,
+    try_stat,
+)
 
 # FAT's tick is as long as the window itself, hence the margin.
 SETTLE_NS = RACY_MTIME_WINDOW_NS + 500_000_000
@@ -45,13 +50,13 @@ SETTLE_NS = RACY_MTIME_WINDOW_NS + 500_000_000
 FINE_WINDOW_NS = 100_000_000
 LARGE_FILE_SIZE = 1024 * 1024
 _READING_A_FOLDER = "PermissionError" if os.name == "nt" else "IsADirectoryError"
-REAL_STAT = sys.modules[os.name].stat
 
 State = Literal["racy", "settled", "missing", "unreadable"]
 
 # The signature, and the device: a link or a chdir may lead to the same inode number elsewhere.
 Mark = tuple[int, ...]
-Marked = tuple[str, Mark | None]  # A path and its mark. None stands for its absence.
+# A path, and its mark or just its file type: 0 if it is absent, and inverted if `lstat` is to tell.
+Marked = tuple[str, Mark | int]
 mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev")
 
 # The latest record of each file and tree, for as long as some entry rests on it.
@@ -114,17 +119,22 @@ class FileRecord:
 
 def moved(marks: tuple[Marked, ...]) -> list[int]:
     """Return the index of each path that no longer has its mark."""
-    if compiled and os.stat is REAL_STAT:  # A test may have patched it.
+    stat = REAL_STAT if os.stat is stat_stand_in[0] else os.stat
+    if compiled and stat is REAL_STAT:
         return compiled.moved(marks)  # type: ignore[no-any-return]
     found, index = [], -1  # Not `enumerate`, which is a twentieth of a hit.
     for path, mark in marks:
         index += 1
         try:
-            if mark_of(os.stat(path)) != mark:
+            if type(mark) is not int:
+                now: Mark | int = mark_of(stat(path))
+            else:
+                now = S_IFMT(stat(path).st_mode) if mark >= 0 else ~S_IFMT(os.lstat(path).st_mode)
+            if now != mark:
                 found.append(index)
         except OSError as error:
             raise_unless_io_error(error)
-            if mark is not None or not means_absence(error):
+            if mark not in (0, ~0) or type(error) is not FileNotFoundError:
                 found.append(index)
     return found
 

@@ -18,7 +18,7 @@ _SMALLEST_BLOCK = 16 * 1024  # That the client reports. It spares most local fil
 
 def mount_of(st: os.stat_result) -> Mount | None:
     """Return the SMB mount that a file is on, if any."""
-    mount = None if st.st_blksize < _SMALLEST_BLOCK else any_mount_of(st)
+    mount = None if getattr(st, "st_blksize", 0) < _SMALLEST_BLOCK else any_mount_of(st)
     return mount if mount and mount.is_smb else None
 
 

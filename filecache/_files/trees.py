@@ -60,7 +60,7 @@ def walk_anew(
     )
     if record is None or not record.matches(paths, problem):
         remember(tree, record := TreeRecord(paths, problem))
-    found = tuple((path, st and mark_of(st)) for path, st in landmarks)
+    found = tuple((path, mark_of(st) if st else 0) for path, st in landmarks)
     if found != marks:
         seen_ns = clock.steady_ns()
     has_stood_still = not problem and began_ns - seen_ns >= SETTLE_NS

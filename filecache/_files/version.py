@@ -1,6 +1,7 @@
 """The version of one file, judged with no memory of earlier calls."""
 
 import os
+import sys
 from stat import S_ISREG
 from typing import NamedTuple
 
@@ -13,6 +14,10 @@ from .frozen import is_frozen
 from .paths import AnyPath
 
 RACY_MTIME_WINDOW_NS = 2_000_000_000
+
+REAL_STAT = sys.modules[os.name].stat
+# If `os.stat` is this, we may go past it. Anything else there is a test's patch, which we honour.
+stat_stand_in = [REAL_STAT]
 
 
 class Signature(NamedTuple):
@@ -70,7 +75,7 @@ def file_cache_version(
 def try_stat(path: AnyPath) -> os.stat_result | str:
     """Return the stat of *path*, or the class name of the error."""
     try:
-        return os.stat(path)
+        return REAL_STAT(path) if os.stat is stat_stand_in[0] else os.stat(path)
     except (OSError, ValueError) as error:
         return io_error_name(error)
 

@@ -131,6 +131,7 @@ def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
             answer.close()
             raise TypeError("depends_on_value() cannot await: give it a function that is not async")
         if recording is not None:
+            recording.has_declared = True
             _record(recording, function, args, answer)
         return answer
     except BaseException:

@@ -2,7 +2,7 @@
 
 import enum
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ class Doubt(enum.IntEnum):
     TRANSIENT_ERROR = enum.auto()  # It came of an error that says nothing about the content.
     UNREADABLE = enum.auto()  # A file or a folder could not be read. An edge says how it failed.
     UNCOMPARABLE = enum.auto()  # A function or a source gave no answer, or one with no ``==``.
+    UNFOLLOWED = enum.auto()  # It may have read files in a way that we cannot see.
     INTERRUPTED = enum.auto()  # A call that it made was cut short, so edges may be lacking.
     SWITCHED = enum.auto()  # Its own callable sources chose other files while it loaded.
     FAILED = enum.auto()  # The loader raised.
@@ -52,13 +53,14 @@ class Basis:
     __slots__ = (
         *("author", "began", "calls", "cwd", "doubt", "edges", "error", "guard", "has_edges"),
         *("has_selectors", "instances", "maker", "matches", "needs_owner", "rerun_at_ns"),
-        *("spell", "stat_guard"),
+        *("incidental", "spell", "stat_guard"),
     )
 
     def __init__(self, edges: tuple[Edge, ...], calls: "dict[Basis, Clearable]") -> None:
         self.edges = edges
         self.calls = calls  # Holding a slot keeps its value alive, and findable in its own table.
         self.matches: Mapping[str, Any] = _NONE  # Those edges that are to the files of its trees.
+        self.incidental: Collection[str] = ()  # The files that a library chose to open.
         self.stat_guard = StatGuard(edges, calls)
         self.guard: Guard = self.stat_guard
         self.cwd = ""  # Where its relative paths start, if it has any.

@@ -63,6 +63,7 @@ def add_listing(
 def list_tree(recording: Recording, tree: Tree) -> TreeRecord:
     """Depend on exactly this listing of *tree*, and on the files in it."""
     record = add_listing(recording, tree, since := clock.moment(), is_exact=True)
+    recording.has_declared = True
     if record not in recording.observer.listed:
         declare_files(recording, record.paths, since, are_named=False)
         recording.observer.listed.add(record)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Self
 
 from .._base import clock
-from .._base.interrupts import io_error_name
 from .._files import sqlite
 from .._files.freshness import (
     FileRecord,
@@ -52,10 +51,8 @@ class FileEdge(Edge):
             return Reason("edited", path)
         if record.state == "unreadable":
             return None if fails_alike(path, record, self._mark, since) else Reason("changed", path)
-        try:
-            st = os.stat(path)
-        except (OSError, ValueError) as error:
-            return None if io_error_name(error) == record.problem else Reason("removed", path)
+        if isinstance(st := try_stat(path), str):
+            return None if st == record.problem else Reason("removed", path)
         if mark_of(st) != record.mark:
             if not record.mark:
                 return Reason("added", path)
@@ -72,9 +69,11 @@ class FileEdge(Edge):
 
     def marks(self) -> Sequence[Marked] | None:
         record = self.record
+        if record.problem == FileNotFoundError.__name__:
+            return ((self.path, 0),)
         if self.always_digest or self.commits is not None or not record.is_trusted():
             return None
-        return ((self.path, record.mark),)
+        return ((self.path, record.mark or 0),)
 
     def weight(self, since: int) -> int:
         record = self.record

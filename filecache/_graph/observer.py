@@ -31,7 +31,9 @@ class Observer:
         self.matches: dict[str, FileEdge] = {}  # Of trees.
         self._looked_at: list[FileEdge] = []  # Every version of those.
         self._named: list[FileEdge] = []
-        self._young: dict[FileEdge, int] = {}  # And when a rerun is due, if it does.
+        self._declared: set[str] = set()
+        self.read: set[str] = set()  # The files that the loader has read through us.
+        self.young: dict[Edge, int] = {}  # And when a rerun is due, if it does.
         self.earlier: Mapping[str, FileEdge] = {}  # The matches of this key's last load.
 
     def files(self, paths: Sequence[str], since: int) -> list[FileEdge]:
@@ -72,8 +74,12 @@ class Observer:
     def prepare(self, basis: Basis) -> None:
         """Get that guard ready for its first hit."""
 
+    def is_declared(self, path: str) -> bool:
+        return path in self._declared or path in self.matches
+
     def expect(self, edges: list[FileEdge], are_named: bool) -> None:
         if are_named:
+            self._declared.update(edge.path for edge in edges)
             self._named += edges
         else:
             self._looked_at += edges
@@ -82,34 +88,36 @@ class Observer:
         for edge in () if self.always_digest else edges:
             record = edge.record
             if record.state == "racy" and record.seen_ns > long_ago and (due := rerun_time(record)):
-                self._young[edge] = due
+                self.young[edge] = due
 
     def to_ask_again(self, inexact: list[Edge], basis: Basis) -> list[Edge]:
         """Of the edges that may not be what the loader used, those that are worth asking now."""
-        if self._young or self.matches:
+        if self.young or self.matches:
             inexact = [*inexact, *self._matches_to_ask(basis)]
         # Within its tick, a write that nobody has heard of yet might leave no other trace.
-        asked = [*self.unvouched([*inexact, *self._named]), *self._young]
+        asked = [*self.unvouched([*inexact, *self._named]), *self.young]
         return list({edge.identity(): edge for edge in asked}.values())
 
     def _matches_to_ask(self, basis: Basis) -> list[FileEdge]:
         """One that it read through us, and may have opened as well, gets a stat and no hash."""
         racy = [edge for edge in self._looked_at if not edge.marks()]
         read = set()
-        if racy or self._young:
+        if racy or self.young:
             read = {e.record for e in basis.all_edges() if e.is_exact and type(e) is FileEdge}
-        self._young = {
-            edge: due for edge, due in self._young.copy().items() if edge.record not in read
+        self.young = {
+            edge: due
+            for edge, due in self.young.copy().items()
+            if getattr(edge, "record", None) not in read
         }
         unread = [edge for edge in racy if not (edge.record.mark and edge.record in read)]
         return [*unread, *_moved(self.unvouched(self._looked_at))]
 
     def rerun_time(self) -> int | None:
         """Once those have held: when the last file that may have gone A, B, A has settled."""
-        young = self._young.copy()
+        young = self.young.copy()
         return max(young.values()) if young and self.unvouched([*young]) else None
 
 
 def _moved(edges: list[FileEdge]) -> list[FileEdge]:
-    marks = tuple([(edge.path, edge.record.mark) for edge in edges])
+    marks = tuple([(edge.path, edge.record.mark or 0) for edge in edges])
     return [edges[index] for index in moved(marks)]

@@ -145,6 +145,7 @@ def _read(given: Any) -> bytes:
     if recording is None:
         return read_whole(path, None if isinstance(st := try_stat(path), str) else st)[0]
     recording.observer.before_reading(path)
+    recording.observer.read.add(path)
     always_digest = recording.observer.always_digest
     try:
         content, record = read_and_examine(path, always_digest)

@@ -1,16 +1,16 @@
 """Collecting the edges of a load while it runs."""
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from contextvars import ContextVar
 from operator import attrgetter
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, Protocol, TypeVar
 
 from .._base.interrupts import is_interruption, raise_if_interruption
 from .._files.paths import ABSENT, working_directory
 from .basis import Basis, Doubt
 from .edge import Edge
-from .guard import Clearable
+from .guard import Clearable, Job
 from .observer import Observer
 
 P = ParamSpec("P")
@@ -63,6 +63,23 @@ def records_files(function: Callable[P, R]) -> Callable[P, R]:
     )
 
 
+class Follower(Protocol):
+    """It finds what a loader reads without telling us."""
+
+    def jobs(self) -> list[Job]:
+        """What `begin` would have to read."""
+
+    def begin(self) -> None: ...
+
+    def edges(self) -> Sequence[Edge]:
+        """Those found so far."""
+
+    def finish(self) -> None:
+        """Add to the recording those that count."""
+
+    def close(self) -> None: ...
+
+
 class Recording:
     """A basis in the making. Threads that share its context may all add to it."""
 
@@ -81,6 +98,9 @@ class Recording:
         self.recorded_error: Exception | None = None  # The last whose cause is among the edges.
         self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
         self.callbacks: list[Callable[[], object]] = []  # Due once the outermost load has ended.
+        self.follower: Follower | None = None
+        self.has_declared = False  # The loader has said what it rests on.
+        self.incidental: set[str] = set()
         self.needs_owner = False
         self.instances: dict[int, object] = {}
         self._edges: dict[Hashable, Edge] = {}
@@ -90,6 +110,12 @@ class Recording:
             self._edges[edge.identity()] = edge
         else:
             self._edges.setdefault(edge.identity(), edge)
+
+    def has_edges(self) -> bool:
+        return bool(self._edges or self.calls)
+
+    def has_file(self, path: str) -> bool:
+        return path in self.observer.read or self.observer.is_declared(path)
 
     def add_call(self, basis: Basis, slot: Clearable, instance: object) -> None:
         if basis.needs_owner and instance is self.owner:
@@ -109,7 +135,9 @@ class Recording:
 
     def so_far(self) -> Basis:
         added, matches = self._edges.copy().values(), self.observer.matches.copy()
-        basis = Basis(edges := (*added, *matches.values()), calls := self.calls.copy())
+        followed = follower.edges() if (follower := self.follower) and self.is_open else ()
+        basis = Basis(edges := (*added, *followed, *matches.values()), calls := self.calls.copy())
+        basis.incidental = self.incidental or ()
         basis.matches = matches or basis.matches
         basis.cwd = working_directory() if self.observer.has_relative_path else ""
         basis.needs_owner, basis.has_edges = self.needs_owner, bool(edges)
@@ -133,6 +161,8 @@ class Recording:
         Those are inner loaders' choices of file, and what it was free to open itself.
         """
         self.is_open = False
+        if self.follower:
+            self.follower.finish()
         basis = self.so_far()
         inexact = [
             edge for edge in (*self._edges.copy().values(), *basis.selectors()) if not edge.is_exact
@@ -144,7 +174,9 @@ class Recording:
     def close(self) -> None:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
-        self.owner = self.recorded_error = None
+        if self.follower:
+            self.follower.close()
+        self.owner = self.recorded_error = self.follower = None
         self._edges, self.calls, self.shared, self.instances = {}, {}, {}, {}
         self.observer = Observer()
 

@@ -153,6 +153,7 @@ class Declaration:
         self._external: list[External] = []
         self._is_finished = False
         for source in sources:
+            recording.has_declared = True
             if isinstance(source, str):
                 self._named.append(source)
             elif not isinstance(source, Tree):

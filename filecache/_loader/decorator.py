@@ -38,6 +38,7 @@ def cached_by_file(
     tags: str | Iterable[str] = (),
     kernel_events: bool = False,
     store: AnyPath | AnyUPath | ByteMapping | None = None,
+    follow: bool = True,
 ) -> Callable[[Callable[P, R]], "CachedLoader[P, R]"]:
     """Reuse a loader's result until one of its files changes.
 
@@ -46,10 +47,11 @@ def cached_by_file(
 
         @cached_by_file("auth.json")
         def auth():
-            return json.loads(read_text("auth.json"))
+            with open("auth.json") as file:
+                return json.load(file)
 
-    The loader can be a function, a method or a coroutine function. It also depends on what it
-    reads with `read_text` and the like, and on the cached loaders that it calls.
+    The loader can be a function, a method or a coroutine function. Beside its sources, it depends
+    on whatever it opens, lists or probes, and on the cached loaders that it calls.
 
     Args:
         sources: Paths, `Glob`s, or callables that return them. A callable is given those of
@@ -66,6 +68,8 @@ def cached_by_file(
             misses a write by ``mmap`` or native AIO until the writer lets go of the file.
         store: A private folder, or a mapping of str to bytes, that keeps results for other
             processes. They are pickles: whoever can write there can run code here.
+        follow: False to depend only on the sources, on inner loaders, and on what goes through
+            `read_text` and the like. Such a loader installs no hook in the process.
     """
     make_site = site_maker(
         sources,
@@ -78,6 +82,7 @@ def cached_by_file(
         tags,
         kernel_events,
         store,
+        follow,
     )
 
     def decorate(*args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from .._cache.options import GUARDED_TAGS, Options
 from .._cache.site import Site
 from .._graph.disk import directory_error
 from .._graph.sources import Picker, Source, parse
-from .plug_ins import backing_for, observer_for
+from .plug_ins import backing_for, follower_type, observer_for
 
 SiteMaker = Callable[[Callable[..., Any], bool | None, str], Site]
 
@@ -26,9 +26,11 @@ def site_maker(
     tags: str | Iterable[str],
     kernel_events: bool,
     store: object,
+    follow: bool,
 ) -> SiteMaker:
     """Refuse a bad argument at once, before there is a loader."""
     for_plug_ins: dict[str, object] = {"kernel_events": bool(kernel_events), "store": None}
+    for_plug_ins["follow"] = bool(follow)
     options = Options(
         sources=tuple(parse(sources)),
         always_digest=bool(always_digest),
@@ -39,6 +41,7 @@ def site_maker(
         on_change=on_change,
         tags=_several(tags),
         new_observer=observer_for(kernel_events and not always_digest),
+        new_follower=follower_type() if follow else None,
         for_plug_ins=for_plug_ins,
     )
     _check(options)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from .._base.interrupts import raise_if_interruption
 from .._graph.external import USE_A_UPATH, remote, remote_plug_in, unfetched
 from .._graph.observer import Observer
+from .._graph.recording import Follower
 
 if TYPE_CHECKING:
     from .._cache.backing import Backing
@@ -23,6 +24,13 @@ def observer_for(kernel_events: bool) -> type[Observer]:
     except (ImportError, OSError) as error:
         raise_if_interruption(error)
     return Observer
+
+
+def follower_type() -> Callable[..., Follower]:
+    """Its import hooks nothing. The first one that is made does."""
+    from .._follow.install import LoadFollower
+
+    return LoadFollower
 
 
 def backing_for(

@@ -4,7 +4,7 @@ import errno
 import os
 import re
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from hashlib import sha256
 from itertools import islice
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from .._base.interrupts import raise_if_interruption, try_foreign
 from .._files import walk
+from .._graph.answer import unrecorded
 from . import s3, web
 from .access import Access
 
@@ -40,8 +41,8 @@ def request(
     def guarded(access: Access, path: str, /, *args: P.args, **kwargs: P.kwargs) -> T | None:
         access.fs.invalidate_cache()  # Also for a loader that goes on to read by itself.
         access.fs.dircache.clear()  # Some file systems, such as HTTP, leave that alone.
-        try:
-            return ask(access, path, *args, **kwargs)
+        try:  # The files that a client reads for its settings are none of the loader's.
+            return unrecorded(partial(ask, access, path, *args, **kwargs))
         except Exception as error:
             raise_if_interruption(error)
             code = next((code for kind, code in _CODES.items() if isinstance(error, kind)), None)

@@ -1,8 +1,6 @@
-"""``--filecache-check``: catching loaders that depend on more than they say."""
+"""``--filecache-check``: catching a hit that differs from a fresh run of its loader."""
 
 import contextlib
-import sys
-import weakref
 from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -11,11 +9,9 @@ from .._base import clock
 from .._cache.keys import Args, Kwargs
 from .._cache.site import Site, inspectors
 from .._cache.table import Entry
-from .._graph.basis import Basis
 from .._graph.observer import Observer
-from .._graph.recording import Recording, active_recording, current_recording
+from .._graph.recording import Recording, current_recording
 from .compare import differs, equal
-from .opens import EVENTS, Opens
 
 _rerunning: ContextVar[tuple[Entry, ...]] = ContextVar("filecache.rerunning", default=())
 
@@ -23,9 +19,7 @@ _rerunning: ContextVar[tuple[Entry, ...]] = ContextVar("filecache.rerunning", de
 class Check:
     def __init__(self) -> None:
         self._problems: list[str] = []
-        self._opens = weakref.WeakKeyDictionary[Recording, Opens]()
         self._used: dict[Site, None] = {}
-        sys.addaudithook(self._audit)  # It cannot be removed, so `switch` silences it.
 
     def switch(self, on: bool) -> None:
         inspectors[:] = [*(other for other in inspectors if other is not self), *[self] * on]
@@ -38,10 +32,8 @@ class Check:
         problems, self._problems = self._problems, []
         return list(dict.fromkeys(problems))
 
-    def loaded(self, site: Site, recording: Recording, basis: Basis) -> None:
+    def loaded(self, site: Site) -> None:
         self._used[site] = None
-        if opens := self._opens.pop(recording, None):
-            self._problems += [f"{site.name} {problem}" for problem in opens.undeclared(basis)]
 
     def hit(self, site: Site, entry: Entry, args: Args, kwargs: Kwargs) -> None:
         if _is_comparable(entry):
@@ -82,14 +74,6 @@ class Check:
                 f"{problem}. If a caller mutated the value, pass copy=True. If the loader uses "
                 "something else, make that an argument or a source, or use depends_on_value()."
             )
-
-    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if event in EVENTS and self in inspectors and (recording := active_recording()):
-            reset = current_recording.set(None)  # Our own look around is not the loader's.
-            try:
-                self._opens.setdefault(recording, Opens()).note(event, args)
-            finally:
-                current_recording.reset(reset)
 
 
 def _is_comparable(entry: Entry) -> bool:

@@ -41,8 +41,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.getgroup("filecache").addoption(
         "--filecache-check",
         action="store_true",
-        help="fail a test if a cached loader opens a file that it does not depend on, "
-        "or if a hit differs from a fresh run of the loader; end with an audit of the sites used",
+        help="fail a test if a hit differs from a fresh run of its loader; "
+        "end with an audit of the sites used",
     )
 
 

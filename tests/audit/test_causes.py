@@ -11,7 +11,6 @@ from support import audit_of, hidden_edit, site_of, write
 from filecache import (
     Glob,
     cached_by_file,
-    depends_on,
     depends_on_value,
     explain,
     list_dir,
@@ -164,47 +163,3 @@ def test_failing_lasts_until_a_load_succeeds():
         assert finding.cause == "its latest load raised ValueError on 'b'"
     write("b", "2"), load()
     assert audit_of(load) == []
-
-
-def unwatched(body, *args):
-    @cached_by_file("settings")
-    def load(path, other=None):
-        return body(path)
-
-    write("settings", "")
-    load(*args)
-    return [found for found in audit_of(load) if found.code == "unwatched-path"]
-
-
-@pytest.mark.parametrize(
-    "argument", ["sales.parquet", Path("data"), "data/part", "./data", [Path("sales.parquet")]]
-)
-def test_an_argument_that_names_a_forgotten_file(argument, caplog):
-    write("sales.parquet", "x"), write("data/part", "x")
-    (finding,) = unwatched(repr, argument)
-    assert finding.severity == "warning"
-    assert "its argument 'path' names a" in finding.cause
-    assert "[unwatched-path]" in caplog.text
-    assert not re.search("sales|data", f"{finding} {caplog.messages}")
-
-
-@pytest.mark.parametrize(
-    ("body", "argument"),
-    [
-        (read_text, "a.txt"),
-        (lambda path: depends_on(path.absolute()), Path("a.txt")),
-        (lambda path: Glob(path, "*.absent").paths(), Path("data")),
-        (lambda path: read_text(path / "a.txt"), Path("data")),
-        (lambda name: read_text(f"data/{name}"), "a.txt"),
-        (lambda path: write(path, "result"), "a.txt"),
-        (lambda path: write(path, "result"), Path("new.txt")),
-        (repr, "data"),
-        (repr, "/"),
-        (repr, "absent.txt"),
-        (repr, "nul\0.txt"),
-        (repr, "~nul\0/a.txt"),
-    ],
-)
-def test_an_argument_that_is_watched_written_or_no_path(body, argument):
-    write("a.txt", "x"), write("data/a.txt", "x")
-    assert unwatched(body, argument) == []

@@ -60,6 +60,7 @@ def test_each_state_and_how_it_reads():
         "app.tenant: failing (FileNotFoundError); loaded T in T",
         "last load: settings.json was removed",
         "next call loads: after a failure (FileNotFoundError)",
+        "|- b.yaml  edited since the last good load",
         "`- app.settings  raised FileNotFoundError",
         "   `- settings.json  missing since the last good load",
     ]

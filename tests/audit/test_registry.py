@@ -47,6 +47,7 @@ def test_describes_a_site_without_running_it(file, io_calls):
             "on_change": False,
             "kernel_events": False,
             "store": False,
+            "follow": True,
         },
         "paths": [],
         "hits": 0,

@@ -95,12 +95,6 @@ def test_parts_that_are_shared_many_times_over_are_keyed_once():
     assert [load(options), load(options), loads(load)] == [2, 2, 1]
 
 
-def test_a_path_inside_data_that_is_read_unwatched_is_reported(file, no_old_sites):
-    load = cached_by_file()(lambda options: options.path.read_text())
-    load(Namespace(path=file))
-    assert [each.code for each in audit_of(load)] == ["unwatched-path"]
-
-
 @pytest.mark.long
 def test_the_lists_in_a_frames_cells_are_not_shared():
     pandas = pytest.importorskip("pandas")

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import os
 import time
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def rows(clock, tmp_path, monkeypatch):
 
 def flaws(load):
     name = f"{load.__module__}.{load.__qualname__}"
-    codes = ("watches-nothing", "returns-iterator", "never-hits")
+    codes = ("watches-nothing", "returns-iterator", "never-hits", "not-followed")
     return [(f.severity, f.code) for f in audit() if f.site == name and f.code in codes]
 
 
@@ -32,7 +33,8 @@ def bump():
 
 inner = cached_by_file()(lambda: read_text("rows.csv"))
 FLAWED = [
-    ("watches-nothing", (), lambda: Path("rows.csv").read_text()),
+    ("watches-nothing", (), lambda: 1),
+    ("not-followed", (), lambda: os.system("exit")),
     ("watches-nothing", ["*.csv"], lambda: 1),
     ("watches-nothing", ["rows.csv", "part-[0-9].csv"], lambda: 1),
     ("watches-nothing", ["https://user:hunter2@localhost/rows.csv"], lambda: 1),

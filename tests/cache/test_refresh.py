@@ -99,7 +99,7 @@ def test_the_result_of_an_overtaken_refresh_is_served_until_the_later_one_ends(f
 
 def test_a_failed_refresh_loses_neither_the_entry_nor_the_stored_one(program):
     source = """
-        @cached_by_file(store=STORE)
+        @cached_by_file(store=STORE, follow=False)
         def load():
             runs.append(1)
             return int(read_text("data") == "old") // int(not os.path.exists("fault"))

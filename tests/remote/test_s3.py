@@ -164,14 +164,6 @@ def test_a_source_that_is_no_object_is_reported(s3, caplog):
     assert "has a wildcard" in caplog.text
 
 
-def test_an_argument_that_the_load_does_not_rest_on_is_reported(s3, file, caplog):
-    s3.put("a.txt", "1")
-    cached_by_file(file)(lambda path: read_text(path))(s3.root / "a.txt")
-    assert "unwatched-path" not in caplog.text
-    cached_by_file(file)(lambda path: path.read_text())(s3.root / "a.txt")
-    assert "'path' names a remote path" in caplog.text
-
-
 def test_a_value_that_holds_a_file_system_is_not_stored(s3, file, tmp_path):
     root = s3.root
     cached_by_file(file, store=tmp_path / "store")(lambda root: [root.fs])(root)

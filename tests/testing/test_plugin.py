@@ -91,30 +91,13 @@ def test_after():
 
 
 FAULTY = """
-@cached_by_file()
-def undeclared():
-    return DATA.read_text()
-
-@cached_by_file()
-def optional():
-    try:
-        return open("absent.json").read()
-    except OSError:
-        return None
-
-@cached_by_file(DATA)
+@cached_by_file(DATA, follow=False)
 def shared():
     return {"users": json.loads(DATA.read_text()), "lock": threading.Lock()}
 
-@cached_by_file()
+@cached_by_file(follow=False)
 async def ambient():
     return os.environ.get("MODE")
-
-def test_undeclared():
-    undeclared()
-
-def test_optional():
-    optional()
 
 def test_mutated():
     shared()["users"].append("x")
@@ -126,30 +109,24 @@ def test_ambient(monkeypatch):
     asyncio.run(ambient())
 
 def test_inner_of_an_outer(monkeypatch):
-    inner = cached_by_file()(lambda: os.environ.get("MODE"))
+    inner = cached_by_file(follow=False)(lambda: os.environ.get("MODE"))
     outer = cached_by_file()(lambda: [inner()])
     outer()
     monkeypatch.setenv("MODE", "x")
     outer()
-
-def test_link_that_is_not_watched():
-    (os.symlink if os.name == "posix" else os.link)(DATA, "link")
-    cached_by_file(DATA)(pathlib.Path("link").read_text)()
 """
 
 
 @pytest.mark.long
 def test_check_is_off_unless_asked_for(run):
-    run(FAULTY).assert_outcomes(passed=6)
+    run(FAULTY).assert_outcomes(passed=3)
 
 
 def test_check_names_the_site_the_file_and_the_remedy(run):
     result = run(FAULTY, "--filecache-check")
-    result.assert_outcomes(failed=6)
+    result.assert_outcomes(failed=3)
     result.stdout.fnmatch_lines(
         [
-            "*.undeclared opened '*data.json' without depending on it*read_text()*",
-            "*.optional opened '*absent.json'*",
             "*.shared served a cached value for 'data.json'*copy=True*",
             "*.ambient served a cached value*",
         ]
@@ -240,76 +217,6 @@ def test_values_that_differ(cached, fresh):
     assert differs(cached, fresh, fresh)
 
 
-LISTINGS = """
-import contextlib, glob, sqlite3
-os.makedirs("tree/sub", exist_ok=True)
-pathlib.Path("tree/sub/a").touch()
-
-def query(name, **options):
-    with contextlib.closing(sqlite3.connect(name, **options)) as db:
-        db.execute("create table if not exists t (x)")
-
-query("app.db")
-USES = [
-    (lambda: os.listdir("tree"), lambda: list_dir("tree")),
-    (lambda: [e.name for e in list(os.scandir())], lambda: list_dir(".")),
-    (lambda: glob.glob("tree/*/a"), lambda: depends_on(Glob("tree", "*/a"))),
-    (lambda: list(pathlib.Path("tree").rglob("*")), lambda: Glob("tree", "**").paths()),
-    (lambda: pytest.raises(sqlite3.Error, query, "file:no.db?mode=ro", uri=True) and 1,
-     lambda: depends_on("no.db")),
-    (lambda: query("app.db"), lambda: depends_on("app.db")),
-    (lambda: query("file:app.db?mode=rw", uri=True), lambda: depends_on("app.db")),
-]
-
-@pytest.mark.parametrize("use, declare", USES)
-def test_undeclared(use, declare):
-    cached_by_file(DATA)(use)()
-
-@pytest.mark.parametrize("use, declare", USES)
-def test_declared(use, declare):
-    cached_by_file()(lambda: (declare(), use()))()
-
-def test_scratch_work():
-    @cached_by_file(DATA)
-    def load():
-        query(":memory:")
-        with tempfile.TemporaryDirectory() as folder:
-            os.listdir(folder)
-    load()
-"""
-
-
-@pytest.mark.long
-def test_check_sees_listings_and_databases(run):
-    result = run(LISTINGS, "--filecache-check")
-    result.assert_outcomes(failed=7, passed=8)
-    result.stdout.no_fnmatch_line("FAILED*::test_declared*")
-    result.stdout.fnmatch_lines(["* listed '*tree' *list_dir()*", "* connected to '*app.db' *"])
-
-
-@pytest.mark.posix("dir_fd")
-@pytest.mark.long
-def test_check_follows_dir_fd(run):
-    tests = """
-@pytest.mark.parametrize("declared", ["a/key", "b/key"])
-def test_it(declared):
-    for name in "ab":
-        os.makedirs(f"{name}/sub", exist_ok=True)
-        pathlib.Path(name, "key").touch()
-    @cached_by_file(declared)
-    def load():
-        folder = os.open("a", os.O_RDONLY)
-        below = os.open("sub", os.O_RDONLY, dir_fd=folder)
-        open("key", opener=lambda name, flags: os.open(name, flags, dir_fd=folder)).close()
-        for descriptor in (os.open("../key", os.O_RDONLY, dir_fd=below), below, folder):
-            os.close(descriptor)
-    load()
-"""
-    result = run(tests, "--filecache-check")
-    result.assert_outcomes(passed=1, failed=1)
-    result.stdout.fnmatch_lines(["FAILED*b/key*"])
-
-
 @pytest.mark.long
 def test_check_ends_with_findings_and_heeds_the_marker(run):
     tests = """
@@ -331,10 +238,10 @@ def test_left_out():
     assert len(runs) == 1
     careless()
 
-careless = cached_by_file("absent.json")(DATA.read_text)
+careless = cached_by_file("absent.json", follow=False)(DATA.read_text)
 
 def test_checked_again():
-    careless()
+    careless(), DATA.write_text("[]"), careless()
 """
     result = run(tests, "--filecache-check", "--strict-markers")
     result.assert_outcomes(passed=2, failed=1)
@@ -367,7 +274,7 @@ def test_check_leaves_stored_entries_alone_and_still_sees_their_loaders(run, pyt
     pytester.makepyfile(
         app="""
         import pathlib, filecache
-        load = filecache.cached_by_file("absent", store="store")(lambda: open_it())
+        load = filecache.cached_by_file("absent", store="store", follow=False)(lambda: open_it())
         open_it = lambda: pathlib.Path("data.json").read_text()
         """,
         conftest="import app",
@@ -381,7 +288,7 @@ def test_check_leaves_stored_entries_alone_and_still_sees_their_loaders(run, pyt
 def test_left_out(): ...
 
 def test_undeclared():
-    __import__("app").load()
+    __import__("app").load(), DATA.write_text("[]"), __import__("app").load()
 """
     run(tests, "--filecache-check").assert_outcomes(passed=1, failed=1)
     assert entry.read_bytes() == before

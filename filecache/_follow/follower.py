@@ -1,0 +1,177 @@
+"""What one load has touched, and which of that it depends on.
+
+The first access to a path decides. If that replaces the file, the file is the load's output, and
+reading it back counts for nothing. Otherwise it is an input, even if the load then writes it.
+"""
+
+import os
+from collections.abc import Hashable, Iterable, Sequence
+from pathlib import PurePath
+from stat import S_ISDIR
+
+from .._base.interrupts import try_io
+from .._base.origin import library_folders
+from .._files.content import DIRECTORY, SPECIAL
+from .._files.freshness import FileRecord, mark_if_any, rerun_time
+from .._files.paths import working_directory
+from .._files.version import try_stat
+from .._files.walk import Folder, Tree
+from .._graph.answer import add_answer
+from .._graph.basis import Doubt
+from .._graph.disk import add_file
+from .._graph.edge import Edge
+from .._graph.file import FileEdge
+from .._graph.listing import ListingEdge
+from .._graph.recording import Recording
+from .probe import KIND, Probe, ProbeEdge
+
+
+class Follower:
+    """Threads that work for the load may all use it."""
+
+    def __init__(self, recording: Recording, since: int) -> None:
+        self.recording, self._observer, self._since = recording, recording.observer, since
+        self.starts_a_child = False
+        self._found: dict[tuple[str, Hashable], Edge] = {}  # By path and question.
+        self._guessed: dict[str, os.stat_result] = {}  # It may read these, unless it writes them.
+        self._reruns: dict[Edge, int] = {}
+        self._folder_marks: dict[str, object] = {}
+        self._outputs: set[str] = set()  # Absolute, as are the next two.
+        self._made: set[str] = set()
+        self._written_in: set[str] = set()
+        self._has_moved = False
+
+    def read(self, paths: Iterable[str], is_incidental: bool = False) -> None:
+        """The load is about to open these files. *is_incidental* says that a library chose them."""
+        new = []
+        for path in filter(None, map(self._input, paths)):
+            if not is_incidental:
+                self.recording.incidental.discard(path)
+            if (path, "content") not in self._found and not self._observer.is_declared(path):
+                new.append(path)
+        for edge in self._examine(new, self._since):
+            if edge.record.problem == DIRECTORY:
+                self.probe(Probe("stat", edge.path, KIND))
+            else:
+                self._found[edge.path, "content"] = edge
+            if is_incidental and edge.path not in self._guessed:
+                self.recording.incidental.add(edge.path)
+
+    def list(self, tree: Folder | Tree) -> Sequence[str]:
+        """The load is about to list a folder, or to find a tree's files. Return what it will."""
+        if not (root := self._input(tree.root)):
+            return ()
+        tree = tree._replace(root=root)
+        if isinstance(known := self._found.get((root, tree)), ListingEdge):
+            return known.record.paths
+        mark = mark_if_any(try_stat(root))
+        record = try_io(self._observer.listing, tree, self._since)
+        if isinstance(record, Exception):
+            self.give_up("it lists a folder that we cannot", "make it readable, or smaller")
+            return ()
+        edge = ListingEdge(tree, record, self._observer.always_digest, is_exact=False)
+        self._found[root, tree], self._folder_marks[root] = edge, mark
+        if mark and record.state == "racy":
+            self._note_if_young(edge, FileRecord(mark, "racy"))
+        return record.paths
+
+    def probe(self, probe: Probe, result: object = None) -> None:
+        """The load has asked about a path, and got *result*. With none, it is about to ask."""
+        if path := self._input(probe.path):
+            edge = ProbeEdge(probe._replace(path=path), result)
+            self._found.setdefault((path, edge.identity()), edge)
+
+    def write(self, path: str, replaces: bool) -> None:
+        """The load is about to write a file, or a whole folder."""
+        full = os.path.abspath(os.path.join(working_directory(), path))
+        self._written_in.add(folder := os.path.dirname(full))
+        if os.access(full if os.path.exists(full) else folder, os.W_OK):  # Or else it will fail.
+            for name in [name for name in self._guessed.copy() if os.path.abspath(name) == full]:
+                self._guessed.pop(name, None)
+            if replaces:
+                self._outputs.add(full)
+
+    def make_folder(self, path: str) -> None:
+        if not os.path.lexists(full := os.path.abspath(os.path.join(working_directory(), path))):
+            self._made.add(full)
+            self._written_in.add(os.path.dirname(full))
+
+    def use_working_directory(self, is_leaving: bool = False) -> None:
+        if not self._has_moved:
+            add_answer(self.recording, working_directory, (), {}, working_directory())
+        self._has_moved |= is_leaving
+
+    def give_up(self, cause: str, remedy: str) -> None:
+        self.recording.doubts.append(Doubt.UNFOLLOWED)
+        self.recording.warnings.append(("not-followed", f"{cause}, so it is not cached", remedy))
+
+    def edges(self) -> Sequence[Edge]:
+        return [*self._found.copy().values()]
+
+    def finish(self) -> None:
+        """Add the inputs to the recording."""
+        recording, found = self.recording, self._found.copy()
+        if self.starts_a_child and not recording.has_declared:
+            self.give_up(
+                "it starts a process whose reads we cannot see",
+                "name the files that the process reads as sources, or with depends_on()",
+            )
+        scratch = {folder for folder in self._made.copy() if not os.path.lexists(folder)}
+        for (path, _), edge in found.items():
+            if scratch and _is_within(path, scratch):
+                continue
+            if isinstance(edge, FileEdge):
+                add_file(recording, edge)
+            elif not (isinstance(edge, ProbeEdge) and self._is_needless(edge, found)):
+                self._observer.has_relative_path |= not os.path.isabs(path)
+                recording.add(edge)
+            if isinstance(edge, ListingEdge) and self._was_stirred(path):
+                recording.doubts.append(Doubt.CHANGED)
+            if due := self._reruns.get(edge):
+                self._observer.young[edge] = due
+
+    def _input(self, path: str) -> str:
+        """Return the name by which to watch *path*, or nothing if it is no input."""
+        if not path or path.startswith(library_folders()):
+            return ""
+        if self._outputs and _is_within(path, self._outputs):
+            return ""
+        return os.path.join(working_directory(), path) if self._has_moved else path
+
+    def _examine(self, paths: Sequence[str], since: int) -> Sequence[FileEdge]:
+        edges = self._observer.files(paths, since) if paths else ()
+        for edge in edges:
+            if edge.record.state == "racy":
+                self._note_if_young(edge, edge.record)
+        return [edge for edge in edges if edge.record.problem != SPECIAL or _may_be_data(edge.path)]
+
+    def _note_if_young(self, edge: Edge, record: FileRecord) -> None:
+        if not self._observer.always_digest and (due := rerun_time(record)):
+            self._reruns[edge] = due
+
+    def _is_needless(self, edge: ProbeEdge, found: dict[tuple[str, Hashable], Edge]) -> bool:
+        """It asks for a folder that the load went on to make, or tells no more than the content."""
+        path = edge.probe.path
+        if self._made and os.path.abspath(path) in self._made:
+            return not any(_is_within(output, {os.path.abspath(path)}) for output in self._outputs)
+        file = found.get((path, "content"))
+        return isinstance(file, FileEdge) and edge.follows_from(file.record)
+
+    def _was_stirred(self, folder: str) -> bool:
+        """A name may have come and gone between our two looks, in time for the loader's."""
+        has_moved = mark_if_any(try_stat(folder)) != self._folder_marks[folder]
+        return has_moved and os.path.abspath(folder) not in self._written_in
+
+
+def is_folder(path: str) -> bool:
+    return not isinstance(st := try_stat(path), str) and S_ISDIR(st.st_mode)
+
+
+def _is_within(path: str, places: set[str]) -> bool:
+    full = PurePath(os.path.abspath(os.path.join(working_directory(), path)))
+    return not places.isdisjoint(map(str, (full, *full.parents)))
+
+
+def _may_be_data(special_file: str) -> bool:
+    """A pipe gives new bytes on each read, so a load that reads one must not be cached."""
+    return not isinstance(st := try_stat(special_file), str) and not st.st_rdev

@@ -1,0 +1,109 @@
+"""The edge to what the system says of a path, where the load did not read the file."""
+
+import os
+from collections.abc import Hashable, Sequence
+from operator import attrgetter
+from stat import S_IFMT, S_IFREG
+from typing import Any, NamedTuple, Self
+
+from .._base import clock
+from .._base.interrupts import try_io
+from .._files.freshness import SETTLE_NS, FileRecord, Marked, mark_of
+from .._graph.edge import Codec, Description, Edge, Reason, codecs
+
+KIND, ALL = 0, -1  # What counts of a stat. Any other number is the one kind that was asked about.
+
+_fields = attrgetter(
+    *("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_mode", "st_uid", "st_gid", "st_nlink")
+)
+
+
+class Probe(NamedTuple):
+    function: str  # Its name in `os`: stat, lstat, readlink or access.
+    path: str
+    detail: int = KIND  # For `access`, the mode.
+
+    def ask(self) -> object:
+        mode = (self.detail,) if self.function == "access" else ()
+        return try_io(getattr(os, self.function), self.path, *mode)
+
+    def answer_in(self, result: Any) -> object:
+        if isinstance(result, Exception) and _kind_of(result) is None:
+            return type(result).__name__
+        if isinstance(result, str | bytes | bool):
+            return result if isinstance(result, bool) else os.fsdecode(result)
+        if self.detail == ALL and not isinstance(result, Exception):
+            return str(_fields(result))
+        return _kind_of(result) == self.detail if self.detail > 0 else _kind_of(result)
+
+
+class ProbeEdge(Edge):
+    __slots__ = ("_mark", "_seen_ns", "answer", "probe")
+    selects = False
+    is_exact = True
+
+    def __init__(self, probe: Probe, result: object = None) -> None:
+        result = probe.ask() if result is None else result
+        self.probe, self.answer, self._seen_ns = probe, probe.answer_in(result), clock.steady_ns()
+        self._mark = self._mark_in(result, self._seen_ns)
+
+    def follows_from(self, record: FileRecord) -> bool:
+        """Tell whether it holds for as long as that version of its file does."""
+        kind = S_IFREG if record.mark else 0 if record.state == "missing" else None
+        return kind is not None and self._mark == kind
+
+    def identity(self) -> Hashable:
+        return self.probe, self.answer
+
+    def change(self, since: int) -> Reason | None:
+        began_ns, result = clock.steady_ns(), self.probe.ask()
+        if self.probe.answer_in(result) == self.answer:
+            self._mark = self._mark_in(result, began_ns)
+            return None
+        is_gone, was_gone = _kind_of(result) == 0, self._mark in (0, ~0)
+        return Reason("removed" if is_gone else "added" if was_gone else "changed", self.probe.path)
+
+    def marks(self) -> Sequence[Marked] | None:
+        return None if self._mark is None else ((self.probe.path, self._mark),)
+
+    def weight(self, since: int) -> int:
+        return 0
+
+    def content(self) -> object:
+        return self.answer
+
+    def learn_content(self) -> None: ...
+
+    def differences(self, earlier: Self | None) -> tuple[()]:
+        return ()
+
+    def describe(self) -> Description:
+        path = self.probe.path
+        return Description("path", path, "missing" if self._mark in (0, ~0) else "settled", path)
+
+    def _mark_in(self, result: Any, asked_ns: int) -> Any:
+        function, _, detail = self.probe
+        if function not in ("stat", "lstat") or (kind := _kind_of(result)) is None:
+            return None
+        if detail != ALL or not kind:
+            return kind if function == "stat" else ~kind
+        # Within a tick, a chmod leaves the mark as it was.
+        is_settled = function == "stat" and asked_ns - self._seen_ns >= SETTLE_NS
+        return mark_of(result) if is_settled else None
+
+
+def _kind_of(result: Any) -> int | None:
+    """The file type in a stat, or 0 for an absent file. None for any other result."""
+    if isinstance(result, OSError):
+        return 0 if type(result) is FileNotFoundError else None
+    return S_IFMT(mode) if type(mode := getattr(result, "st_mode", None)) is int else None
+
+
+def _restore(saved: list[Any]) -> ProbeEdge:
+    edge = ProbeEdge(Probe(*saved[0]))
+    if edge.answer != saved[1]:
+        raise LookupError(f"path {edge.probe.path}")
+    return edge
+
+
+codecs[ProbeEdge] = Codec("probe", ProbeEdge.identity, _restore)

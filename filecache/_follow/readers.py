@@ -1,0 +1,126 @@
+"""The entry points of libraries that open files in native code, where no audit event tells."""
+
+import os
+import re
+from collections.abc import Callable
+from functools import partial
+from itertools import takewhile
+from pathlib import PurePath
+from typing import Any
+
+from .._files.paths import LOCAL_PATH
+from .._files.version import try_stat
+from .._files.walk import Tree
+from .callers import stack
+from .follower import Follower, is_folder
+from .hooks import before, hook
+
+_WILDCARD = re.compile(r"[*?]|\[.+\]")
+_WRITER = re.compile(r"write|sink|^_?serialize", re.IGNORECASE)
+_SQL_NAME = re.compile(r"""(\bto\s+)?(?:'([^']*)'|"([^"]*)"|(\w+\.\w+))""", re.IGNORECASE)
+_DATA_FILE = re.compile(r"\.([ct]sv|parquet|(nd)?jsonl?|xlsx|(duck)?db|sqlite3?|txt|gz|zst)$")
+
+
+def _paths_in(value: object) -> list[str]:
+    if isinstance(value, list | tuple):
+        return [path for each in value for path in _paths_in(each)]
+    if not isinstance(value, str | bytes | LOCAL_PATH | os.DirEntry):
+        return []
+    path = os.fsdecode(value).removeprefix("file://")
+    return [] if "://" in path or "\0" in path else [os.path.expanduser(path)]
+
+
+def _read(follower: Follower, path: str) -> None:
+    """A reader may take a folder or a pattern for all the files in it."""
+    paths = [path]
+    if is_folder(path):
+        paths = [*follower.list(Tree(path, "**/*", ()))]
+    elif _WILDCARD.search(path) and isinstance(try_stat(path), str):
+        parts = PurePath(path).parts
+        root = [*takewhile(lambda part: not _WILDCARD.search(part), parts)]
+        pattern = "/".join(parts[len(root) :])
+        paths = [*follower.list(Tree(str(PurePath(*root)), pattern, ()))]
+    follower.read(paths)
+
+
+def _reads(follower: Follower, *given: object) -> None:
+    for path in _paths_in(given):
+        _read(follower, path)
+
+
+def _writes(follower: Follower, *given: object) -> None:
+    for path in _paths_in(given):
+        follower.write(path, replaces=True)
+
+
+def _reads_or_writes(follower: Follower, path: object) -> None:
+    """For the one function through which a library passes every path."""
+    inside = takewhile(lambda each: each[0].startswith(("polars.", "pyarrow.")), stack())
+    is_output = any(_WRITER.search(frame.f_code.co_qualname) for _, frame in inside)
+    (_writes if is_output else _reads)(follower, path)
+
+
+def _opens(follower: Follower, path: object, mode: object) -> None:
+    (_writes if str(mode).startswith(("w", "x")) else _reads)(follower, path)
+
+
+def _connects(follower: Follower, database: object) -> None:
+    for path in _paths_in(database):
+        if not path.startswith((":", "md:")):
+            follower.read([path, f"{path}.wal"])
+
+
+def _queries(follower: Follower, query: object, parameters: object = None) -> None:
+    """Most text in a query is no path, and may be a secret. So it must look like one."""
+    found = _SQL_NAME.findall(query) if isinstance(query, str) else []
+    values = [*parameters.values()] if isinstance(parameters, dict) else parameters
+    texts = [(False, path) for path in _paths_in(values)]
+    texts += [(bool(to), path) for to, *names in found for path in _paths_in("".join(names))]
+    for is_output, path in texts:
+        if is_output:
+            _writes(follower, path)
+        elif _DATA_FILE.search(path) or (_WILDCARD.search(path) and "/" in path[1:]):
+            _read(follower, path)
+        elif not isinstance(try_stat(path), str) and not is_folder(path):
+            follower.read([path])
+
+
+_DUCKDB_READERS = {
+    **dict.fromkeys(("read_csv", "from_csv_auto", "read_json"), "path_or_buffer"),
+    **dict.fromkeys(("read_parquet", "from_parquet"), "path_or_buffer"),
+}
+_DUCKDB_QUERIES = {
+    **dict.fromkeys(("sql", "query", "from_query"), "query _ params"),
+    "execute": "query parameters",
+}
+# For each function: what it does, and the names of its first parameters. A "_" is passed over.
+ENTRY_POINTS: dict[str, tuple[Callable[..., None], str]] = {
+    "pyarrow.util:_stringify_path": (_reads_or_writes, "path"),
+    "pyarrow.lib:memory_map": (_opens, "path mode"),
+    "pyarrow.lib:OSFile": (_opens, "path mode"),
+    "pyarrow.csv:write_csv": (_writes, "_ output_file"),
+    "polars._utils.various:normalize_filepath": (_reads_or_writes, "path"),
+    "duckdb:connect": (_connects, "database"),
+    **{f"duckdb:{name}": (_reads, rest) for name, rest in _DUCKDB_READERS.items()},
+    **{f"duckdb:{name}": (_queries, rest) for name, rest in _DUCKDB_QUERIES.items()},
+    **{f"duckdb:DuckDBPyConnection.{n}": (_reads, f"_ {r}") for n, r in _DUCKDB_READERS.items()},
+    **{f"duckdb:DuckDBPyConnection.{n}": (_queries, f"_ {r}") for n, r in _DUCKDB_QUERIES.items()},
+    "lxml.etree:parse": (_reads, "source"),
+    "lxml.etree:iterparse": (_reads, "source"),
+    "lxml.etree:DTD": (_reads, "file"),
+    "lxml.objectify:parse": (_reads, "f"),
+    "h5py:File.__init__": (_opens, "_ name mode"),
+    "ssl:SSLContext.load_cert_chain": (_reads, "_ certfile keyfile"),
+    "ssl:SSLContext.load_verify_locations": (_reads, "_ cafile capath"),
+    "safetensors:safe_open": (_reads, "filename"),
+}
+
+
+def install() -> None:
+    for target, (handler, names) in ENTRY_POINTS.items():
+        hook(target, before(partial(_tell, handler, names.split())))
+
+
+def _tell(handler: Any, names: list[str], follower: Follower, args: Any, kwargs: Any) -> None:
+    given = dict(zip(names, args, strict=False)) | kwargs
+    handler(follower, *(given.get(name) for name in names if name != "_"))
