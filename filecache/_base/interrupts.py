@@ -20,6 +20,8 @@ _INVALID_NAME = 123  # How Windows says that there is no file with a "*" or ":" 
 def is_interruption(error: BaseException) -> bool:
     if not isinstance(error, Exception):
         return True
+    if error.__traceback__ is None or error.__traceback__.tb_next is None:
+        return False  # A handler would have a frame of its own.
     frames = (frame for frame, _ in walk_tb(error.__traceback__))
     return any(_was_handed(caller, frame) for caller, frame in pairwise(frames))
 

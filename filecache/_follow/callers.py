@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from types import FrameType
+from types import CodeType, FrameType, FunctionType
 from typing import Any
 
 from .._base.origin import library_folders
@@ -73,11 +73,13 @@ def is_library(frame: FrameType | None) -> bool:
 
 
 def mentions(frame: FrameType | None, words: set[str]) -> bool:
-    """Tell whether the frame's code, or a lambda in it, has one of these attributes or keywords."""
+    """Tell whether the frame's code, or a function that it names, has one of these names."""
+    helpers = {} if frame is None or is_library(frame) else frame.f_globals
     pending: list[Any] = [frame.f_code] if frame else []
     for each in pending:  # It grows.
-        if hasattr(each, "co_names"):
-            pending += (each.co_names, *each.co_consts)
+        if type(each) is CodeType:
+            named = (f.__code__ for f in map(helpers.get, each.co_names) if type(f) is FunctionType)
+            pending += (each.co_names, *each.co_consts, *(c for c in named if c not in pending))
         elif type(each) is tuple and not words.isdisjoint(each):
             return True
     return False

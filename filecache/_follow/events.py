@@ -25,14 +25,17 @@ def install() -> None:
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if event in _HANDLERS and (recording := current_recording.get()) is not None:
-        try:
-            follower: Any = recording.follower if event[:4] == "temp" else running_follower()
-            if follower:
-                _HANDLERS[event](follower, *args)
-        except BaseException:
-            interrupt_recording()
-            raise
+    try:
+        if event not in _HANDLERS or (recording := current_recording.get()) is None:
+            return
+        follower: Any = recording.follower
+        if follower and (event.startswith("tempfile") or running_follower()):
+            _HANDLERS[event](follower, *args)
+        elif follower and event == "open" and args[2] & os.O_WRONLY:  # Such as a log.
+            follower.write(name_of(args[0]), replaces=False)
+    except BaseException:
+        interrupt_recording()
+        raise
 
 
 def _open(follower: Follower, given: object, mode: str | None, flags: int) -> None:
@@ -46,6 +49,8 @@ def _open(follower: Follower, given: object, mode: str | None, flags: int) -> No
         follower.write(path, replaces=isinstance(try_stat(path), str))
     elif flags & (os.O_TRUNC | os.O_WRONLY):
         follower.write(path, replaces=bool(flags & os.O_TRUNC) and not is_folder(path))
+    elif flags & os.O_CREAT and isinstance(try_stat(path), str):  # Such as a lock file.
+        follower.create(path)
     else:
         if path.endswith(".pyc") and f"__pycache__{os.sep}" in path:  # As for `exec_module`.
             folder, _, name = path.rpartition(f"__pycache__{os.sep}")
@@ -82,6 +87,12 @@ def _rename(follower: Follower, source: object, target: object, *folders: int) -
     follower.write(name_of(target), replaces=not isinstance(try_stat(name_of(source)), str))
 
 
+def _link(follower: Follower, source: object, target: object, *_: object) -> None:
+    """What is read through a link in a scratch folder would pass for the load's own."""
+    for folder in ("", os.path.dirname(name_of(target))):
+        follower.read([os.path.join(folder, name_of(source))])
+
+
 def _start_child(follower: Follower, *_: object) -> None:
     follower.starts_a_child = True
 
@@ -92,6 +103,8 @@ _HANDLERS: dict[str, Callable[..., object]] = {
     "os.scandir": _scan,
     "sqlite3.connect": _connect,
     "os.rename": _rename,
+    "os.link": _link,
+    "os.symlink": _link,
     "os.remove": lambda follower, path, _: follower.write(name_of(path), replaces=False),
     "os.mkdir": lambda follower, path, *_: follower.make_folder(name_of(path)),
     "os.chdir": lambda follower, _: follower.use_working_directory(is_leaving=True),

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from pathlib import PurePath
 from stat import S_ISDIR
 
+from .._base import clock
 from .._base.interrupts import try_io
 from .._base.origin import library_folders
 from .._files.content import DIRECTORY, SPECIAL
@@ -39,6 +40,7 @@ class Follower:
         self._outputs: set[str] = set()  # Absolute, as are the next two.
         self._made: set[str] = set()
         self._written_in: set[str] = set()
+        self._created: set[str] = set()
         self._has_moved = False
 
     def read(self, paths: Iterable[str], is_incidental: bool = False) -> None:
@@ -91,6 +93,11 @@ class Follower:
             if replaces:
                 self._outputs.add(full)
 
+    def create(self, path: str) -> None:
+        """The load is about to make a file that it may read. It would find an empty one alike."""
+        self.write(path, replaces=False)
+        self._created.update(filter(None, [self._input(path)]))
+
     def make_folder(self, path: str) -> None:
         if not os.path.lexists(full := os.path.abspath(os.path.join(working_directory(), path))):
             self._made.add(full)
@@ -110,12 +117,16 @@ class Follower:
 
     def finish(self) -> None:
         """Add the inputs to the recording."""
-        recording, found = self.recording, self._found.copy()
+        recording, found, created = self.recording, self._found.copy(), [*self._created.copy()]
         if self.starts_a_child and not recording.has_declared:
             self.give_up(
                 "it starts a process whose reads we cannot see",
                 "name the files that the process reads as sources, or with depends_on()",
             )
+        for made in self._observer.files(created, clock.moment()) if created else ():
+            found.setdefault((made.path, "content"), made)
+            if made.record.size:
+                recording.doubts.append(Doubt.CHANGED)
         scratch = {folder for folder in self._made.copy() if not os.path.lexists(folder)}
         for (path, _), edge in found.items():
             if scratch and _is_within(path, scratch):

@@ -10,8 +10,10 @@ from typing import Any
 
 import wrapt
 
+from .._base.interrupts import is_interruption
 from .._base.origin import library_folders
 from .._graph.recording import current_recording, interrupt_recording
+from .._graph.sources import signature_of
 from .callers import RELAY_FILE, running_follower
 
 Function = Callable[..., Any]
@@ -35,8 +37,10 @@ def in_loads(around: Function) -> Wrap:
                 if current_recording.get() is None or not (follower := running_follower()):
                     return real(*args, **kwargs)
                 return around(follower, real, args, kwargs)
-            except OSError as error:
-                if error.__traceback__ and not error.__traceback__.tb_next:
+            except BaseException as error:
+                if is_interruption(error):  # The loader may go on, though we missed what it did.
+                    interrupt_recording()
+                elif error.__traceback__ and not error.__traceback__.tb_next:
                     error.__traceback__ = None  # As a builtin's own, it starts at the caller.
                 raise
 
@@ -49,11 +53,7 @@ def before(note: Function) -> Wrap:
     """Have a loader's calls tell ``note(follower, args, kwargs)`` first."""
 
     def around(follower: Any, real: Function, args: Any, kwargs: Any) -> Any:
-        try:
-            note(follower, args, kwargs)
-        except BaseException:
-            interrupt_recording()
-            raise
+        note(follower, args, kwargs)
         return real(*args, **kwargs)
 
     return in_loads(around)
@@ -129,6 +129,7 @@ def _swap_code(function: FunctionType, wrap: Wrap) -> None:
     relay = space["outer"](*code.co_freevars).__code__
     call = wrap(real)
     constants = tuple(call if each == "hook" else each for each in relay.co_consts)
+    function.__signature__ = signature_of(function)  # type: ignore[attr-defined]
     function.__wrapped__ = functools.update_wrapper(real, function)  # type: ignore[attr-defined]
     del real.__wrapped__  # type: ignore[attr-defined]
     function.__code__ = relay.replace(co_consts=constants, co_name=code.co_name)

@@ -11,11 +11,15 @@ from .._base.interrupts import try_io
 from .._files.freshness import SETTLE_NS, FileRecord, Marked, mark_of
 from .._graph.edge import Codec, Description, Edge, Reason, codecs
 
-KIND, ALL = 0, -1  # What counts of a stat. Any other number is the one kind that was asked about.
+# What counts of a stat: the file's type, every field, or those that a write leaves alone. Any other
+# number is the one type that was asked about.
+KIND, ALL, FIXED = 0, -1, -2
 
-_fields = attrgetter(
-    *("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_mode", "st_uid", "st_gid", "st_nlink")
-)
+_FIXED_FIELDS = ("st_ino", "st_mode", "st_uid", "st_gid")
+_FIELDS = {
+    FIXED: attrgetter(*_FIXED_FIELDS),
+    ALL: attrgetter(*_FIXED_FIELDS, "st_mtime_ns", "st_size", "st_ctime_ns", "st_nlink"),
+}
 
 
 class Probe(NamedTuple):
@@ -32,8 +36,8 @@ class Probe(NamedTuple):
             return type(result).__name__
         if isinstance(result, str | bytes | bool):
             return result if isinstance(result, bool) else os.fsdecode(result)
-        if self.detail == ALL and not isinstance(result, Exception):
-            return str(_fields(result))
+        if self.detail < 0 and not isinstance(result, Exception):
+            return str(_FIELDS[self.detail](result))
         return _kind_of(result) == self.detail if self.detail > 0 else _kind_of(result)
 
 
@@ -85,10 +89,10 @@ class ProbeEdge(Edge):
         function, _, detail = self.probe
         if function not in ("stat", "lstat") or (kind := _kind_of(result)) is None:
             return None
-        if detail != ALL or not kind:
+        if detail >= 0 or not kind:
             return kind if function == "stat" else ~kind
         # Within a tick, a chmod leaves the mark as it was.
-        is_settled = function == "stat" and asked_ns - self._seen_ns >= SETTLE_NS
+        is_settled = (function, detail) == ("stat", ALL) and asked_ns - self._seen_ns >= SETTLE_NS
         return mark_of(result) if is_settled else None
 
 

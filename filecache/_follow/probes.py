@@ -13,7 +13,7 @@ from .callers import mentions, name_of, path_helpers
 from .events import BY_DESCRIPTOR
 from .follower import Follower
 from .hooks import Function, StandIn, before, hook, in_loads, replace_everywhere
-from .probe import ALL, KIND, Probe
+from .probe import ALL, FIXED, KIND, Probe
 
 # What counts of a stat, by the function of `os.path` or `Path` that asked for it.
 _DETAILS = {
@@ -25,6 +25,7 @@ _DETAILS = {
 # These ask on the way to something else, and we see that.
 _UNCOUNTED = {"realpath", "resolve", "makedirs", "mkdir", "copyfile", "copy", "copy2", "move"}
 _TIMES = {"st_mtime", "st_mtime_ns", "st_ctime", "st_ctime_ns"}
+_OWNER = {"st_mode", "st_ino", "st_uid", "st_gid", "samestat"}
 
 
 def _ask(name: str, follower: Follower, real: Function, args: Any, kwargs: Any) -> Any:
@@ -62,7 +63,7 @@ def _detail(result: Any) -> int | None:
     # A folder's times change with each file that comes or goes, and few callers look at them.
     is_folder = isinstance(result, os.stat_result) and S_ISDIR(result.st_mode)
     if is_folder and not any(mentions(frame, _TIMES) for frame in (*helpers, caller)):
-        return KIND
+        return FIXED if any(mentions(frame, _OWNER) for frame in (*helpers, caller)) else KIND
     return ALL
 
 

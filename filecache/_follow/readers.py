@@ -17,8 +17,9 @@ from .hooks import before, hook
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 _WRITER = re.compile(r"write|sink|^_?serialize", re.IGNORECASE)
-_SQL_NAME = re.compile(r"""(\bto\s+)?(?:'([^']*)'|"([^"]*)"|(\w+\.\w+))""", re.IGNORECASE)
-_DATA_FILE = re.compile(r"\.([ct]sv|parquet|(nd)?jsonl?|xlsx|(duck)?db|sqlite3?|txt|gz|zst)$")
+_SQL_TOKEN = re.compile(r"""--.*|/\*[\s\S]*?\*/|'((?:[^']|'')*)'|"([^"]*)"|([\w.$]+|\S)""")
+_BEFORE_A_FILE = ("from", "join", "attach", "database")
+_FILE_FUNCTION = re.compile(r"read_\w+|\w+_scan|parquet_\w+|sniff_csv|glob")
 
 
 def _paths_in(value: object) -> list[str]:
@@ -71,27 +72,44 @@ def _connects(follower: Follower, database: object) -> None:
 
 
 def _queries(follower: Follower, query: object, parameters: object = None) -> None:
-    """Most text in a query is no path, and may be a secret. So it must look like one."""
-    found = _SQL_NAME.findall(query) if isinstance(query, str) else []
+    """Most text in a query is no path, and may be a secret. So go by where it stands."""
     values = [*parameters.values()] if isinstance(parameters, dict) else parameters
-    texts = [(False, path) for path in _paths_in(values)]
-    texts += [(bool(to), path) for to, *names in found for path in _paths_in("".join(names))]
-    for is_output, path in texts:
-        if is_output:
-            _writes(follower, path)
-        elif _DATA_FILE.search(path) or (_WILDCARD.search(path) and "/" in path[1:]):
-            _read(follower, path)
-        elif not isinstance(try_stat(path), str) and not is_folder(path):
-            follower.read([path])
+    last, is_copy, is_in_reader = "", False, False
+    for text, name, word in _SQL_TOKEN.findall(query) if isinstance(query, str) else ():
+        given = (text.replace("''", "'") or name or word,)
+        if is_in_reader and word[:1] in ("?", "$"):
+            _reads(
+                follower,
+                [path for path in _paths_in(values) if os.path.dirname(path) or "." in path],
+            )
+        elif text and is_copy and last == "to":
+            _writes(follower, *given)
+        elif (is_in_reader and text) or (last in _BEFORE_A_FILE and (text or _exists(given[0]))):
+            _reads(follower, *given)
+        if word == "(" and _FILE_FUNCTION.fullmatch(last):
+            is_in_reader = True
+        elif word in (")", "=", ":"):  # Its options follow the paths.
+            is_in_reader = False
+        last = word.lower() or (last if not (text or name) else "")
+        is_copy = last == "copy" or (is_copy and last != ";")
+
+
+def _exists(name: str) -> bool:
+    return "." in name and not isinstance(try_stat(name), str)
+
+
+def _calls_a_reader(follower: Follower, name: object, parameters: object) -> None:
+    _queries(follower, f"{name}(?)", parameters)
 
 
 _DUCKDB_READERS = {
     **dict.fromkeys(("read_csv", "from_csv_auto", "read_json"), "path_or_buffer"),
     **dict.fromkeys(("read_parquet", "from_parquet"), "path_or_buffer"),
 }
+_DUCKDB_WRITERS = ("write_parquet", "to_parquet", "write_csv", "to_csv")
 _DUCKDB_QUERIES = {
     **dict.fromkeys(("sql", "query", "from_query"), "query _ params"),
-    "execute": "query parameters",
+    **dict.fromkeys(("execute", "executemany"), "query parameters"),
 }
 # For each function: what it does, and the names of its first parameters. A "_" is passed over.
 ENTRY_POINTS: dict[str, tuple[Callable[..., None], str]] = {
@@ -105,6 +123,13 @@ ENTRY_POINTS: dict[str, tuple[Callable[..., None], str]] = {
     **{f"duckdb:{name}": (_queries, rest) for name, rest in _DUCKDB_QUERIES.items()},
     **{f"duckdb:DuckDBPyConnection.{n}": (_reads, f"_ {r}") for n, r in _DUCKDB_READERS.items()},
     **{f"duckdb:DuckDBPyConnection.{n}": (_queries, f"_ {r}") for n, r in _DUCKDB_QUERIES.items()},
+    "duckdb:table_function": (_calls_a_reader, "name parameters"),
+    "duckdb:DuckDBPyConnection.table_function": (_calls_a_reader, "_ name parameters"),
+    **{f"duckdb:DuckDBPyRelation.{name}": (_writes, "_ file_name") for name in _DUCKDB_WRITERS},
+    "polars.sql.context:SQLContext.execute": (_queries, "_ query"),
+    "safetensors.numpy:save_file": (_writes, "_ filename"),
+    "safetensors.torch:save_file": (_writes, "_ filename"),
+    "lxml.etree:ElementTree": (_reads, "_ file"),
     "lxml.etree:parse": (_reads, "source"),
     "lxml.etree:iterparse": (_reads, "source"),
     "lxml.etree:DTD": (_reads, "file"),

@@ -6,6 +6,7 @@ from typing import Any
 
 import wrapt
 
+from .._graph.basis import Doubt
 from .._graph.recording import Recording, current_recording
 from .callers import running_follower
 from .follower import Follower
@@ -18,6 +19,7 @@ _HANDOVERS = {
     "concurrent.futures.thread:ThreadPoolExecutor.__init__": (3, "initializer"),
     "multiprocessing.pool:ThreadPool.__init__": (2, "initializer"),
     **{f"multiprocessing.pool:Pool.{name}": (1, "func") for name in _POOL_METHODS},
+    "concurrent.futures._base:Future.add_done_callback": (1, "fn"),
     "gevent.threadpool:ThreadPool.spawn": (1, "func"),
 }
 _TO_PROCESSES = (
@@ -29,6 +31,7 @@ _TO_PROCESSES = (
 )
 
 _taken: ContextVar[Recording | None] = ContextVar("filecache.taken", default=None)
+_started_by: ContextVar[Recording | None] = ContextVar("filecache.starter", default=None)
 _queued: dict[tuple[int, int], Recording] = {}  # By the ids of a queue and an item in it.
 
 
@@ -72,6 +75,8 @@ def _hand_over(
         )
     elif callable(kwargs.get(name)):
         kwargs[name] = partial(_within, follower.recording, kwargs[name])
+    if "Future" in kinds:  # One that is done calls back at once, in the caller's own context.
+        return real(*args, **kwargs)
     # A worker that the pool starts now will go on to serve others, so it must not join this load.
     context = copy_context()
     context.run(current_recording.set, None)
@@ -91,8 +96,8 @@ def _start_thread(follower: Follower, args: Any, kwargs: Any) -> None:
 
     def run() -> None:
         vars(thread).pop("run") if own is None else setattr(thread, "run", own)
-        _taken.set(recording)
-        current_recording.set(recording)
+        for variable in (_started_by, _taken, current_recording):
+            variable.set(recording)
         thread.run()
 
     if thread.ident is None:
@@ -100,16 +105,19 @@ def _start_thread(follower: Follower, args: Any, kwargs: Any) -> None:
 
 
 def _put(follower: Follower, args: Any, kwargs: Any) -> None:
-    _queued[id(args[0]), id(args[1] if args[1:] else kwargs.get("item"))] = follower.recording
+    key = id(args[0] if args else None), id(args[1] if args[1:] else kwargs.get("item"))
+    if (first := _queued.setdefault(key, follower.recording)) is not follower.recording:
+        for recording in (first, follower.recording):  # The worker cannot tell whose it takes.
+            recording.doubts.append(Doubt.UNFOLLOWED)
 
 
 def _taking(real: Function) -> Function:
     """A worker belongs to the load whose item it took last, unless it is in a load of its own."""
 
-    def get(queue: object, *args: Any, **kwargs: Any) -> Any:
-        item = real(queue, *args, **kwargs)
+    def get(self: object, *args: Any, **kwargs: Any) -> Any:
+        item = real(self, *args, **kwargs)
         if (_queued or _taken.get()) and current_recording.get() is _taken.get():
-            _taken.set(recording := _queued.get((id(queue), id(item))))
+            _taken.set(recording := _queued.get((id(self), id(item)), _started_by.get()))
             current_recording.set(recording)
         return item
 

@@ -34,7 +34,17 @@ def remove(path):
 
 
 def newest(folder):
-    return max(os.scandir(folder), key=lambda entry: entry.stat().st_size).name
+    return max(os.scandir(folder), key=size).name
+
+
+def size(entry):
+    return entry.stat().st_size
+
+
+def through_a_link(path):
+    with tempfile.TemporaryDirectory() as folder:
+        os.symlink(os.path.abspath(path), f"{folder}/x")
+        return read(f"{folder}/x")
 
 
 def make_default(path):
@@ -60,6 +70,8 @@ CASES = {
     "getmtime": (lambda: os.path.getmtime("d/a"), lambda: os.utime("d/a", (5, 5))),
     "a folder's time": (lambda: Path("d").stat().st_mtime, lambda: os.utime("d", (5, 5))),
     "mode": (lambda: os.stat("d/a").st_mode, lambda: os.chmod("d/a", 0o400)),
+    "a folder's mode": (lambda: os.stat("d").st_mode, lambda: os.chmod("d", 0o500)),
+    "a link in scratch": (lambda: through_a_link("d/a"), put("d/a", "2")),
     "listdir": (lambda: sorted(os.listdir("d")), put("d/b"), remove("d/a")),
     "glob": (lambda: sorted(glob.glob("d/**/*", recursive=True)), put("d/e/f"), put("d/e/g")),
     "Path.glob": (lambda: sorted(Path().glob("*/b")), put("d/b"), put("e/b")),
@@ -191,6 +203,7 @@ def import_lazily():
 HARMLESS = [
     *(scratch_file, scratch_folder, own_scratch_folder, log, make_folder, import_lazily),
     traceback.format_stack,
+    lambda: open("lock", "a+").close(),
     lambda: read(write("out", "made")),
     lambda: (write("out.tmp", "made"), os.replace("out.tmp", "out"), read("out")),
     lambda: (os.path.isdir("d"), os.stat("d"), Path("d/lazy.py").resolve()),

@@ -10,7 +10,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import needing_rust, write
+from support import loads, needing_rust, site_of, write
+
+from filecache import cached_by_file
 
 
 def text(template):
@@ -114,6 +116,7 @@ def save_module(path, n):  # Of another size, or Python itself would trust its b
 
 CSV, XML = text("x\nN\n"), text("<a>N</a>")
 PARQUET, SELECT = frame("to_parquet"), """ "select * from '" + PATH + "'" """
+COMMENTED = """ "-- it's\\nselect * from read_csv('" + PATH + "')" """
 # The file's suffix, how to save a number in it, a module to import, and how to read it.
 READERS = {
     "open": ("txt", text("N"), "os", "using(open(PATH), list)"),
@@ -231,10 +234,19 @@ READERS = {
         "duckdb",
         "duckdb.execute('from read_parquet(?)', [PATH + '/*']).fetchall()",
     ),
+    "duckdb comment": ("dat", CSV, "duckdb", f"duckdb.sql({COMMENTED}).fetchall()"),
+    "duckdb function": (
+        "csv",
+        CSV,
+        "duckdb",
+        "duckdb.table_function('read_csv', [PATH]).fetchall()",
+    ),
+    "polars SQL": ("csv", CSV, "polars", f"polars.sql({COMMENTED}).collect().rows()"),
     "duckdb read_csv": ("csv", CSV, "duckdb", "duckdb.read_csv(PATH).fetchall()"),
     "duckdb database": ("db", save_rows("duckdb"), "duckdb", "rows(duckdb.connect(PATH))"),
     "lxml": ("xml", XML, "lxml.etree", "lxml.etree.parse(PATH).getroot().text"),
     "lxml iterparse": ("xml", XML, "lxml.etree", "[e.text for _, e in lxml.etree.iterparse(PATH)]"),
+    "lxml tree": ("xml", XML, "lxml.etree", "lxml.etree.ElementTree(file=PATH).getroot().text"),
     "lxml HTML": ("html", XML, "lxml.html", "lxml.html.parse(PATH).getroot().text_content()"),
     "lxml objectify": ("xml", XML, "lxml.objectify", "lxml.objectify.parse(PATH).getroot().text"),
     "lxml DTD": (
@@ -288,6 +300,7 @@ WRITERS = {
     "pyarrow.feather": "pyarrow.feather.write_feather(pyarrow.table({'x': [1]}), out)",
     "polars": "polars.DataFrame({'x': [1]}).write_parquet(out)",
     "duckdb": """duckdb.sql(f"copy (select 1) to '{out}'") and None""",
+    "logging": "logging.FileHandler(out).close()",
     "h5py": "h5py.File(out, 'w').close()",
     "shutil": "shutil.copy2('input', out) and None",
 }
@@ -304,3 +317,15 @@ def test_an_output_is_no_input(follows, module):
     misses = load.cache_info().misses
     write("out.csv", "another's"), load("out.csv")
     assert load.cache_info().misses == misses
+
+
+def test_other_text_in_a_query_is_no_path(clock, no_old_sites):
+    duckdb = pytest.importorskip("duckdb")
+
+    @cached_by_file()
+    def load():
+        duckdb.execute("select ?, ?, 'a' similar to 'input'", ["hunter2.db", "**a** and/or"])
+        return Path("input").read_text()
+
+    write("input", "1"), load(), load()
+    assert ([Path(each.path).name for each in site_of(load).paths], loads(load)) == (["input"], 1)

@@ -121,3 +121,13 @@ def test_a_process_pool_is_not_cached_even_with_a_source(kind, caplog):
         assert [load(), write("a", "2") and load()] == [["1"], ["2"]]
     (warning,) = caplog.messages
     assert "follow=False" in warning
+
+
+def test_a_thread_of_the_load_stays_in_it_over_an_older_item(follows):
+    def take_and_read():
+        return older.get() and read()
+
+    older = queue.Queue()
+    for _ in range(20):
+        older.put(1)
+    follows(lambda: in_thread(take_and_read).result(PATIENCE), *EDITS)

@@ -111,6 +111,10 @@ def glob_call(file):
     return cached_by_file(glob)(lambda: "".join(map(read_text, glob.paths())))
 
 
+def followed_call(file):
+    return lambda: depends_on() or (file.exists() and os.listdir(file.parent) and file.read_text())
+
+
 def listing_call(file):
     return lambda: "".join(read_text(file.parent / name) for name in list_dir(file.parent))
 
@@ -119,6 +123,7 @@ def listing_call(file):
 # it, so the bare calls come first: a loader around one would make up for its missing safeguard.
 KINDS = {
     "depends_on": lambda file: lambda: depends_on(file) or file.read_text(),
+    "followed": followed_call,
     "bare read": lambda file: lambda: read_text(file),
     "open_file": lambda file: lambda: open_file(file).read(),
     "list_dir": listing_call,
