@@ -2,7 +2,7 @@
 
 import os
 import sys
-from stat import S_ISREG
+from stat import S_ISDIR, S_ISREG
 from typing import NamedTuple
 
 from .._base import clock
@@ -78,6 +78,11 @@ def try_stat(path: AnyPath) -> os.stat_result | str:
         return REAL_STAT(path) if os.stat is stat_stand_in[0] else os.stat(path)
     except (OSError, ValueError) as error:
         return io_error_name(error)
+
+
+def is_folder(path: AnyPath) -> bool:
+    """Unlike `os.path.isdir`, it swallows no interruption."""
+    return not isinstance(st := try_stat(path), str) and S_ISDIR(st.st_mode)
 
 
 def is_old(st: os.stat_result, now_ns: int) -> bool:

@@ -7,11 +7,11 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from .._base.speedups import compiled
-from .._files.version import try_stat
+from .._files.version import is_folder, try_stat
 from .._files.walk import Folder
 from .._graph.recording import current_recording, interrupt_recording
 from .callers import is_library, mentions, name_of, path_helpers, running_follower
-from .follower import Follower, is_folder
+from .follower import Follower
 from .probe import ALL, Probe
 
 BY_DESCRIPTOR = "it finds files by a folder's descriptor", "give whole paths"

@@ -7,7 +7,6 @@ reading it back counts for nothing. Otherwise it is an input, even if the load t
 import os
 from collections.abc import Hashable, Iterable, Sequence
 from pathlib import PurePath
-from stat import S_ISDIR
 
 from .._base import clock
 from .._base.interrupts import try_io
@@ -172,10 +171,6 @@ class Follower:
         """A name may have come and gone between our two looks, in time for the loader's."""
         has_moved = mark_if_any(try_stat(folder)) != self._folder_marks[folder]
         return has_moved and os.path.abspath(folder) not in self._written_in
-
-
-def is_folder(path: str) -> bool:
-    return not isinstance(st := try_stat(path), str) and S_ISDIR(st.st_mode)
 
 
 def _is_within(path: str, places: set[str]) -> bool:

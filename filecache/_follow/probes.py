@@ -8,7 +8,7 @@ from stat import S_IFDIR, S_IFLNK, S_IFREG, S_ISDIR
 from typing import Any
 
 from .._base.interrupts import raise_unless_io_error
-from .._files.version import stat_stand_in
+from .._files.version import stat_stand_in, try_stat
 from .callers import mentions, name_of, path_helpers
 from .events import BY_DESCRIPTOR
 from .follower import Follower
@@ -44,11 +44,13 @@ def _note(
 ) -> None:
     if not (text := name_of(path)):
         return
+    if type(getattr(os, name)) is not StandIn:  # A test's patch over us may change the answer.
+        result = None
     if options.get("dir_fd") is not None and not os.path.isabs(text):
         follower.give_up(*BY_DESCRIPTOR)
     elif name in ("access", "readlink"):
         follower.probe(Probe(name, text, mode), None if options else result)
-    elif (detail := _detail(result)) is not None:
+    elif (detail := _detail(result or try_stat(text))) is not None:
         function = name if options.get("follow_symlinks", True) else "lstat"
         follower.probe(Probe(function, text, detail), result)
 

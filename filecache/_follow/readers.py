@@ -9,10 +9,10 @@ from pathlib import PurePath
 from typing import Any
 
 from .._files.paths import LOCAL_PATH
-from .._files.version import try_stat
+from .._files.version import is_folder, try_stat
 from .._files.walk import Tree
 from .callers import stack
-from .follower import Follower, is_folder
+from .follower import Follower
 from .hooks import before, hook
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from .._files.content import DIRECTORY, MISSING, SPECIAL, is_hash
 from .._files.paths import expand, working_directory
-from .._files.version import FileVersion, Signature, file_cache_version
+from .._files.version import FileVersion, Signature, file_cache_version, is_folder
 from .._files.walk import Tree, compile_tree, walk
 from .disk import directory_error
 from .external import Unfetched
@@ -42,7 +42,7 @@ class Stamp:
             raise TypeError("a Stamp takes only files on a local disk, and not a remote UPath")
         fixed = tuple(source_below(working_directory(), source) for source in local)
         for source in fixed:
-            if isinstance(source, str) and os.path.isdir(source):
+            if isinstance(source, str) and is_folder(source):
                 raise directory_error(source)
         return cls._make(fixed, _versions(fixed))
 
