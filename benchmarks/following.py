@@ -9,6 +9,7 @@ import subprocess
 import sys
 import timeit
 from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 
 from filecache import cached_by_file
@@ -22,17 +23,33 @@ _PAIRS = 15
 def measure(folder: Path) -> Iterator[Row]:
     file, flag = folder / "followed.json", str(folder / "absent")
     file.write_bytes(config(0))
+    os.environ["PICK"], picked = str(file), ContextVar("picked", default=file)
     loaders = {
         "Hit on one followed file": lambda: len(file.read_bytes()),
         "The same, with an `exists`": lambda: os.path.exists(flag) or len(file.read_bytes()),
+        "The same, returning 5 KB of parsed JSON": lambda: json.loads(file.read_bytes()),
+        "The same file, picked by an environment variable": lambda: len(
+            Path(os.environ["PICK"]).read_bytes()
+        ),
+        "The same file, picked by a context variable": lambda: len(picked.get().read_bytes()),
+        "Hit on a value of 1 MB": lambda: file.read_bytes() and _rows(4_000),
+        "Hit on a value of 100 MB": lambda: file.read_bytes() and _rows(400_000),
     }
     calls = {case: cached_by_file()(loader) for case, loader in loaders.items()}
+    calls["Hit with `copy=True`, 5 KB of JSON"] = cached_by_file(copy=True)(
+        lambda: json.loads(file.read_bytes())
+    )
     settle(*calls.values())
     path = str(file)
     wrapped = {case: lambda call=call: call() for case, call in calls.items()}
     for case, cost in ratios(lambda: stat(path), wrapped).items():
         yield Row(case, cost, "os.stat")
     yield from _bystanders()
+
+
+def _rows(count: int) -> list[dict[str, int]]:
+    """Each takes about 250 bytes."""
+    return [{"id": n, "port": -n} for n in range(count)]
 
 
 def _bystanders() -> Iterator[Row]:

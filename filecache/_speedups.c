@@ -19,7 +19,7 @@
 #endif
 
 enum { MARK_SIZE = 5 };
-enum { ERA, VALUE, BASIS, TICKS, MARKS, QUEUE, TICKET_SIZE }; /* The parts of a ticket. */
+enum { ERA, VALUE, BASIS, TICKS, MARKS, SNAPSHOTS, QUEUE, TICKET_SIZE }; /* A ticket's parts. */
 enum { POLLED, TAG, NEWS, HEARD, CWD, COVER, QUEUE_SIZE };    /* Those of its queue. */
 
 static PyObject *s_calls, *s_is_open, *s_os, *s_stat;
@@ -128,6 +128,93 @@ moved(PyObject *Py_UNUSED(module), PyObject *pairs)
     return indexes;
 }
 
+/* ---- Checking a `Snapshot`. Each gives 1 if it holds, 0 if Python must decide, or -1. ---- */
+
+enum { FUNCTION, ARGS, EXPECTED, HAS_WEAK_OWNER, IS_WEAKLY_EXPECTED, IS_LIKE, LOOKUP_SIZE };
+
+static int
+lookup_holds(PyObject *lookup)
+{
+    if (!is_tuple(lookup, LOOKUP_SIZE) || !is_tuple(PyTuple_GET_ITEM(lookup, ARGS), -1))
+        return -1;
+    PyObject *const *part = &PyTuple_GET_ITEM(lookup, 0), *args[3] = {0}, *owner = NULL;
+    const Py_ssize_t count = Py_MIN(PyTuple_GET_SIZE(part[ARGS]), 3);
+    memcpy(args, &PyTuple_GET_ITEM(part[ARGS], 0), count * sizeof *args);
+    if (part[HAS_WEAK_OWNER] == Py_True && !(args[0] = owner = PyObject_CallNoArgs(args[0])))
+        return -1;
+    PyObject *found = owner == Py_None ? NULL : PyObject_Vectorcall(part[FUNCTION], args, count, NULL);
+    int result = owner == Py_None ? 1 : found == NULL ? -1 : found == part[EXPECTED];
+    if (result == 0 && part[IS_WEAKLY_EXPECTED] == Py_True) {
+        PyObject *expected = PyObject_CallNoArgs(part[EXPECTED]);
+        result = expected == NULL ? -1 : expected == found && found != Py_None;
+        Py_XDECREF(expected);
+    }
+    else if (result == 0 && Py_IS_TYPE(found, Py_TYPE(part[EXPECTED])) &&
+             (PyUnicode_CheckExact(found) || PyBytes_CheckExact(found)))
+        result = PyObject_RichCompareBool(found, part[EXPECTED], Py_EQ);
+    Py_XDECREF(owner);
+    Py_XDECREF(found);
+    return result;
+}
+
+static int
+content_holds(PyObject *content, uint64_t *version)
+{
+    if (!is_tuple(content, 3) || !is_tuple(PyTuple_GET_ITEM(content, 2), -1))
+        return -1;
+    PyObject *container = PyTuple_GET_ITEM(content, 0), *key, *value;
+#if PY_VERSION_HEX < 0x030C0000
+    if (PyDict_Check(container) && *version && *version == ((PyDictObject *)container)->ma_version_tag)
+        return 1;
+#endif
+    PyObject *const *items = &PyTuple_GET_ITEM(PyTuple_GET_ITEM(content, 2), 0);
+    const Py_ssize_t count = PyTuple_GET_SIZE(PyTuple_GET_ITEM(content, 2));
+    const Py_ssize_t size = PyLong_AsSsize_t(PyTuple_GET_ITEM(content, 1));
+    Py_ssize_t i = 0, at = 0;
+    if (PyList_Check(container))
+        return PyList_GET_SIZE(container) == size && count <= size &&
+               (!count || !memcmp(&PyList_GET_ITEM(container, 0), items, count * sizeof *items));
+    if (PyDict_Check(container)) {
+        while (i + 1 < count && PyDict_Next(container, &at, &key, &value) && key == items[i] &&
+               value == items[i + 1])
+            i += 2;
+        if (i != count || PyDict_GET_SIZE(container) != size)
+            return 0;
+#if PY_VERSION_HEX < 0x030C0000
+        *version = ((PyDictObject *)container)->ma_version_tag;
+#endif
+        return 1;
+    }
+    PyObject *iterator = PyObject_Size(container) == size ? PyObject_GetIter(container) : NULL;
+    for (value = NULL; iterator && i < count && (value = PyIter_Next(iterator)) == items[i]; i++)
+        Py_CLEAR(value);
+    Py_XDECREF(value);
+    Py_XDECREF(iterator);
+    return PyErr_Occurred() ? -1 : iterator && i == count;
+}
+
+static int
+snapshot_holds(PyObject *snapshot)
+{
+    if (!is_tuple(snapshot, 4))
+        return -1;
+    PyObject *lookups = PyTuple_GET_ITEM(snapshot, 0), *contents = PyTuple_GET_ITEM(snapshot, 1);
+    uint64_t *versions = (uint64_t *)PyByteArray_AS_STRING(PyTuple_GET_ITEM(snapshot, 2));
+    int result = is_tuple(lookups, -1) && is_tuple(contents, -1) ? 1 : -1;
+    for (Py_ssize_t i = 0; result == 1 && i < PyTuple_GET_SIZE(lookups); i++)
+        result = lookup_holds(PyTuple_GET_ITEM(lookups, i));
+    for (Py_ssize_t i = 0; result == 1 && i < PyTuple_GET_SIZE(contents); i++)
+        result = content_holds(PyTuple_GET_ITEM(contents, i), &versions[i]);
+    return result;
+}
+
+static PyObject *
+holds_snapshot(PyObject *Py_UNUSED(module), PyObject *snapshot)
+{
+    const int result = snapshot_holds(snapshot);
+    return result < 0 ? NULL : PyBool_FromLong(result);
+}
+
 /* ---- Asking the kernel's queue, as `Cover.is_current` does ---- */
 
 static int
@@ -213,6 +300,9 @@ holds(const Given *given, PyObject *const *ticket)
         return 0;
     for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(ticket[MARKS]); i++)
         if (sweep(PyTuple_GET_ITEM(ticket[MARKS], i), NULL) != 0)
+            return 0;
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(ticket[SNAPSHOTS]); i++)
+        if (snapshot_holds(PyTuple_GET_ITEM(ticket[SNAPSHOTS], i)) != 1)
             return 0;
     return ticket[QUEUE] == Py_None || is_quiet(ticket[QUEUE]) == 1;
 }
@@ -397,6 +487,7 @@ hear(PyObject *Py_UNUSED(module), PyObject *given)
 }
 
 static PyMethodDef methods[] = {
+    {"holds", holds_snapshot, METH_O, NULL},
     {"hear", hear, METH_VARARGS, NULL},
     {"moved", moved, METH_O, NULL},
     {"bind_as_function", bind_as_function, METH_O, NULL},

@@ -22,6 +22,7 @@ from .explanation import SAME, Explanation, Part, State
 P = ParamSpec("P")
 
 _STATUSES = {"changed": "edited or touched", "answer": "gives another answer"}
+_STATUSES |= dict.fromkeys(("state", "context"), "has another value")
 _SUSPECT = "edited since the last good load"
 
 
@@ -63,7 +64,7 @@ class _Inquiry:
         except _MustLoad as inner:
             return Explanation(site.name, "outdated", next_cause=f"{inner} must load first")
         call = self._look_up(Call(site, key, args, kwargs, self._since))
-        entry, setback = call.entry, site.table.setback_of(call.key)
+        entry, setback = call.other_entry() or call.entry, site.table.setback_of(call.key)
         if (last := entry or setback) is None:
             return Explanation(site.name, "absent", next_cause=cause_of(call))
         basis, note = last.basis, last.note
@@ -73,6 +74,8 @@ class _Inquiry:
         if is_failing and setback and setback.good:
             self._suspects |= causes.suspects(setback.good, basis)
         parts = tuple(self._parts(basis))
+        if entry and not entry.is_intact():
+            self._reasons.append(Reason("mutated"))
         if basis.rerun_at_ns and clock.steady_ns() >= basis.rerun_at_ns:
             self._reasons.append(Reason("rerun"))
 

@@ -28,3 +28,8 @@ def is_own_class(kind: type) -> bool:
     if isinstance(file := getattr(module, "__file__", None), str):
         return not file.startswith(library_folders())
     return name.partition(".")[0] not in sys.stdlib_module_names
+
+
+def is_data(kind: type) -> bool:
+    """It compares by content, or is the program's. A library's other objects manage themselves."""
+    return not issubclass(kind, type) and (kind.__eq__ is not object.__eq__ or is_own_class(kind))

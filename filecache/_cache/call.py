@@ -20,6 +20,8 @@ def serve(
     basis, outer = entry.basis, current_recording.get()
     if (outer is None or not outer.observer.vouches_for(basis)) and (reason := entry.change(began)):
         return reason
+    if entry.snapshot and not entry.snapshot.holds():
+        return Reason("mutated")
     slot.used = next(site.table.ticks)
     if outer is not None and outer.is_open:
         record_call(outer, site, slot, basis, args, kwargs)
@@ -71,6 +73,11 @@ class Call:
         reason = serve(self.site, self.slot, entry, self.args, self.kwargs, self.began)
         self.reason = reason or self.reason
         return reason is None
+
+    def other_entry(self) -> Entry | None:
+        """Return the entry that was set aside for a caller with this one's state, if any."""
+        others = self.slot.others if self.slot else ()
+        return next((entry for entry in others if entry.basis.has_same_answers()), None)
 
     def run_loader(self) -> Any:
         args, kwargs = self.args, self.kwargs

@@ -8,6 +8,9 @@ from .._graph.edge import SLOW, Edge, Reason
 _SENTENCES = {
     "changed": "{} was edited or touched",
     "answer": "{} gave another answer",
+    "state": "{} has another value",
+    "context": "{} has another value",
+    "mutated": "a caller changed the value, which copy=True would allow with no new load",
     "cleared": "{} was cleared or refreshed",
     "rerun": "a file that the loader opens itself has settled",
     "refresh": "refreshed",
@@ -18,7 +21,7 @@ _DOUBTS: dict[Doubt | None, str] = {
     Doubt.UNREADABLE: "the last load met a file that could not be read",
     Doubt.UNCOMPARABLE: "the last load rested on an answer that cannot be compared",
     Doubt.UNFOLLOWED: "the last load may have read files that we cannot follow",
-    Doubt.SWITCHED: "a callable source changed its answer during the last load",
+    Doubt.SWITCHED: "something that picks its data changed during the last load",
 }
 
 

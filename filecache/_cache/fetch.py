@@ -1,6 +1,7 @@
 """Where every call begins."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any, Literal
 
 from .._base.clock import moment
@@ -8,10 +9,12 @@ from .._files.frozen import current_block
 from .._graph.edge import Reason
 from .._graph.recording import interrupt_recording, records
 from .call import Call, serve
+from .copies import copier
 from .keys import Args, Key, Kwargs
 from .miss import Miss
 from .offload import check_ahead
 from .site import Site, inspectors
+from .table import Entry
 
 
 def key_for(site: Site, args: Args, kwargs: Kwargs) -> Key:
@@ -48,6 +51,8 @@ def sync_fetcher(site: Site, after_hit: Callable[..., None] | None) -> Callable[
                 if inspectors:
                     for inspector in inspectors:
                         inspector.hit(site, entry, args, kwargs)
+                if copy is deepcopy:
+                    return _deep_copy(entry)
             return value if copy is None else copy(value)
         except BaseException as error:
             interrupt_recording(error)
@@ -67,6 +72,8 @@ def async_fetcher(site: Site) -> Callable[..., Any]:
             if entry and call.is_served_by(entry):
                 for inspector in inspectors:
                     await inspector.async_hit(site, entry, args, kwargs)
+                if copy is deepcopy:
+                    return _deep_copy(entry)
                 value = entry.value
             elif stand_in := _stand_in():
                 value = stand_in(call)
@@ -106,6 +113,11 @@ def _refreshing(site: Site, args: Args, kwargs: Kwargs) -> Call:
     call.is_refresh, call.reason = True, Reason("refresh")
     call.look_up()
     return call
+
+
+def _deep_copy(entry: Entry) -> Any:
+    entry.copy = entry.copy or copier(entry.value)
+    return entry.copy()
 
 
 def _stand_in() -> Callable[[Call], Any] | None:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from .._base.interrupts import raise_if_interruption
+from .._base.snapshot import Snapshot
 from .._graph.basis import Basis
 from .._graph.recording import Recording
 
@@ -22,6 +23,7 @@ class Outcome(NamedTuple):
     error: Exception | None
     basis: Basis
     began: int  # The moment.
+    snapshot: Snapshot | None  # Of the value.
 
 
 class Inbox:

@@ -39,4 +39,6 @@ def _leave_ticket(site: Site, slot: Slot, entry: Entry, args: Args, kwargs: Kwar
     # An outer load needs no more than the basis and the slot, unless the key came of a question.
     is_simple = slot.is_inner and not basis.needs_owner
     for_outer = basis if is_simple and not site.keys.questions(slot.key, args, kwargs) else None
-    entry.ticket = (proof.era, entry.value, for_outer, site.table.ticks, proof.marks, proof.queue)
+    snapshots = (*proof.snapshots, entry.snapshot) if entry.snapshot else proof.snapshots
+    checks = (proof.marks, snapshots, proof.queue)
+    entry.ticket = (proof.era, entry.value, for_outer, site.table.ticks, *checks)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from .._base import clock
+from .._base.snapshot import Snapshot
 from .._base.text import some_of
 from .._files.frozen import current_block
 from .._graph.basis import Basis, Doubt, Spell
@@ -25,6 +26,7 @@ class Result:
     keeps_last = False  # The last good value stands in for that error.
     remark = ""  # The backing's.
     seconds = 0.0
+    snapshot: Snapshot | None = None  # Of the value that callers get.
 
 
 def conclude(
@@ -52,11 +54,18 @@ def conclude(
         site.flaws.inspect_load(call.key, basis)
 
     entry, is_change = _entry_for(call, value, basis, note)
+    if old and (note.error or basis.spell):
+        result.snapshot = old.snapshot
+    elif follower := recording.follower:
+        result.snapshot = follower.snapshot(value)
+    if entry:
+        entry.snapshot = result.snapshot
     if not slot.is_cleared:
         _count(call, note)
     # If not, it was overtaken, or cleared, or another caller has got there first.
     is_latest = is_latest and not slot.is_cleared and (call.is_refresh or slot.entry is old)
     if is_latest := is_latest and basis.doubt is not Doubt.SWITCHED:
+        slot.set_aside(call.reason, is_wanted=not (call.is_refresh or site.options.on_change))
         site.table.put(slot, entry)
         if call.is_refresh:
             site.table.note_clear()
@@ -139,4 +148,4 @@ def _log(call: Call, note: Note, is_cached: bool) -> None:
 def _is_a_repeat(old: Entry, value: object, basis: Basis) -> bool:
     # The content too: an edit may have come in the meantime, and ``==`` may be blind to it.
     is_unedited = on_change.content_of(basis) == on_change.content_of(old.basis)
-    return is_unedited and basis.doubt is None and is_equal(old.value, value)
+    return is_unedited and basis.doubt is None and old.is_intact() and is_equal(old.value, value)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import AsyncIterator, Iterator
 
 from .._base.interrupts import try_foreign
-from .._base.origin import is_own_class
+from .._base.origin import is_data
 
 _ATOMS = frozenset((str, bytes, int, float, bool, type(None)))
 
@@ -31,10 +31,7 @@ def find_iterator(value: object) -> type | None:
 
 
 def _is_container(kind: type) -> bool:
-    """What compares by content is data. A library's other objects manage their own files."""
-    if kind is functools.partial or kind.__module__ == "tempfile":  # They only wrap one.
-        return True
-    return not issubclass(kind, type) and (kind.__eq__ is not object.__eq__ or is_own_class(kind))
+    return is_data(kind) or kind is functools.partial or kind.__module__ == "tempfile"
 
 
 def _is_shared(iterator: object) -> bool:

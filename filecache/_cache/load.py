@@ -52,8 +52,9 @@ class Load:
                 self._begin()
                 if not (self._backing and self._find()):
                     self._declare().finish()
-                    if follower := self._new_follower():
-                        follower.begin()
+                if follower := self._new_follower():
+                    follower.begin()
+                if not self._lookup.is_found:
                     self._has_run = True
                     self._accept(self._call.run_loader())
             except Exception as error:
@@ -80,9 +81,10 @@ class Load:
                 if not self._lookup.is_found:
                     await off_loop((declaration := self._declare()).jobs)
                     declaration.finish()
-                    if follower := self._new_follower():
-                        await off_loop(follower.jobs)
-                        follower.begin()
+                if follower := self._new_follower():
+                    await off_loop(follower.jobs)
+                    follower.begin()
+                if not self._lookup.is_found:
                     self._has_run = True
                     self._accept(await self._call.run_loader())
             except Exception as error:
@@ -138,7 +140,7 @@ class Load:
 
     def _new_follower(self) -> Follower | None:
         make = self._call.site.options.new_follower
-        return make(self._call, self._recording) if make else None
+        return make(self._call, self._recording, not self._lookup.is_found) if make else None
 
     def _accept(self, value: Any) -> None:
         if (kind := type(value)) is CoroutineType:
@@ -154,7 +156,7 @@ class Load:
         recording, old, result = self._recording, self._call.entry, self._result
         if old is not None and isinstance(error, self._call.site.options.keep_last_on):
             good = old.value_basis  # If it chose otherwise, its value may be another profile's.
-            is_alike = good.has_same_directory() and good.has_same_answers()
+            is_alike = good.has_same_directory() and good.has_same_answers() and old.is_intact()
             result.keeps_last = is_alike and not (good.doubt and self._iterator_in(old.value))
         if is_interruption(error) and not (self._has_run and result.keeps_last):
             return False
@@ -204,7 +206,7 @@ class Load:
 
         is_latest = self._flight.is_current()
         value, error = history.conclude(call, slot, self._recording, self._result, basis, is_latest)
-        outcome = Outcome(value, error, basis, self._began)
+        outcome = Outcome(value, error, basis, self._began, self._result.snapshot)
         if slot.inboxes:
             self._offer(outcome)
         self._is_concluded = True

@@ -42,6 +42,8 @@ class Miss:
     def resolve(self) -> Any:
         call = self._call
         try:
+            if (entry := call.other_entry()) and call.is_served_by(entry):
+                return entry.value
             while (outcome := self._take_offer()) is None:
                 flight = self._choose_flight(THREADS)
                 if flight is None:
@@ -61,6 +63,10 @@ class Miss:
         call, loop = self._call, loops.current_loop()
         lane = loop.lane()
         try:
+            if entry := call.other_entry():
+                await check_ahead(entry.basis, call.began)
+                if call.is_served_by(entry):
+                    return entry.value
             while (outcome := self._take_offer()) is None:
                 if (other := self._slot.flights.get(lane)) and self._may_overtake(other):
                     await check_ahead(other.recording.so_far(), call.began)
@@ -169,6 +175,8 @@ class Miss:
             return None
         self._last_judged = outcome
         basis, began = outcome.basis, self._call.began
+        if outcome.snapshot and not outcome.snapshot.holds():
+            return None
         if outcome.began < began:
             if basis.doubt not in (None, Doubt.TRANSIENT_ERROR) or basis.guard.check(began):
                 return None

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from .._graph.observer import Observer
-from .._graph.recording import Follower, Recording
+from .._graph.recording import Follower
 from .._graph.sources import Fixed, Picker
 
 GUARDED_TAGS = frozenset(("secret", "allowlist"))
@@ -22,5 +22,5 @@ class Options:
     on_change: Callable[[Any, Any], object] | None
     tags: tuple[str, ...]
     new_observer: Callable[[bool], Observer]  # Given `always_digest`.
-    new_follower: Callable[[Any, Recording], Follower] | None  # Given the call.
+    new_follower: Callable[..., Follower] | None
     for_plug_ins: Mapping[str, Any]  # The decorator's other arguments, by name.

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption
+from .._base.snapshot import Snapshot
 from .._base.weak import can_be_weak, on_death, reference_in
 from .._files.descriptors import let_go
 from .._graph.basis import Basis
+from .._graph.edge import Reason
 from .._graph.guard import era
 from . import causes
 from .flight import Flight, Inbox
@@ -23,6 +25,7 @@ from .losses import Losses
 from .on_change import Reported
 
 _SETBACKS = 32
+_MAX_OTHERS = 15
 
 
 class CacheInfo(NamedTuple):
@@ -43,9 +46,19 @@ class Note(NamedTuple):
 
 
 class Entry:
-    """A value and what it rests on. It is replaced, and only its ticket ever changes."""
+    """A value and what it rests on. When those change, it is replaced."""
 
-    __slots__ = ("basis", "change", "note", "reported", "ticket", "value", "value_basis")
+    __slots__ = (
+        "basis",
+        "change",
+        "copy",
+        "note",
+        "reported",
+        "snapshot",
+        "ticket",
+        "value",
+        "value_basis",
+    )
 
     def __init__(
         self, value: Any, basis: Basis, value_basis: Basis, reported: Reported | None, note: Note
@@ -57,7 +70,12 @@ class Entry:
         self.value_basis = value_basis  # Of the load that gave the value.
         self.reported = reported
         self.note = note
+        self.snapshot: Snapshot | None = None  # Of the value.
+        self.copy: Callable[[], Any] | None = None  # Made at the first hit that needs it.
         self.ticket: object = None  # For the compiled front.
+
+    def is_intact(self) -> bool:
+        return self.snapshot is None or self.snapshot.holds()
 
 
 class _FixedHash(tuple[Any, ...]):
@@ -73,12 +91,13 @@ class Slot:
 
     __slots__ = (
         *("__weakref__", "entry", "flights", "inboxes", "is_cleared", "is_inner", "key"),
-        *("lifetime_refs", "filled", "refreshed", "used"),
+        *("lifetime_refs", "filled", "others", "refreshed", "used"),
     )
 
     def __init__(self, key: Key) -> None:
         self.key = key
         self.entry: Entry | None = None
+        self.others: tuple[Entry, ...] = ()  # For callers whose state picks other data.
         self.flights: dict[int, Flight] = {}  # The load in progress: of all threads, of each loop.
         self.inboxes: dict[Inbox, None] = {}
         self.lifetime_refs: tuple[object, ...] = ()
@@ -90,9 +109,18 @@ class Slot:
     def has_voided(self, basis: Basis) -> bool:
         return self.is_cleared or self.refreshed > basis.began
 
+    def set_aside(self, reason: Reason, is_wanted: bool) -> None:
+        """Before the entry is replaced, for that *reason*: keep it if it suits other callers."""
+        if self.entry and (self.others or reason.kind in ("state", "context")):
+            entries = (self.entry, *self.others) if is_wanted else ()
+            kept = [e for e in entries if not e.basis.doubt and not e.basis.has_same_answers()]
+            # A global seldom goes back to an earlier value, and each entry may be large.
+            room = _MAX_OTHERS if reason.kind == "context" else max(len(self.others), 1)
+            self.others = tuple(kept[:room])
+
     def refresh(self, began: int) -> None:
         """Outer entries must not go on with what earlier loads gave them."""
-        self.refreshed = max(began, self.refreshed)
+        self.refreshed, self.others = max(began, self.refreshed), ()
         if self.is_inner:
             era.end()
 
@@ -100,7 +128,7 @@ class Slot:
         self.is_cleared = True
         if self.is_inner:
             era.end()
-        self.entry = None
+        self.entry, self.others = None, ()
 
 
 class Setback(NamedTuple):

@@ -26,7 +26,7 @@ _RUNNERS = frozenset(
 )
 _HOOKS = tuple(
     f"filecache._follow.{name}"
-    for name in ("callers", "events", "hooks", "probes", "readers", "workers")
+    for name in ("callers", "environment", "events", "hooks", "probes", "readers", "workers")
 )
 _SEE_THROUGH = frozenset((*_HOOKS, "filecache._testing.coarse"))
 _PATH_MODULES = ("genericpath", "posixpath", "ntpath", "pathlib", "os", "glob", "shutil", "codecs")

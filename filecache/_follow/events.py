@@ -13,6 +13,7 @@ from .._graph.recording import current_recording, interrupt_recording
 from .callers import is_library, mentions, name_of, path_helpers, running_follower
 from .follower import Follower
 from .probe import ALL, Probe
+from .selectors import ENVIRONMENT
 
 BY_DESCRIPTOR = "it finds files by a folder's descriptor", "give whole paths"
 
@@ -95,6 +96,7 @@ def _link(follower: Follower, source: object, target: object, *_: object) -> Non
 
 def _start_child(follower: Follower, *_: object) -> None:
     follower.starts_a_child = True
+    follower.use_setting(ENVIRONMENT)
 
 
 _HANDLERS: dict[str, Callable[..., object]] = {
@@ -107,7 +109,7 @@ _HANDLERS: dict[str, Callable[..., object]] = {
     "os.symlink": _link,
     "os.remove": lambda follower, path, _: follower.write(name_of(path), replaces=False),
     "os.mkdir": lambda follower, path, *_: follower.make_folder(name_of(path)),
-    "os.chdir": lambda follower, _: follower.use_working_directory(is_leaving=True),
+    "os.chdir": lambda follower, _: follower.change_directory(),
     "tempfile.mkstemp": lambda follower, path: follower.write(name_of(path), replaces=True),
     "tempfile.mkdtemp": lambda follower, path: follower.write(name_of(path), replaces=True),
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn"), _start_child),

@@ -16,7 +16,6 @@ from .._files.freshness import FileRecord, mark_if_any, rerun_time
 from .._files.paths import working_directory
 from .._files.version import try_stat
 from .._files.walk import Folder, Tree
-from .._graph.answer import add_answer
 from .._graph.basis import Doubt
 from .._graph.disk import add_file
 from .._graph.edge import Edge
@@ -24,6 +23,7 @@ from .._graph.file import FileEdge
 from .._graph.listing import ListingEdge
 from .._graph.recording import Recording
 from .probe import KIND, Probe, ProbeEdge
+from .selectors import ENVIRONMENT, WORKING_DIRECTORY, SettingEdge
 
 
 class Follower:
@@ -40,6 +40,7 @@ class Follower:
         self._made: set[str] = set()
         self._written_in: set[str] = set()
         self._created: set[str] = set()
+        self._settings: dict[str, SettingEdge] = {}
         self._has_moved = False
 
     def read(self, paths: Iterable[str], is_incidental: bool = False) -> None:
@@ -102,10 +103,19 @@ class Follower:
             self._made.add(full)
             self._written_in.add(os.path.dirname(full))
 
-    def use_working_directory(self, is_leaving: bool = False) -> None:
-        if not self._has_moved:
-            add_answer(self.recording, working_directory, (), {}, working_directory())
-        self._has_moved |= is_leaving
+    def use_setting(self, name: str) -> None:
+        is_covered = ENVIRONMENT in self._settings and name != WORKING_DIRECTORY
+        if not (is_covered or name in self._settings):
+            self._settings[name] = SettingEdge(name)
+
+    def change_setting(self, name: str) -> None:
+        """The load has set a variable. What it has read of that counts by the new value."""
+        for each in {name, ENVIRONMENT}.intersection(self._settings):
+            self._settings[each] = SettingEdge(each)
+
+    def change_directory(self) -> None:
+        self.use_setting(WORKING_DIRECTORY)
+        self._has_moved = True
 
     def give_up(self, cause: str, remedy: str) -> None:
         self.recording.doubts.append(Doubt.UNFOLLOWED)
@@ -122,6 +132,10 @@ class Follower:
                 "it starts a process whose reads we cannot see",
                 "name the files that the process reads as sources, or with depends_on()",
             )
+        for setting in self._settings.copy().values():
+            recording.add(setting)
+            if not setting.snapshot.holds():
+                recording.doubts.append(Doubt.SWITCHED)
         for made in self._observer.files(created, clock.moment()) if created else ():
             found.setdefault((made.path, "content"), made)
             if made.record.size:

@@ -2,11 +2,12 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from stat import S_ISREG
 from typing import Any
 
 from .._base import clock
+from .._base.snapshot import Snapshot
 from .._cache.call import Call
 from .._files.freshness import bytes_to_hash, mark_of
 from .._files.paths import LOCAL_PATH
@@ -15,23 +16,28 @@ from .._graph.basis import Doubt
 from .._graph.file import FileEdge
 from .._graph.guard import Job
 from .._graph.recording import Recording
-from . import events, probes, readers, workers
+from . import environment, events, probes, readers, workers
 from .follower import Follower
+from .returned import snapshot_of
+from .selectors import State
 
 _MAX_NAME = 4096
 
 # No lock, which a fork or a signal could leave held. To install a hook twice does no harm.
-_uninstalled = dict.fromkeys((events, probes, workers, readers))
+_uninstalled = dict.fromkeys((events, probes, environment, workers, readers))
 
 
 class LoadFollower(Follower):
     """It also guesses, for the sake of native readers that we have no hook for."""
 
-    def __init__(self, call: Call, recording: Recording) -> None:
+    def __init__(self, call: Call, recording: Recording, will_run: bool) -> None:
         super().__init__(recording, call.began)
         self._call, self._began_ns = call, clock.system_ns()
-        self._guess((*call.args, *call.kwargs.values(), *call.site.keys.defaults.values()))
         self._early: dict[str, FileEdge] = {}
+        self._has_begun = False
+        self._will_run = will_run
+        if will_run:
+            self._guess((*call.args, *call.kwargs.values(), *call.site.keys.defaults.values()))
         if _uninstalled and sys.is_finalizing():
             recording.doubts.append(Doubt.UNFOLLOWED)
             return
@@ -39,19 +45,37 @@ class LoadFollower(Follower):
             part.install()
             _uninstalled.pop(part, None)
 
-    def jobs(self) -> list[Job]:
-        return [Job(path, bytes_to_hash(path, False, -1), self.begin) for path in self._young()]
-
     def begin(self) -> None:
+        # There are some only for a result from a backing, which stands in for their runs too.
+        inner = (basis.author.site() for basis in self.recording.calls)
+        self._state = State(self._call, [site.function for site in inner if site])
+        self.look_ahead()
+        self.read(self._state.open_files(), is_incidental=True)
+        probes.cover(self)
+        self.recording.follower = self
+
+    def snapshot(self, value: object) -> Snapshot | None:
+        return snapshot_of(value, {*map(id, self._state.arguments)})
+
+    def jobs(self) -> list[Job]:
+        return [
+            Job(path, bytes_to_hash(path, False, -1), self.look_ahead) for path in self._young()
+        ]
+
+    def look_ahead(self) -> None:
         """An edit to a young file may leave its stat as it is, so its content must be known now."""
-        if self.recording.follower is None:
+        if not self._has_begun:
+            self._has_begun = True
             self._early = {edge.path: edge for edge in self._examine(self._young(), -1)}
-            probes.cover(self)
-            self.recording.follower = self
 
     def finish(self) -> None:
-        if not (self._found or self._guessed or self.recording.has_edges()):
-            self._guess(_named_by(self._call))
+        if self._will_run and not (self._found or self._guessed or self.recording.has_edges()):
+            reach = self._state.reach()
+            self._guess((*reach.names.texts, *reach.found.values()))
+        if (state := self._state.edge()) is None:
+            self.recording.doubts.append(Doubt.SWITCHED)
+        elif state.parts:
+            self.recording.add(state)
         for path, st in self._guessed.copy().items():
             if (path, "content") in self._found or self.recording.has_file(path):
                 continue
@@ -85,14 +109,3 @@ class LoadFollower(Follower):
 def _path_in(value: Any) -> str:
     path = os.fsdecode(value) if issubclass(type(value), (str, LOCAL_PATH, os.DirEntry)) else ""
     return os.path.expanduser(path) if len(path) <= _MAX_NAME and "\0" not in path else ""
-
-
-def _named_by(call: Call) -> Iterator[object]:
-    """The literals and globals of the loader, and the attributes of its arguments."""
-    function = call.site.function
-    pending: list[Any] = [getattr(function, "__code__", None)]
-    for code in filter(None, pending):  # It grows.
-        pending += (each for each in code.co_consts if type(each) is type(code))
-        yield from code.co_consts
-        for space in (function.__globals__, *(getattr(a, "__dict__", {}) for a in call.args)):
-            yield from map(space.get, code.co_names)

@@ -14,6 +14,7 @@ from .events import BY_DESCRIPTOR
 from .follower import Follower
 from .hooks import Function, StandIn, before, hook, in_loads, replace_everywhere
 from .probe import ALL, FIXED, KIND, Probe
+from .selectors import WORKING_DIRECTORY
 
 # What counts of a stat, by the function of `os.path` or `Path` that asked for it.
 _DETAILS = {
@@ -76,7 +77,7 @@ def _note_native_test(name: str, follower: Follower, args: Any, kwargs: Any) -> 
 
 
 _WRAPS = {name: in_loads(partial(_ask, name)) for name in ("stat", "lstat", "access", "readlink")}
-_WRAPS["getcwd"] = before(lambda follower, *_: follower.use_working_directory())
+_WRAPS["getcwd"] = before(lambda follower, *_: follower.use_setting(WORKING_DIRECTORY))
 _waiting = {
     name: StandIn(getattr(sys.modules[os.name], name), wrap, f"os:{name}")
     for name, wrap in _WRAPS.items()

@@ -23,7 +23,7 @@ class Doubt(enum.IntEnum):
     UNCOMPARABLE = enum.auto()  # A function or a source gave no answer, or one with no ``==``.
     UNFOLLOWED = enum.auto()  # It may have read files in a way that we cannot see.
     INTERRUPTED = enum.auto()  # A call that it made was cut short, so edges may be lacking.
-    SWITCHED = enum.auto()  # Its own callable sources chose other files while it loaded.
+    SWITCHED = enum.auto()  # What picks its data changed while it loaded.
     FAILED = enum.auto()  # The loader raised.
 
 

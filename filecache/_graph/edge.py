@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
+from .._base.snapshot import Snapshot
 from .._files.freshness import Marked, State
 
 SLOW = 1 << 62  # The weight of what may wait, as for a server.
@@ -21,6 +22,9 @@ class Reason(NamedTuple):
         "removed",
         "unreachable",  # A request for it failed.
         "answer",  # A function gave another.
+        "state",  # A variable or an attribute has another value.
+        "context",  # The same, where each caller has a value of its own.
+        "mutated",  # A caller changed the entry's value.
         "cleared",  # An inner entry was, or was refreshed.
         "doubt",  # See `Doubt`.
         "rerun",  # Nothing changed, but the loader may have opened a racy file that has settled.
@@ -52,12 +56,14 @@ class Description(NamedTuple):
 
 
 class Edge(ABC):
-    """One thing as a load found it. Nothing has a default, so a kind cannot forget a part.
+    """One thing as a load found it.
 
     A *since* is the moment at which a call began. Any look that began later will do for that call.
     """
 
     __slots__ = ()
+
+    snapshot: Snapshot | None = None  # If that is all that it asks, the accelerator can ask it.
 
     @property
     @abstractmethod

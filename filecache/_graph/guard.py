@@ -5,6 +5,7 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
+from .._base.snapshot import Snapshot
 from .._files.freshness import Marked, moved
 from .edge import SLOW, Edge, Reason
 
@@ -39,6 +40,7 @@ class Proof(NamedTuple):
 
     era: object
     marks: tuple[tuple[Marked, ...], ...]
+    snapshots: tuple[Snapshot, ...] = ()
     queue: object = None  # If a plug-in's has one to ask.
 
 
@@ -110,12 +112,18 @@ class StatGuard:
         return jobs_of(others, since)
 
     def proof(self) -> Proof | None:
-        if (own := self.plan).others or own.era is None:
+        if (own := self.plan).era is None:
             return None
         plans = [guard.plan for guard in self.linked()] if own.links else [own]
-        if any(plan.others or plan.cleared or plan.era is not own.era for plan in plans):
+        snapshots: dict[int, Any] = {}
+        for plan in plans:
+            for edge in plan.others:
+                if edge.snapshot is None:
+                    return None
+                snapshots[id(edge)] = edge.snapshot
+        if any(plan.cleared or plan.era is not own.era for plan in plans):
             return None
-        return Proof(own.era, tuple(plan.marks for plan in plans))
+        return Proof(own.era, tuple(plan.marks for plan in plans), tuple(snapshots.values()))
 
     def notes(self) -> None:
         return None

@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Any, ParamSpec, Protocol, TypeVar
 
 from .._base.interrupts import is_interruption, raise_if_interruption
+from .._base.snapshot import Snapshot
 from .._files.paths import ABSENT, working_directory
 from .basis import Basis, Doubt
 from .edge import Edge
@@ -77,6 +78,9 @@ class Follower(Protocol):
     def finish(self) -> None:
         """Add to the recording those that count."""
 
+    def snapshot(self, value: object) -> Snapshot | None:
+        """Return what shows whether a caller has changed the load's value."""
+
     def close(self) -> None: ...
 
 
@@ -140,7 +144,10 @@ class Recording:
         basis.incidental = self.incidental or ()
         basis.matches = matches or basis.matches
         basis.cwd = working_directory() if self.observer.has_relative_path else ""
-        basis.needs_owner, basis.has_edges = self.needs_owner, bool(edges)
+        basis.needs_owner, basis.has_edges = (
+            self.needs_owner,
+            any(not edge.snapshot for edge in edges),
+        )
         basis.has_selectors = any(map(_selects, added))
         doubts = self.doubts.copy()
         for inner in calls:

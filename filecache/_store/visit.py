@@ -239,7 +239,9 @@ class Visit:
         program = Program(list(makers))
         if self._is_found and any(code.computes_imports() for code in makers):
             return  # Only a run shows which modules those are.
-        header = files.write_down(e for e in edges if not isinstance(e, AnswerEdge | CodeEdge))
+        # The program's state is checked as part of its code.
+        saved = (e for e in edges if e.describe().kind != "choice")
+        header = files.write_down(e for e in saved if not isinstance(e, AnswerEdge | CodeEdge))
         paths = files.paths_in(header)
         answers = [edge for edge in basis.selectors() if isinstance(edge, AnswerEdge)]
         asked, functions = or_unfit(

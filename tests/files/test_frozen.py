@@ -59,7 +59,7 @@ def test_nothing_opens_the_file(clock, file, io_calls):
 
 def test_values_stay_on_their_own_side(clock, file):
     state = ["real"]
-    load = cached_by_file(file)(lambda: state[0])
+    load = cached_by_file(file, follow=False)(lambda: state[0])
     clock.settle(load, load)
     for snapshot in ("first", "second"):
         state[0] = snapshot

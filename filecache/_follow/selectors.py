@@ -1,0 +1,195 @@
+"""The edges to what picks a loader's data: the program's state, and the process's settings."""
+
+import os
+import sys
+import weakref
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from hashlib import sha256
+from typing import Any, Self
+
+from .._base.interrupts import try_foreign
+from .._base.snapshot import MISSING, Lookup, Snapshot
+from .._cache.call import Call
+from .._cache.data import PLAIN
+from .._cache.site import Site
+from .._files.paths import working_directory
+from .._graph.edge import Codec, Description, Edge, Reason, codecs
+from .names import EVERY, Key
+from .state import Part, Reach
+
+ENVIRONMENT, WORKING_DIRECTORY = (
+    "=environment",
+    "=working directory",
+)  # No variable has such a name.
+
+_environ: Any = sys.modules["os"].environ
+# A site's latest, while some entry has it. Most loads find that it still holds.
+_latest = weakref.WeakKeyDictionary[Site, "weakref.ref[StateEdge]"]()
+
+
+class _Selector(Edge):
+    selects = is_exact = True
+    snapshot: Snapshot
+
+    def marks(self) -> None:
+        return None
+
+    def weight(self, since: int) -> int:
+        return 0
+
+    def learn_content(self) -> None: ...
+
+    def differences(self, earlier: Self | None) -> tuple[()]:
+        return ()
+
+
+class SettingEdge(_Selector):
+    """One environment variable, or `ENVIRONMENT` or `WORKING_DIRECTORY`, as it is now."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        if name == WORKING_DIRECTORY:
+            lookup = Lookup(working_directory, (), working_directory(), is_like=str.__eq__)
+        elif name == ENVIRONMENT:
+            lookup = Lookup(dict.__eq__, (_environ._data, _environ._data.copy()), True)
+        else:
+            args = (_environ._data, _environ.encodekey(name), MISSING)
+            lookup = Lookup(dict.get, args, dict.get(*args), is_like=lambda a, b: bool(a == b))
+        self.snapshot = Snapshot.of([lookup])
+
+    def identity(self) -> Hashable:
+        return self.name, self.content()
+
+    def change(self, since: int) -> Reason | None:
+        return None if self.snapshot.holds() else Reason("state", self.describe().name)
+
+    def content(self) -> Hashable:
+        _, args, expected, *_ = self.snapshot.lookups[0]
+        if self.name == ENVIRONMENT:
+            return tuple(sorted(args[1].items()))
+        return (None if expected is MISSING else expected,)
+
+    def describe(self) -> Description:
+        return Description(
+            "variable", f"the {self.name[1:]}" if self.name[:1] == "=" else f"${self.name}"
+        )
+
+    def saved(self) -> list[str]:
+        return [self.name, sha256(repr(self.content()).encode()).hexdigest()]
+
+
+class StateEdge(_Selector):
+    def __init__(self, parts: dict[tuple[int, Hashable], Part]) -> None:
+        self.parts = parts
+        self.connections: list[object] = []
+        self.code: object = None  # The loader's, if other loads of it may use this edge.
+        self.snapshot = Snapshot.of(
+            (lookup for part in parts.values() for lookup in part.lookups),
+            (content for part in parts.values() for content in part.contents),
+        )
+
+    def identity(self) -> Hashable:
+        return self
+
+    def change(self, since: int) -> Reason | None:
+        if self.snapshot.holds():
+            return None
+        part = next((part for part in self.parts.values() if not part.holds()), Part(None))
+        name = f"[{part.name.value!r}]" if type(part.name) is Key else str(part.name or "an object")
+        return Reason("context" if part.is_per_caller else "state", name)
+
+    def content(self) -> object:
+        return ()
+
+    def describe(self) -> Description:
+        return Description("choice", "the state that it names")
+
+
+class State:
+    """What one load can reach, taken before it runs."""
+
+    def __init__(self, call: Call, inner_functions: Iterable[object] = ()) -> None:
+        site = call.site
+        self._functions = [site.function, site.loader, *inner_functions]
+        self.arguments = _objects_in(call)
+        self._reach: Reach | None = None
+        reference = None if self.arguments or inner_functions else _latest.get(site)
+        known = reference() if reference else None
+        if (
+            known
+            and known.code is getattr(site.function, "__code__", site.loader)
+            and known.snapshot.holds()
+        ):
+            self._edge = known
+        else:
+            self._edge = StateEdge((reach := self.reach()).parts)
+            self._edge.connections = reach.connections
+            if reach.is_complete and not (
+                self.arguments or inner_functions or reach.names.assigned
+            ):
+                self._edge.code = getattr(site.function, "__code__", site.loader)
+                _latest[site] = weakref.ref(self._edge)
+
+    def reach(self) -> Reach:
+        self._reach = self._reach or Reach(self._functions, self.arguments)
+        return self._reach
+
+    def open_files(self) -> list[str]:
+        """The databases of the SQLite connections that it can reach, which no hook would show."""
+        rows = (try_foreign(_databases_of, each) for each in self._edge.connections)
+        return [path for paths in rows for path in paths or ()]
+
+    def edge(self) -> StateEdge | None:
+        """After the load. Return None if something other than the load has changed the state."""
+        edge, before = self._edge, self._reach
+        if edge.snapshot.holds() and not (
+            before and (before.names.assigned or not before.is_complete)
+        ):
+            return edge
+        after = Reach(self._functions, self.arguments)
+        names, scratch = after.names, after.names.assigned - after.names.needed
+        parts = {place: part for place, part in after.parts.items() if part.name not in scratch}
+        for place, part in edge.parts.items():
+            if part.holds():  # Even scratch: this load may have passed over its assignment.
+                parts[place] = part
+                continue
+            is_lazy = any(type(each.container) is defaultdict for each in part.contents)
+            if (
+                part.name in names.worked_on
+                or (part.contents and EVERY in names.worked_on)
+                or is_lazy
+            ):
+                parts.pop(place, None)
+            elif part.is_per_caller and part.name not in names.assigned:
+                parts[place] = part  # Only this caller can have changed it, and a task's is a copy.
+            elif part.name not in names.assigned:
+                return None
+        return StateEdge(parts)
+
+
+def _objects_in(call: Call) -> list[object]:
+    """The arguments that the key holds by identity, so that they can change under it."""
+    keys = call.site.keys
+    pending = [*call.args, *call.kwargs.values()] if keys.custom is None else []
+    found = [keys.instance(call.args, call.kwargs)]
+    for each in pending:  # It grows.
+        if type(each) in (list, tuple, set, frozenset, dict):
+            pending += each.values() if type(each) is dict else each
+        elif type(each) not in PLAIN and type(each).__hash__ is not None:
+            found.append(each)
+    return [each for each in found if each is not None]
+
+
+def _databases_of(connection: Any) -> list[str]:
+    cursor = sys.modules["sqlite3"].Cursor(connection)  # With plain rows, whatever the factory.
+    return [os.fsdecode(path) for *_, path in cursor.execute("pragma database_list") if path]
+
+
+def _restore(saved: list[str]) -> SettingEdge:
+    if (edge := SettingEdge(saved[0])).saved() != saved:
+        raise LookupError(edge.describe().name)
+    return edge
+
+
+codecs[SettingEdge] = Codec("setting", SettingEdge.saved, _restore)
