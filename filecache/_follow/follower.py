@@ -109,9 +109,10 @@ class Follower:
             self._settings[name] = SettingEdge(name)
 
     def change_setting(self, name: str) -> None:
-        """The load has set a variable. What it has read of that counts by the new value."""
+        """The load has set a variable. If it only filled in a default, the new value counts."""
         for each in {name, ENVIRONMENT}.intersection(self._settings):
-            self._settings[each] = SettingEdge(each)
+            if each == ENVIRONMENT or self._settings[each].content() == (None,):
+                self._settings[each] = SettingEdge(each)
 
     def change_directory(self) -> None:
         self.use_setting(WORKING_DIRECTORY)

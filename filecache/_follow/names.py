@@ -45,6 +45,10 @@ class Names:
     steps: set[tuple[Hashable, Hashable]] = dataclasses.field(default_factory=set)  # As in a.b.
     assigned: set[Hashable] = dataclasses.field(default_factory=set)
     needed: set[Hashable] = dataclasses.field(default_factory=set)  # Read before it is assigned.
+    overwritten: set[Hashable] = dataclasses.field(
+        default_factory=set
+    )  # Assigned, and only then read.
+    bare: set[Hashable] = dataclasses.field(default_factory=set)  # Passed on, or asked for a key.
     # Counted up or added to: the code's own working state.
     worked_on: set[Hashable] = dataclasses.field(default_factory=set)
     imports: set[tuple[str, int]] = dataclasses.field(default_factory=set)
@@ -72,6 +76,8 @@ def names_in(code: CodeType) -> Names:
         chains[step.start if step.start[1] is not None else index].append(step)
         if step.kind == "constant" and type(step.name) is str:
             names.texts.add(step.name)
+        elif step.kind == "MATCH_CLASS":
+            names.optional.update(map(str, _locals_in(steps[index - 1])))
         elif step.kind == "IMPORT_NAME":
             names.imports.add((str(step.name), int(str(steps[index - 2].name))))
         elif step.kind == "global" and step.name in ("getattr", "hasattr"):
@@ -79,6 +85,7 @@ def names_in(code: CodeType) -> Names:
         elif step.kind == "store" and code.co_name not in ("__init__", "__post_init__"):
             names.assigned.add(step.name)
             loads = [s for s in steps[:index] if s.name == step.name and s.kind in _LOADS]
+            names.overwritten.update(() if loads else [step.name])
             is_computed = loads and steps[index - 1].kind == "operator"
             if is_computed and loads[-1].start[0] == step.start[0]:  # As in ``n = n + 1``.
                 names.worked_on.add(step.name)
@@ -125,6 +132,8 @@ def _read_chain(chain: list[_Step], names: Names, aliases: set[str]) -> None:
             names.read.add(step.name)
             if after and after.kind in ("key", "attribute"):
                 names.steps.add((step.name, after.name))
+            if not (after and after.kind == "attribute"):
+                names.bare.add(step.name)
             if not (after and after.kind == "key"):
                 names.whole.add(step.name)
 

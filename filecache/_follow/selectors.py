@@ -163,7 +163,7 @@ class State:
                 parts.pop(place, None)
             elif part.is_per_caller and part.name not in names.assigned:
                 parts[place] = part  # Only this caller can have changed it, and a task's is a copy.
-            elif part.name not in names.assigned:
+            elif part.name not in (names.assigned if part.was_empty else names.overwritten):
                 return None
         return StateEdge(parts)
 

@@ -4,6 +4,7 @@ We go from the loader through the program's own functions, and collect the names
 Of each object on the way, the attributes with those names count.
 """
 
+import builtins
 import contextvars
 import functools
 import importlib.util
@@ -11,7 +12,8 @@ import io
 import sys
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable
-from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
+from inspect import CO_VARARGS, CO_VARKEYWORDS
+from types import BuiltinMethodType, FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 from .._base.interrupts import raise_if_interruption, try_foreign
@@ -21,7 +23,7 @@ from .._cache.data import PLAIN
 from .._cache.site import site_of
 from .._graph.values import is_a_value, is_hashable, typed
 from .names import EVERY, Key, Names, names_in
-from .returned import CONTAINERS
+from .returned import CONTAINERS, OF_A_LARGE_ONE, behind_a_mapping
 
 MAX_ITEMS = 10_000  # In all containers together. Beyond that, only their sizes count.
 
@@ -29,6 +31,7 @@ _IMPLICIT = (
     *("__call__", "__fspath__", "__str__", "__format__", "__getitem__", "__getattr__", "__iter__"),
     *("__enter__", "__aenter__", "__truediv__", "__contains__", "__bool__", "__len__", "__get__"),
 )
+_MEMO: Any = type(functools.cache(int))
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 
 
@@ -39,6 +42,7 @@ class Part(NamedTuple):
     lookups: tuple[Lookup, ...] = ()
     contents: tuple[Content, ...] = ()
     is_per_caller: bool = False  # It is reached through a context variable or a thread's own data.
+    was_empty: bool = False  # So the load may fill it in on first use.
 
     def holds(self) -> bool:
         return Snapshot.of(self.lookups, self.contents).holds()
@@ -58,13 +62,18 @@ class Reach:
         self.connections: list[object] = []
         self._budget = MAX_ITEMS
         self._pending += ((each, None, False) for each in (*functions, *arguments))
+        done = 0
         while self._pending:
-            count = len(self.found)
+            count = self._count_names()
             while self._pending:
                 self._visit(*self._pending.popleft())
-            for owner in self._owners if len(self.found) > count else ():  # There may be new names.
+            start, done = done if self._count_names() == count else 0, len(self._owners)
+            for owner in self._owners[start:]:  # All of them again, if there are new names.
                 is_container = issubclass(type(owner[0]), CONTAINERS)
                 (self._look_in_container if is_container else self._look_in)(*owner)
+
+    def _count_names(self) -> int:
+        return sum(map(len, vars(self.names).values()))
 
     def _visit(self, value: Any, name: Hashable, is_per_caller: bool) -> None:
         kind = type(value)
@@ -77,6 +86,7 @@ class Reach:
         inside: Iterable[object] = ()
         if kind is FunctionType:
             inside = self._read_function(value)
+            self._owners += [(value, name, False)] if vars(value) else []
         elif kind is contextvars.ContextVar:
             default = try_foreign(contextvars.Context().run, lambda: [value.get()]) or [MISSING]
             self._watch(value, value.name, kind.get, (value, *default), True)
@@ -84,6 +94,12 @@ class Reach:
             self.connections.append(value)
         elif kind is MethodType:
             inside = value.__func__, value.__self__
+        elif kind is BuiltinMethodType and type(value.__self__) is not ModuleType:
+            inside = (value.__self__,)
+        elif kind is _MEMO and _has_one_result(value):  # As in ``get_settings().path``.
+            self.is_complete &= bool(value.cache_info().currsize)
+            if value.cache_info().currsize:
+                self._watch(value, value.__name__, kind.__call__, (value,), False)
         elif issubclass(kind, functools.partial):
             inside = value.func, *value.args, *value.keywords.values()
         elif issubclass(kind, property | functools.cached_property):
@@ -91,8 +107,9 @@ class Reach:
             self.names.assigned.update(filter(None, [getattr(value, "attrname", None)]))
         elif issubclass(kind, staticmethod | classmethod):
             inside = (value.__func__,)
-        elif kind not in PLAIN:
+        elif kind not in PLAIN and len(self._owners) < MAX_ITEMS:
             self._owners.append((value, name, is_per_caller))
+            inside = behind_a_mapping(value)
             if issubclass(kind, tuple | frozenset):
                 self._budget -= len(inside := [*value][: max(self._budget, 0)])
         self._pending += ((each, None, is_per_caller) for each in inside if type(each) not in PLAIN)
@@ -106,10 +123,10 @@ class Reach:
             return held
         self.names.add(names := names_in(code))
         for name in [*space] if "globals" in names.globals else names.globals:
-            if name in space or name in names.assigned:
+            if name in space or name not in vars(builtins):
                 self._watch(space, name, dict.get, (space, name, MISSING), False)
         for name, cell in cells.items():
-            if name in names.read | names.worked_on and try_foreign(lambda: [cell.cell_contents]):  # noqa: B023
+            if name in names.read | names.worked_on and _ask(cell, "cell_contents") is not MISSING:
                 self._watch(cell, name, getattr, (cell, "cell_contents"), False)
         for name, level in names.imports:
             full = try_foreign(
@@ -126,7 +143,8 @@ class Reach:
         if issubclass(kind, ModuleType):
             space = vars(owner)
             is_own = self._is_own(space)
-            for each in names.attributes.intersection(space) if is_own else stepped & {*space}:
+            named = {*space} if EVERY in names.optional else names.attributes.intersection(space)
+            for each in {*named, *stepped, *names.optional} if is_own else stepped & {*space}:
                 if is_own or _is_library_state(space[each]):
                     self._watch(space, each, dict.get, (space, each, MISSING), is_per_caller)
             return
@@ -140,10 +158,14 @@ class Reach:
         if is_per_caller and not own and not is_class:
             own = getattr(owner, "__dict__", {})
         wanted = {*names.attributes, *_IMPLICIT, *(_CONSTRUCTORS if is_class else ())}
-        if EVERY in wanted and bases:
+        is_plain = bool(bases) or is_per_caller or kind.__name__.endswith("Namespace")
+        if EVERY in wanted and is_plain:
             wanted.update(each for each in (*own, *shared) if not each.startswith("__"))
-        # What is absent now counts only if the code is prepared for that.
-        absent = names.optional - {EVERY} if bases or is_per_caller else set()
+        is_proxy = hasattr(kind, "__getattr__") or (is_per_caller and not own and not bases)
+        expected = {each for each in (*stepped, *names.optional) if not hasattr(kind, each)} - {
+            EVERY
+        }
+        absent = expected if is_plain and not is_proxy else set()
         for each in wanted & {*own, *shared, *absent}:
             value = shared.get(each, MISSING)
             if hasattr(type(value), "__get__") and type(value) is not MemberDescriptorType:
@@ -152,10 +174,12 @@ class Reach:
                 if each not in own:
                     continue
             self._watch(owner, each, getattr, (owner, each, MISSING), is_per_caller)
-        if hasattr(kind, "__getattr__") or is_per_caller:  # A proxy, such as Flask's `g`.
-            for each in stepped - {*own, *shared}:
-                if not callable(_ask(owner, each)):
-                    self._watch(owner, each, _ask, (owner, each), True)
+        for each in expected - {*own, *shared} if is_proxy else ():  # Such as Flask's `g`.
+            answer = _ask(owner, each)
+            if not callable(answer) and (answer is _ask(owner, each) or _is_value(answer)):
+                self._watch(owner, each, _ask, (owner, each), True)
+        if hasattr(kind, "_get_current_object") and name in names.bare:  # One of Werkzeug's.
+            self._watch(owner, name, _current_object, (owner,), True)
         if not bases:
             self._pending.append((own.get("__wrapped__"), None, False))
 
@@ -172,7 +196,10 @@ class Reach:
         elif (id(container), None) not in self.parts and (name is None or name in names.read):
             contents, pending = [], [container]
             for each in pending:  # It grows.
-                contents.append(content := content_of(each, max(self._budget, 0)))
+                limit = (
+                    len(each) if len(each) <= self._budget else OF_A_LARGE_ONE * (self._budget > 0)
+                )
+                contents.append(content := content_of(each, limit))
                 self._budget -= min(content.size, len(content.items)) + 1
                 for item in content.items:
                     if type(item) in CONTAINERS and (id(item), None) not in self.found:
@@ -198,7 +225,7 @@ class Reach:
         first, has_weak_owner = (
             weakly(owner) if args[0] is owner and ask is not dict.get else (args[0], False)
         )
-        is_value = _is_value(value)
+        is_value, is_empty = _is_value(value), any(value is each for each in (None, False, MISSING))
         expected, is_weak = (value, False) if is_value else weakly(value)
         lookup = Lookup(
             ask,
@@ -208,7 +235,7 @@ class Reach:
             is_weak,
             _is_equal if is_value else None,
         )
-        self.parts[id(owner), name] = Part(name, (lookup,), (), is_per_caller)
+        self.parts[id(owner), name] = Part(name, (lookup,), (), is_per_caller, is_empty)
 
     def _is_own(self, space: dict[str, Any]) -> bool:
         """The package of a loader counts as the program's own, even if it is installed."""
@@ -239,6 +266,17 @@ def _ask(proxy: object, name: str) -> object:
     except Exception as error:
         raise_if_interruption(error)
         return MISSING
+
+
+def _current_object(proxy: Any) -> object:
+    return try_foreign(proxy._get_current_object)
+
+
+def _has_one_result(memo: Any) -> bool:
+    code = getattr(memo.__wrapped__, "__code__", None)
+    return code is not None and not (
+        code.co_argcount or code.co_kwonlyargcount or code.co_flags & (CO_VARARGS | CO_VARKEYWORDS)
+    )
 
 
 def _is_value(value: object) -> bool:

@@ -97,6 +97,22 @@ PICKERS = {
         "read(V.get().path)",
         "box.path = name",
     ),
+    "memo": ("get = functools.cache(lambda: Box())", "read(get().path)", "get().path = name"),
+    "bound builtin": ("D = {0: 'ann'}; get = D.get", "read(get(0))", "D[0] = name"),
+    "ini": (
+        "import configparser; C = configparser.ConfigParser(); C['s'] = {'p': 'ann'}",
+        "read(C['s']['p'])",
+        "C['s']['p'] = name",
+    ),
+    "chain": ("C = collections.ChainMap({'p': 'ann'})", "read(C['p'])", "C['p'] = name"),
+    "view": ("D = {'p': 'ann'}; V = types.MappingProxyType(D)", "read(V['p'])", "D['p'] = name"),
+    "vars": ("N = argparse.Namespace(p='ann')", "read(vars(N)['p'])", "N.p = name"),
+    "function's attribute": ("read.p = 'ann'", "read(read.p)", "read.p = name"),
+    "beside a large table": (
+        "T = [*range(11000)]; U = [T, ['ann']]",
+        "read(U[1][0])",
+        "U[1][0] = name",
+    ),
     "argv": ("sys.argv = ['', 'ann']", "read(sys.argv[1])", "sys.argv[1] = name"),
     "environ": ("", "read(os.environ.get('PICK', 'ann'))", "os.environ['PICK'] = name"),
     "expandvars": (
@@ -129,6 +145,12 @@ BYSTANDERS = {
     "scratch attribute": ("", "box.data = [key]; len(box.data)", ""),
     "memo": ("M = {}", "M[key] = M.get(key, 0) + 1", ""),
     "default dict": ("D = collections.defaultdict(list)", "D[key]", ""),
+    "fluent proxy": ("class A:\n def __getattr__(s, n): return A()\na = A()", "a.up.up", ""),
+    "proxy that raises": (
+        "class A:\n def __getattr__(s, n): return {'a': 1}[n]\na = A()",
+        "a.a, hasattr(box, 'z')",
+        "",
+    ),
     "equal text": ("P = 'ann' * 9", "P", "P = ''.join(P)[:-1] + 'n'"),
     "equal path": ("P = Path('ann')", "P", "P = Path('ann')"),
     "other variable": ("", "os.getenv('HOME')", "os.environ['PICK'] = str(object())"),
@@ -322,3 +344,30 @@ def test_a_result_from_the_store_rests_on_the_state_too(program):
     assert (app.load(), app.runs) == ("ann", [])
     app.P = "bob"
     assert app.load() == "bob"
+
+
+def test_state_that_appears_after_a_failed_load():
+    names = run("", "def load(): return read(box.later)")
+    load = cached_by_file()(names["load"])
+    with pytest.raises(AttributeError):
+        load()
+    for names["box"].later in ("ann", "bob"):
+        assert load() == names["box"].later
+
+
+def test_a_value_that_the_load_uses_up(monkeypatch):
+    monkeypatch.setenv("PICK", "bob")
+    load = cached_by_file()(lambda: read(os.environ.pop("PICK", "ann")))
+    assert [load(), load()] == ["bob", "ann"]
+
+
+@pytest.mark.parametrize("tenant", ["g.get('t')", "getattr(g, 't', None)", "(lambda it: it.t)(g)"])
+def test_flasks_g_by_other_ways(tenant):
+    flask = pytest.importorskip("flask")
+    load = cached_by_file()(
+        run("from flask import g", f"def load(): return read({tenant})")["load"]
+    )
+    for name in ("ann", "bob"):
+        with flask.Flask("app").app_context():
+            flask.g.t = name
+            assert load() == name

@@ -38,6 +38,7 @@ def value():
         "ordered": collections.OrderedDict(a=1),
         "user": User("ann", []),
         "space": types.SimpleNamespace(debug=False),
+        "view": types.MappingProxyType({"a": []}),
         "rows": [{"n": n} for n in range(5000)],
         "last": {"deep": {"deeper": {"deepest": []}}},
     }
@@ -57,6 +58,8 @@ CHANGES = [
     "v['user'].name = 'eve'",
     "v['user'].roles.append('root')",
     "v['space'].debug = True",
+    "v['space'].new = 1",
+    "v['view']['a'].append(1)",
     "v['rows'].pop()",
     "v['rows'].reverse()",
     "v['rows'][0]['n'] = -1",
@@ -113,7 +116,10 @@ def shared_and_circular():
     return {"a": part, "b": part, "day": datetime.date.min}
 
 
-@pytest.mark.parametrize("make", [value, shared_and_circular, lambda: {(1, 2): [3]}, lambda: "a"])
+@pytest.mark.parametrize(
+    "make",
+    [lambda: value() | {"view": None}, shared_and_circular, lambda: {(1, 2): [3]}, lambda: "a"],
+)
 def test_copies_are_deep_and_keep_their_shape(make):
     load = cached_by_file("absent", copy=True)(make)
     for _ in range(3):
