@@ -7,7 +7,7 @@ import tempfile
 import timeit
 from pathlib import Path
 
-from . import alternatives, chart, events, following, graphs, hits, large, trees
+from . import alternatives, chart, events, following, graphs, hits, large, mounts, trees
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--chart", type=Path, metavar="PNG", help="also draw cost against stale reads")
@@ -26,7 +26,7 @@ with tempfile.TemporaryDirectory() as folder:
         chart.draw(results, arguments.chart)
 
     print("\n| Case | Cost | Unit |\n|---|--:|---|")
-    for module in (hits, following, large, graphs):
+    for module in (hits, following, mounts, large, graphs):
         for case, measured, unit in module.measure(Path(folder)):
             print(f"| {case} | {measured:.2f} | {unit} |", flush=True)
 

@@ -1,4 +1,5 @@
-/* The optional accelerator. It only ever confirms a hit, and hands all else to Python.
+/* The optional accelerator. It confirms a hit, and hands all else to Python. It also has two
+ * things that Python cannot do well: an audit hook, and a read that risks no lock.
  *
  * It knows nothing of edges or guards. After a hit of its own, Python leaves a *ticket* on the
  * entry: a tuple that says what must be so for the same value to be served again. `_cache/front.py`
@@ -9,9 +10,12 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stddef.h>
 #include <structmember.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #ifdef __APPLE__
 #define st_mtim st_mtimespec
@@ -458,6 +462,59 @@ bind_as_function(PyObject *Py_UNUSED(module), PyObject *type)
     Py_RETURN_NONE;
 }
 
+/* ---- Reading a file in a thread with descriptors of its own, whose close drops no lock ---- */
+
+#ifdef SYS_close_range
+typedef struct {
+    char *path, *buffer;
+    unsigned long long device, inode;
+    Py_ssize_t size, offset, count;
+    int error;
+} Reading;
+
+static void *
+read_in_thread(void *given)
+{
+    Reading *job = given;
+    struct stat st;
+    /* The flag is CLOSE_RANGE_UNSHARE: it leaves this thread a new, empty table. */
+    int file = syscall(SYS_close_range, 0, ~0U, 2) ? -1 : open(job->path, O_RDONLY | O_NONBLOCK);
+    errno = file < 0 ? errno : ESTALE;
+    if (file >= 0 && !fstat(file, &st) && st.st_dev == job->device && st.st_ino == job->inode)
+        job->count = pread(file, job->buffer, job->size, job->offset);
+    job->error = errno;
+    return file < 0 || close(file) ? NULL : job;
+}
+
+static PyObject *
+read_apart(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    Reading job = {.count = -1};
+    PyObject *path, *content;
+    pthread_t thread;
+    sigset_t all, before;
+    if (!PyArg_ParseTuple(args, "O&KKnn", PyUnicode_FSConverter, &path, &job.device, &job.inode,
+                          &job.size, &job.offset))
+        return NULL;
+    if ((content = PyBytes_FromStringAndSize(NULL, job.size))) {
+        job.path = PyBytes_AS_STRING(path), job.buffer = PyBytes_AS_STRING(content);
+        Py_BEGIN_ALLOW_THREADS
+        sigfillset(&all); /* A handler in that thread would not find its wakeup descriptor. */
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        const int refusal = pthread_create(&thread, NULL, read_in_thread, &job);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        errno = refusal ? refusal : (pthread_join(thread, NULL), job.error);
+        Py_END_ALLOW_THREADS
+        if (job.count < 0)
+            Py_SETREF(content, PyErr_SetFromErrno(PyExc_OSError));
+        else
+            _PyBytes_Resize(&content, job.count);
+    }
+    Py_DECREF(path);
+    return content;
+}
+#endif
+
 /* ---- The audit hook. One in Python would slow every `id()` in the process. ---- */
 
 static PyInterpreterState *home;
@@ -488,6 +545,9 @@ hear(PyObject *Py_UNUSED(module), PyObject *given)
 
 static PyMethodDef methods[] = {
     {"holds", holds_snapshot, METH_O, NULL},
+#ifdef SYS_close_range
+    {"read_apart", read_apart, METH_VARARGS, NULL},
+#endif
     {"hear", hear, METH_VARARGS, NULL},
     {"moved", moved, METH_O, NULL},
     {"bind_as_function", bind_as_function, METH_O, NULL},

@@ -6,6 +6,7 @@ from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, given, settings, strategies
+from internals import setting
 from store.programs import Program, Scripts
 from support import IS_WINDOWS, IS_WINE, Clock, default_to_kernel_events, write
 
@@ -135,3 +136,9 @@ def program(clock, tmp_path, monkeypatch):
 def scripts(tmp_path):
     write(tmp_path / "data", "3")
     return Scripts(tmp_path)
+
+
+@pytest.fixture
+def as_if_alone(monkeypatch):
+    """Read as a program with one thread does, whatever threads pytest has."""
+    monkeypatch.setattr(*setting("_has_threads"), lambda: False)

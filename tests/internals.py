@@ -5,7 +5,7 @@ from filecache._base.interrupts import try_foreign
 from filecache._base.speedups import compiled
 from filecache._cache import stalls
 from filecache._cli.probe import probe
-from filecache._files import locks, mounts, walk
+from filecache._files import descriptors, libc, locks, mounts, walk
 from filecache._graph.edge import SLOW, Codec, Description, Edge, Reason, codecs
 from filecache._graph.external import External
 from filecache._graph.recording import active_recording, records
@@ -42,6 +42,8 @@ _HOMES = {
     "PATIENCE": stalls,
     "_LOOKS": stalls,
     "lock_holder": locks,
+    "_has_threads": descriptors,
+    "file_system_of": libc,
     "MOUNTINFO": mounts,
     "MAX_ENTRIES": walk,
 }

@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
-from internals import clock, retimed
+from internals import clock, retimed, setting
 
 import filecache
 from filecache import audit, cached_by_file, file_signature, list_sites
@@ -69,7 +69,10 @@ class Clock:
             return self.now
 
         if IS_WINDOWS:  # There the library binds its clocks as it is imported.
-            true_time = mock.patch.multiple(clock, system_ns=now, steady_ns=now)
+            true_time = contextlib.ExitStack()
+            true_time.enter_context(mock.patch.multiple(clock, system_ns=now, steady_ns=now))
+            # It would compare content for good, and the tests of settling would prove nothing.
+            true_time.enter_context(mock.patch.object(*setting("file_system_of"), lambda _: "apfs"))
         else:
             true_time = mock.patch.object(time, "clock_gettime_ns", now)
         with retimed(self._retime), true_time, mock.patch.object(time, "time_ns", now):

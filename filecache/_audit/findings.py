@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from .._base.text import some_of
@@ -17,7 +17,7 @@ from .._graph.external import USE_A_UPATH, Unfetched
 from .._graph.observer import Observer
 from .._graph.sources import Picker, source_below
 from .._loader.plug_ins import observer_for
-from .hazards import Location, judge_mounts, locate
+from .hazards import judge_mounts
 from .rules import SEVERITIES, Finding, finding_of
 from .subjects import Subject, live_subjects
 
@@ -32,9 +32,8 @@ def audit() -> list[Finding]:
 
 def audit_sites(sites: Iterable[Subject], *, in_service: bool) -> list[Finding]:
     findings = []
-    earlier_mounts = _try_mounts()
     looks = [(site, *_judge_sources(site)) for site in sites]
-    mounts = _try_mounts()  # Again, since a look at a path can mount it.
+    mounts = _try_mounts()  # Only now, since a look at a path can mount it.
     if mounts is None:
         cause = "mount checks need Linux's /proc/self/mountinfo, so none were made"
         findings.append(finding_of("mounts-not-checked", None, cause))
@@ -42,8 +41,8 @@ def audit_sites(sites: Iterable[Subject], *, in_service: bool) -> list[Finding]:
         findings += _judge_policy(site)
         findings += _flaws_of(site)
         findings += of_sources
-        if mounts and earlier_mounts:
-            findings += judge_mounts(site, locations, mounts, earlier_mounts)
+        if mounts:
+            findings += judge_mounts(site, locations, mounts)
         findings += _judge_modes(site, locations)
         findings += _note_fallbacks(site, mounts)
         if not (in_service and site.loads):
@@ -64,6 +63,9 @@ def _judge_policy(site: Subject) -> Iterator[Finding]:
         risk = "uses keep_last_on: a bad edit revokes nothing"
         if site.policy.keep_last_on:
             yield finding_of("fails-open", site, f"{tagged} and {risk}")
+        if site.policy.recheck_after:
+            cause = f"{tagged} and trusts its last check for {site.policy.recheck_after:g} s"
+            yield finding_of("delayed-check", site, cause)
         authors = (basis.author for basis in site.inner_bases())
         for inner in sorted({author.name for author in authors if author.keeps_last}):
             yield finding_of("fails-open", site, f"{tagged} and calls {inner}, which {risk}")
@@ -128,15 +130,13 @@ def _note_fallbacks(site: Subject, mounts: Mounts | None) -> Iterator[Finding]:
         yield finding_of("events-fallback", site, cause, path)
 
 
-def _judge_sources(site: Subject) -> tuple[list[Finding], list[Location]]:
+def _judge_sources(site: Subject) -> tuple[list[Finding], list[str]]:
     """Also return every location that the site looks at, having looked there."""
     findings = []
-    always_digest = site.policy.always_digest
-    # Each path, and whether its content is compared on every call.
-    digested: dict[str, bool] = {}
+    paths: set[str] = set()
     for source in _declared(site):
         path = source.root if isinstance(source, Tree) else source
-        digested[path] = always_digest
+        paths.add(path)
         if (st := try_stat(path)) in MISSING:
             findings.append(finding_of("missing-file", site, f"{path} does not exist", path))
         elif st in ("ValueError", "UnicodeEncodeError"):
@@ -144,28 +144,17 @@ def _judge_sources(site: Subject) -> tuple[list[Finding], list[Location]]:
             findings.append(finding_of("missing-file", site, cause, path))
         elif isinstance(source, Tree):
             try:
-                digested.update(dict.fromkeys(walk(source)[0], always_digest))
+                paths.update(walk(source)[0])
             except (OSError, ValueError) as error:
                 cause = f"{source} cannot be listed ({type(error).__name__})"
                 findings.append(finding_of("unlisted-glob", site, cause, path))
-    # Globs that were met while loading. An audit that passed once must not begin to fail on them.
-    globbed: dict[str, bool] = {}
-    for load in site.loads:
-        strictest: dict[tuple[bool, str], bool] = defaultdict(bool)
-        for basis in load.basis.bases():
-            for about in (edge.describe() for edge in basis.edges):
-                if about.local_path:
-                    path = os.path.join(basis.cwd, about.local_path)
-                    strictest[about.kind == "glob", path] |= about.always_digest
-        for (is_glob, path), is_digested in strictest.items():
-            paths = globbed if is_glob else digested
-            paths[path] = paths.get(path, True) and is_digested
-    locations = [locate(*item) for item in sorted(digested.items())]
-    locations += (locate(*item, only_warns=True) for item in sorted(globbed.items()))
-    return findings, locations
+    for basis in (basis for load in site.loads for basis in load.basis.bases()):
+        local = filter(None, (edge.describe().local_path for edge in basis.edges))
+        paths.update(os.path.join(basis.cwd, path) for path in local)
+    return findings, sorted(paths)
 
 
-def _judge_modes(site: Subject, locations: list[Location]) -> Iterator[Finding]:
+def _judge_modes(site: Subject, locations: list[str]) -> Iterator[Finding]:
     if "secret" in site.tags and os.name == "posix":
         chosen = {
             os.path.join(basis.cwd, about.name)
@@ -175,7 +164,8 @@ def _judge_modes(site: Subject, locations: list[Location]) -> Iterator[Finding]:
             if about.kind == "file" and about.name not in basis.incidental
         }
         touched = {path for load in site.loads for _, path in load.basis.described()} - chosen
-        for path, _, mode, *_ in locations:
+        for path in locations:
+            mode = getattr(try_stat(path), "st_mode", 0)
             if path in touched:  # Such as a certificate or a table that its parser needs.
                 continue
             if stat.S_ISREG(mode) and mode & (stat.S_IRGRP | stat.S_IROTH):

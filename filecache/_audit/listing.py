@@ -24,7 +24,7 @@ class PathInfo:
 
     path: str
     state: State
-    checked_by: Literal["stat", "events", "request"] = "stat"
+    checked_by: Literal["stat", "server", "content", "events", "request"] = "stat"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,5 +95,7 @@ def _paths_of(basis: Basis) -> Iterator[PathInfo]:
     for about, path in basis.described():
         if about.state:
             is_covered = exceptions is not None and about.name not in exceptions
-            way: Any = "request" if not about.local_path else "events" if is_covered else "stat"
+            way: Any = (
+                "request" if not about.local_path else "events" if is_covered else about.check
+            )
             yield PathInfo(path, about.state, way)

@@ -10,10 +10,9 @@ from .subjects import Subject
 Severity = Literal["error", "warning", "note"]
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
-_DIGEST = "pass always_digest=True to the site that reads it"
 _RULES: dict[str, tuple[Severity, str]] = {
     "fails-open": ("error", "remove keep_last_on, so that a broken file refuses everyone"),
-    "remote-mount": ("error", _DIGEST),
+    "delayed-check": ("error", "remove recheck_after, so that a revocation holds at once"),
     "serving-last-good": ("error", "mend the file; the next call loads it"),
     "failing": ("warning", "mend the file or the loader; each call tries again"),
     "file-mount": ("warning", "mount the directory instead of the file (no subPath)"),
@@ -22,13 +21,11 @@ _RULES: dict[str, tuple[Severity, str]] = {
     "readable-secret": ("warning", "chmod 600 the file"),
     "subpath-mount": ("warning", "mount the whole volume (no subPath)"),
     "unlisted-glob": ("warning", "make its folders readable, narrow it, or use exclude="),
-    "unreliable-stat": ("warning", _DIGEST),
     "watches-nothing": ("warning", REMEDIES["watches-nothing"]),
     "events-fallback": ("note", "none is needed for freshness; hits there cost a stat or more"),
-    "image-mount": ("note", f"if the image is replaced without a reboot, {_DIGEST}"),
     "unknown-mount": ("note", "turn off the file system's own caches"),
     "not-judged": ("note", "call audit() in the running process, once the site is in use"),
-    "mounts-not-checked": ("note", "pass always_digest=True on network, FUSE or FAT volumes"),
+    "mounts-not-checked": ("note", "turn off the caches of network and FUSE volumes"),
 }
 
 

@@ -27,6 +27,7 @@ class Policy:
     kernel_events: bool = False
     store: bool = False
     follow: bool = False
+    recheck_after: float = 0
 
 
 class LatestLoad(NamedTuple):
@@ -107,6 +108,7 @@ def subject_of(site: Site) -> Subject:
             kernel_events=options.for_plug_ins["kernel_events"],
             store=options.for_plug_ins["store"] is not None,
             follow=options.for_plug_ins["follow"],
+            recheck_after=options.recheck_after,
         ),
         loads=loads,
         tags=options.tags,
@@ -143,7 +145,14 @@ def _of_watchers(watchers: list[Watcher]) -> Subject:
         doc="",
         sources=tuple(sources.values()),
         policy=Policy(
-            watchers[0]._always_digest, None, False, False, (), False, watchers[0]._kernel_events
+            watchers[0]._always_digest,
+            None,
+            False,
+            False,
+            (),
+            False,
+            watchers[0]._kernel_events,
+            recheck_after=max(watcher._recheck_after for watcher in watchers),
         ),
         loads=[LatestLoad(view.basis, view.sources, None) for view in views],
     )

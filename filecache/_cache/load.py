@@ -26,6 +26,7 @@ from .flight import Flight, Outcome
 from .iterators import find_iterator
 from .loops import current_loop
 from .offload import check_ahead, off_loop
+from .recheck import TrustingGuard
 from .site import inspectors
 from .table import Slot
 
@@ -114,6 +115,7 @@ class Load:
     def _begin(self) -> None:
         let_go()  # A deleted file is a reason to load, and we may be holding it open.
         self._began, self._started = clock.moment(), time.perf_counter()
+        self._began_ns = clock.steady_ns()
         self._flight.began = min(self._flight.began, self._began)
         self._handling = sys.exception()  # It is left out of the errors that waiters get.
         current_recording.set(self._recording)
@@ -194,6 +196,8 @@ class Load:
             self._recording.observer.prepare(basis)
             if self._seems_wasted() and basis.guard.check(ended):
                 basis.doubt = Doubt.CHANGED
+        if seconds := site.options.recheck_after:
+            basis.guard = TrustingGuard(basis, seconds, self._began_ns)
         if kind := self._iterator_in(self._result.value):
             # With any lesser doubt, a caller that is waiting would be given the value.
             basis.doubt = max(basis.doubt, Doubt.UNCOMPARABLE) if basis.doubt else Doubt.ITERATOR

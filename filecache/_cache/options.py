@@ -21,6 +21,7 @@ class Options:
     keep_last_on: tuple[type[Exception], ...]
     on_change: Callable[[Any, Any], object] | None
     tags: tuple[str, ...]
+    recheck_after: float
     new_observer: Callable[[bool], Observer]  # Given `always_digest`.
     new_follower: Callable[..., Follower] | None
     for_plug_ins: Mapping[str, Any]  # The decorator's other arguments, by name.

@@ -7,8 +7,8 @@ from hashlib import blake2b, sha256
 from stat import S_ISDIR, S_ISREG
 from typing import Any
 
-from .._base.interrupts import io_error_name
-from .descriptors import Read, read_file
+from .._base.interrupts import io_error_name, try_io
+from .descriptors import Prepare, Read, read_file
 from .frozen import is_frozen
 from .paths import ABSENT, AnyPath
 
@@ -46,12 +46,14 @@ def digest_file(path: AnyPath, st: os.stat_result) -> str:
         return io_error_name(error)
 
 
-def hash_file(path: AnyPath, st: os.stat_result) -> Hashed:
+def hash_file(path: AnyPath, st: os.stat_result, prepare: Prepare = None) -> Hashed:
     """For our own records: SHA-256, which most processors do in hardware. Users see blake2b."""
-    return read_file(path, st, _hash)
+    return read_file(path, st, _hash, prepare=prepare)
 
 
-def hash_unless_known(path: AnyPath, st: os.stat_result, content: bytes, digest: str) -> Hashed:
+def hash_unless_known(
+    path: AnyPath, st: os.stat_result, content: bytes, digest: str, prepare: Prepare
+) -> Hashed:
     """For a small file, comparing the bytes is quicker than hashing them."""
 
     def compare(read: Read, opened: os.stat_result) -> Hashed:
@@ -65,7 +67,7 @@ def hash_unless_known(path: AnyPath, st: os.stat_result, content: bytes, digest:
             found if is_whole else b"".join([found, *_rest(read, len(found))]), opened
         )
 
-    return read_file(path, st, compare)
+    return read_file(path, st, compare, prepare=prepare)
 
 
 def hash_bytes(content: bytes, opened: os.stat_result) -> Hashed:
@@ -78,10 +80,18 @@ def read_part(path: AnyPath, st: os.stat_result, size: int, start: int = 0) -> b
     return read_file(path, st, lambda read, _: read(size, start), start=start)
 
 
-def read_whole(path: str, st: os.stat_result | None) -> tuple[bytes, os.stat_result]:
+def open_briefly(path: AnyPath, st: os.stat_result | None, prepare: Prepare = None) -> None:
+    """Open it and read nothing. Errors are dropped."""
+    if not is_frozen(path):
+        try_io(partial(read_file, path, st, lambda *_: None, prepare=prepare))
+
+
+def read_whole(
+    path: str, st: os.stat_result | None, prepare: Prepare = None
+) -> tuple[bytes, os.stat_result]:
     """Return the bytes, and the stat of the file that was really opened."""
     try:
-        return read_file(path, st, _gather, blocking=True)
+        return read_file(path, st, _gather, blocking=True, prepare=prepare)
     except IsADirectoryError as error:
         error.filename = path  # It comes from the read, which knows no name.
         raise
@@ -107,6 +117,6 @@ def _hash(read: Read, opened: os.stat_result, start: Callable[[bytes], Any] = sh
 
 
 def _rest(read: Read, done: int) -> Iterator[bytes]:
-    while chunk := read(CHUNK_SIZE, done):
+    while chunk := read(4 * CHUNK_SIZE, done):
         yield chunk
         done += len(chunk)

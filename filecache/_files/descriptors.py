@@ -6,8 +6,12 @@ through it next time, and close it once that is safe.
 
 It is safe when the program does not have the file open. To know that takes a look through all of
 the process's descriptors, so we close ours in batches, with one look for each.
+
+Another thread could still take a file's first lock between our asking and our closing. So beside
+other threads, the accelerator reads in a thread that has a table of descriptors of its own.
 """
 
+import _thread
 import functools
 import itertools
 import os
@@ -19,6 +23,7 @@ from typing import TypeVar
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption, raise_unless_io_error
+from .._base.speedups import compiled
 from . import locks, smb
 from .held import close_held
 from .locks import Identity
@@ -27,6 +32,7 @@ from .paths import AnyPath
 T = TypeVar("T")
 # Takes a size, and the offset that the reads so far have led to.
 Read = Callable[[int, int], bytes]
+Prepare = Callable[[int], None] | None  # It is given the descriptor, before any read.
 
 # How many descriptors stay parked although the program does not have their files open just now.
 SPARE = 32
@@ -39,6 +45,10 @@ _NEWBORN_NS = 2_000_000_000
 _FLAGS = os.O_RDONLY | getattr(os, "O_NOCTTY", 0) | getattr(os, "O_BINARY", 0)
 _HAS_POSIX_LOCKS = os.name == "posix"
 _NONBLOCK = getattr(os, "O_NONBLOCK", 0)
+_FEW_DESCRIPTORS = 256  # With more, a look through them on each read would cost too much.
+_REAL_FSTAT = sys.modules[os.name].fstat
+_apart = getattr(compiled, "read_apart", None)
+_has_threads = _thread._count
 
 # There is no lock: each change is one atomic step, and a repeated step does no harm.
 _parked: dict[int, "_Parked"] = {}
@@ -57,19 +67,24 @@ def read_file(
     *,
     blocking: bool = False,
     start: int = 0,
+    prepare: Prepare = None,
 ) -> T:
     """Open *path*, whose stat was just taken, and return what *consume* makes of it."""
     if _parked:
         let_go()
         parked = None if st is None else _reusable.get((st.st_dev, st.st_ino))
-        if parked is not None and (results := parked.read(consume)):
+        if parked is not None and (results := parked.read(consume, prepare)):
             return results[0]
+    if st and not prepare and _has_threads() and (results := _read_apart(path, st, consume)):
+        return results[0]
     held: list[int] = []
     try:
         # All in C, so that no signal handler can run between the open and our knowing of it.
         held.extend(map(os.open, (path,), (_FLAGS if blocking else _FLAGS | _NONBLOCK,)))
         descriptor = held[0]
         opened = os.fstat(descriptor)
+        if prepare and S_ISREG(opened.st_mode):
+            prepare(descriptor)
         if start:
             os.lseek(descriptor, start, os.SEEK_SET)
         result = consume(lambda size, _: os.read(descriptor, size), opened)
@@ -79,6 +94,24 @@ def read_file(
             _release(held, path, None)
         raise
     return result
+
+
+def _read_apart(
+    path: AnyPath, st: os.stat_result, consume: Callable[[Read, os.stat_result], T]
+) -> list[T]:
+    """Return the result in a list, or no result if the file must be opened in the usual way."""
+    is_real = os.fstat is _REAL_FSTAT and S_ISREG(st.st_mode)  # A test may have patched it.
+    if not (_apart and is_real) or smb.mount_of(st):
+        return []
+    read = functools.partial(_apart, path, st.st_dev, st.st_ino)
+    try:
+        is_database = fits_a_database(st) and read(16, 0).startswith(_DATABASE_HEADERS)
+        return (
+            [] if is_database else [consume(read, st)]
+        )  # A database is read often, so we park it.
+    except OSError as error:  # Such as that the file has been replaced, or that the kernel is old.
+        raise_unless_io_error(error)
+        return []
 
 
 def let_go() -> None:
@@ -125,6 +158,7 @@ def _release(held: list[int], path: AnyPath, st: os.stat_result | None) -> None:
                 or (size % 512 <= 3 and _is_database(descriptor, path, st))
                 or (_seen_locked and _was_seen_locked(st))
                 or (not size and _may_be_a_new_database(st))
+                or (_has_threads() and locks.last_look_size < _FEW_DESCRIPTORS)
             ):
                 os.lseek(descriptor, locks.OUR_OFFSET, os.SEEK_SET)
                 identity = (st.st_dev, st.st_ino)
@@ -233,7 +267,7 @@ class _Parked:
         self.stays = stays  # Even while the program does not have the file open.
         self.used = next(_uses)
 
-    def read(self, consume: Callable[[Read, os.stat_result], T]) -> list[T]:
+    def read(self, consume: Callable[[Read, os.stat_result], T], prepare: Prepare) -> list[T]:
         """Return the result in a list, or no result if the descriptor went in the meantime."""
         self.used = next(_uses)
         if not self.stays and not self.is_wanted():
@@ -241,6 +275,8 @@ class _Parked:
         if (descriptor := self.descriptor()) is None:
             return []
         try:
+            if prepare:
+                prepare(descriptor)
             result = consume(functools.partial(os.pread, descriptor), os.fstat(descriptor))
         except OSError as error:
             raise_unless_io_error(error)

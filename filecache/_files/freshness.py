@@ -4,6 +4,9 @@ Two writes in one tick of the file system's clock can leave the same signature. 
 *racy*, and its content is compared, until this process has seen the signature stand still for
 longer than any tick, and once more after that. From there on it is *settled*: a write must change
 the signature. What is learnt about a version goes in one record, which everyone shares.
+
+That holds on a local disk. `file_systems` says where the `stat` must come from a server, and where
+only the content will do.
 """
 
 import functools
@@ -19,7 +22,7 @@ from .._base import clock
 from .._base.interrupts import io_error_name, raise_unless_io_error
 from .._base.speedups import compiled
 from .._base.weak import reference_in
-from . import sqlite
+from . import local_clock, sqlite, writers
 from .content import (
     CHUNK_SIZE,
     DIRECTORY,
@@ -30,16 +33,16 @@ from .content import (
     hash_file,
     hash_unless_known,
     kind_of,
+    open_briefly,
     read_part,
     read_whole,
 )
-from .descriptors import SQLITE_HEADER, fits_a_database
+from .descriptors import SQLITE_HEADER, Prepare, fits_a_database
+from .file_systems import Check, check_at, drop_cached_pages
 from .frozen import current_block, is_frozen
 from .version import (
     RACY_MTIME_WINDOW_NS,
     REAL_STAT,
-    is_old,
-    last_change_ns,
     stat_stand_in,
     try_stat,
 )
@@ -72,13 +75,14 @@ class FileRecord:
 
     __slots__ = (
         *("__weakref__", "compared", "content", "digest", "is_database", "is_superseded", "is_wal"),
-        *("mark", "may_thaw", "problem", "seen_ns", "size", "state"),
+        *("check", "mark", "may_thaw", "problem", "seen_ns", "size", "state"),
     )
 
     def __init__(self, mark: Mark | None, state: State, problem: str = "") -> None:
         self.mark = mark
         self.size = mark[1] if mark else 0
         self.state = state
+        self.check: Check = "stat"
         self.problem = problem  # If it is missing or unreadable: an error's name, or its kind.
         self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
         self.content: bytes | None = None  # Of a small file, from its first hit until it settles.
@@ -91,17 +95,17 @@ class FileRecord:
 
     def is_trusted(self) -> bool:
         # Files in /proc have size 0, and change without a trace in stat.
-        return self.state == "settled" and self.size > 0 and not self.may_thaw
+        is_settled = self.state == "settled" and self.check != "content"
+        return is_settled and self.size > 0 and not self.may_thaw
 
     def note_head(self, head: bytes) -> None:
         if head.startswith(SQLITE_HEADER):
             self.is_database, self.is_wal = True, sqlite.is_in_wal_mode(head)
 
-    def note_comparison(self, began: tuple[int, int]) -> None:
-        """The content was found to be the same, by a read that *began* at this moment and time."""
-        self.compared = began[0]
-        # Only one that begins after the window is the last.
-        if began[1] - self.seen_ns >= SETTLE_NS:
+    def note_comparison(self, comparison: "Comparison") -> None:
+        """The content was found to be the same."""
+        self.compared = comparison.moment
+        if comparison.is_last:
             self.state = "settled"
         if self.state == "settled":
             self.content = None
@@ -115,6 +119,41 @@ class FileRecord:
     def will_do(self, always_digest: bool, since: int) -> bool:
         """Tell whether the content need not be compared again, given that the mark is the same."""
         return self.compared > since or (not always_digest and self.is_trusted())
+
+    def weight(self, always_digest: bool, since: int) -> int:
+        """The bytes that a look would read. The last may wait for the disk, as for a large file."""
+        if self.will_do(always_digest, since):
+            return 0
+        is_last = self.state == "racy" and clock.steady_ns() - self.seen_ns >= SETTLE_NS
+        return self.size + LARGE_FILE_SIZE * is_last
+
+
+class Comparison:
+    """One read of a file's content, to be compared with what is *known* under the same mark."""
+
+    __slots__ = ("began_ns", "check", "is_last", "moment", "prepare")
+
+    def __init__(self, path: str, st: os.stat_result, known: FileRecord | None) -> None:
+        known = known if known and known.mark == mark_of(st) else None
+        self.check = known.check if known else check_at(path)
+        self.moment, self.began_ns = clock.moment(), clock.steady_ns()
+        # Only one that begins after the window is the last.
+        self.is_last = known is not None and self.began_ns - known.seen_ns >= SETTLE_NS
+        self.prepare: Prepare = None
+        if known and known.state != "racy":
+            return
+        if self.check == "server":
+            self.prepare = drop_cached_pages
+        elif self.check == "stat" and (self.is_last or st.st_size > LARGE_FILE_SIZE):
+            self.is_last |= local_clock.age_ns(st) >= RACY_MTIME_WINDOW_NS and known is None
+            if writers.may_be_dirty(st) and (self.is_last or _is_past_its_tick(st)):
+                self.prepare = writers.write_back if self.is_last else self._settle_early
+
+    def _settle_early(self, descriptor: int) -> None:
+        """The rest of the window is for a long write to end, and there is none under way."""
+        if writers.has_writer(descriptor) is False:
+            writers.write_back(descriptor)
+            self.is_last = True
 
 
 def moved(marks: tuple[Marked, ...]) -> list[int]:
@@ -140,12 +179,15 @@ def moved(marks: tuple[Marked, ...]) -> list[int]:
 
 
 def examine_file(
-    path: str, st: os.stat_result | str, always_digest: bool, since: int, is_quiet: bool = False
+    path: str,
+    st: os.stat_result | str,
+    always_digest: bool,
+    since: int,
+    is_one_of_many: bool = False,
 ) -> FileRecord:
     """Return the record of what `try_stat` has just found, hashing only if that is needed.
 
     A comparison that anyone began after the moment *since* is as good as one of our own.
-    If the file *is_quiet*, its own clock is known to have moved on since its last change.
     """
     if isinstance(st, str) or not S_ISREG(st.st_mode):
         return problem_record(st if isinstance(st, str) else kind_of(st))
@@ -158,14 +200,16 @@ def examine_file(
     if earlier is not None and earlier.mark == mark and earlier.will_do(always_digest, since):
         return cast(FileRecord, earlier)
     try:
-        if not always_digest and _can_go_unhashed(path, st, earlier, is_quiet):
+        if not always_digest and _can_go_unhashed(path, st, earlier, is_one_of_many):
             record = FileRecord(mark, "settled")
+            if writers.may_be_dirty(st):
+                open_briefly(path, st, writers.write_back)
             if fits_a_database(st):
                 record.note_head(read_part(path, st, sqlite.HEAD_SIZE))
             remember((st.st_dev, st.st_ino), record)
             return record
-        began = clock.moment(), clock.steady_ns()
-        return _record_of(hash_file(path, st), st, began, earlier)
+        began = Comparison(path, st, earlier)
+        return _record_of(hash_file(path, st, began.prepare), st, began, earlier)
     except OSError as error:
         return problem_record(io_error_name(error))
 
@@ -176,12 +220,12 @@ def compare_again(path: str, st: os.stat_result, record: FileRecord, since: int)
         return record
     if record.is_superseded or is_frozen(path):
         return examine_file(path, st, True, since)
-    began = clock.moment(), clock.steady_ns()
+    began = Comparison(path, st, record)
     try:
         if content := record.content:
-            hashed = hash_unless_known(path, st, content, record.digest)
+            hashed = hash_unless_known(path, st, content, record.digest, began.prepare)
         else:
-            hashed = hash_file(path, st)
+            hashed = hash_file(path, st, began.prepare)
     except OSError as error:
         return problem_record(io_error_name(error))
     digest, head, opened = hashed
@@ -209,14 +253,14 @@ def mark_if_any(st: os.stat_result | str) -> Mark | None:
 
 def read_and_examine(path: str, always_digest: bool) -> tuple[bytes, FileRecord]:
     """Return the bytes of a file, and the record of exactly those. Errors are raised."""
-    st = try_stat(path)
-    began = clock.moment(), clock.steady_ns()
-    if isinstance(st, str):  # If the read succeeds after all, we cannot say what it read.
+    if isinstance(
+        st := try_stat(path), str
+    ):  # If the read succeeds after all, we cannot say what it read.
         return read_whole(path, None)[0], FileRecord(None, "unreadable", st)
-    content, opened = read_whole(path, st)
+    began = Comparison(path, st, earlier := latest((st.st_dev, st.st_ino)))
+    content, opened = read_whole(path, st, began.prepare)
     if not S_ISREG(st.st_mode):
         return content, problem_record(kind_of(st))
-    earlier = latest((st.st_dev, st.st_ino))
     if earlier is not None and earlier.digest and earlier.is_trusted() and not always_digest:
         after = try_stat(path)
         is_same_file = opened.st_ino == st.st_ino and not isinstance(after, str)
@@ -232,8 +276,9 @@ def bytes_to_hash(path: str, always_digest: bool, since: int, mark: Mark | None 
         return 0
     earlier = latest((st.st_dev, st.st_ino))
     if earlier is not None and earlier.mark == mark_of(st):
-        return 0 if earlier.will_do(always_digest, since) else st.st_size
-    return 0 if not always_digest and _can_go_unhashed(path, st, earlier) else st.st_size
+        return cast(FileRecord, earlier).weight(always_digest, since)
+    is_free = not always_digest and _can_go_unhashed(path, st, earlier)
+    return 0 if is_free and not writers.may_be_dirty(st) else st.st_size
 
 
 def rerun_time(record: FileRecord) -> int | None:
@@ -243,10 +288,10 @@ def rerun_time(record: FileRecord) -> int | None:
     """
     assert record.mark is not None
     mtime_ns, _, _, ctime_ns, _ = record.mark
-    is_fine = mtime_ns % 10**9 and ctime_ns % 10**9
-    age = max(clock.system_ns() - max(mtime_ns, ctime_ns), clock.steady_ns() - record.seen_ns)
-    is_past_its_tick = age >= (FINE_WINDOW_NS if is_fine else RACY_MTIME_WINDOW_NS)
-    return None if is_past_its_tick else record.seen_ns + SETTLE_NS
+    age = clock.steady_ns() - record.seen_ns
+    if record.check == "stat":  # Any other file's clock may be far from ours.
+        age = max(age, local_clock.recent_ns() - max(mtime_ns, ctime_ns))
+    return None if age >= _longest_tick_ns(mtime_ns, ctime_ns) else record.seen_ns + SETTLE_NS
 
 
 @functools.cache
@@ -282,7 +327,7 @@ def forget_records() -> None:
 
 
 def _record_of(
-    hashed: Hashed, st: os.stat_result, began: tuple[int, int], earlier: FileRecord | None
+    hashed: Hashed, st: os.stat_result, began: Comparison, earlier: FileRecord | None
 ) -> FileRecord:
     """File a digest under the stat from before the read."""
     digest, head, opened = hashed
@@ -298,34 +343,34 @@ def _record_of(
         record.digest = digest
     else:
         record = FileRecord(mark, "racy")
-        record.digest = digest
+        record.digest, record.check = digest, began.check
         record.note_head(head)
         if not is_same_file:
             return record
         if earlier is not None and earlier.mark == mark:
             record.seen_ns, earlier.is_superseded = earlier.seen_ns, True
-        elif _is_large_and_old(st, earlier, ago=record.seen_ns - began[1]):
-            record.state = "settled"
         remember((st.st_dev, st.st_ino), record)
     record.note_comparison(began)
     return record
 
 
 def _can_go_unhashed(
-    path: str, st: os.stat_result, earlier: FileRecord | None, is_quiet: bool = False
+    path: str, st: os.stat_result, earlier: FileRecord | None, is_one_of_many: bool = False
 ) -> bool:
     if earlier is not None and earlier.mark == mark_of(st):  # It was seen while it was young.
         return False
-    is_trusted = (is_quiet and st.st_size > 0) or _is_large_and_old(st, earlier)
-    return is_trusted and os.access(path, os.R_OK)
+    is_worth_it = st.st_size > (0 if is_one_of_many else LARGE_FILE_SIZE)
+    return is_worth_it and is_old(path, st) and os.access(path, os.R_OK)
 
 
-def _is_large_and_old(st: os.stat_result, earlier: FileRecord | None, ago: int = 0) -> bool:
-    """The one place where a file's age is taken from its own clock."""
-    if st.st_size <= LARGE_FILE_SIZE or not is_old(st, now := clock.system_ns() - ago):
-        return False
-    # If it claims to be older than the version before it, its clock is behind ours.
-    return (
-        earlier is None
-        or now - last_change_ns(st) <= clock.steady_ns() - earlier.seen_ns + SETTLE_NS
-    )
+def is_old(path: str, st: os.stat_result) -> bool:
+    """Tell whether any write from now on must move the times of a file that we have not seen."""
+    return local_clock.age_ns(st) >= RACY_MTIME_WINDOW_NS and check_at(path) == "stat"
+
+
+def _is_past_its_tick(st: os.stat_result) -> bool:
+    return local_clock.age_ns(st) >= _longest_tick_ns(st.st_mtime_ns, st.st_ctime_ns)
+
+
+def _longest_tick_ns(mtime_ns: int, ctime_ns: int) -> int:
+    return FINE_WINDOW_NS if mtime_ns % 10**9 and ctime_ns % 10**9 else RACY_MTIME_WINDOW_NS

@@ -1,39 +1,42 @@
-"""Telling that a file's tick is over, where its times come from this kernel's own clock."""
+"""The clock that gives local files their times. A test may have set the process's to any other."""
 
-import functools
 import os
-from collections.abc import Callable
+from itertools import chain, starmap
 
-from .._base.interrupts import try_io
+from .._base import clock
+from .._base.interrupts import try_foreign
 from .held import close_held
-from .mounts import Mounts
-from .version import RACY_MTIME_WINDOW_NS
+
+_REUSE_NS = 10_000_000
+_last: tuple[object, int, int] = None, 0, 0  # A reading: by which function, when, and what.
 
 
-def judge() -> Callable[[os.stat_result | str], bool] | None:
-    """Return a test for a stat taken from now on. None if this system cannot tell."""
-    mounts = try_io(Mounts)
-    now_ns = try_io(_file_time_ns) if hasattr(os, "memfd_create") else None
-    if not (isinstance(mounts, Mounts) and isinstance(now_ns, int)):
-        return None
-    devices = {device for device, mount in mounts.by_device.items() if mount.is_local}
-    return functools.partial(_is_quiet, devices, now_ns - RACY_MTIME_WINDOW_NS)
+def age_ns(st: os.stat_result) -> int:
+    """At least how long ago a local file last changed."""
+    return recent_ns() - max(st.st_mtime_ns, st.st_ctime_ns)
 
 
-def _is_quiet(devices: set[int], before_ns: int, st: os.stat_result | str) -> bool:
-    if isinstance(st, str):
-        return False
-    return st.st_dev in devices and st.st_mtime_ns < before_ns and st.st_ctime_ns < before_ns
+def recent_ns() -> int:
+    """A time that this clock has reached, or 0 if we cannot tell."""
+    global _last
+    if os.name != "posix":
+        return clock.system_ns()
+    fstat, period, now_ns = _last
+    if fstat is not os.fstat or period != clock.system_ns() // _REUSE_NS:
+        _last = os.fstat, clock.system_ns() // _REUSE_NS, (now_ns := try_foreign(file_time_ns) or 0)
+    return now_ns
 
 
-def _file_time_ns() -> int:
-    """The time that a new file gets. A test may have set the process's own clock to any other."""
+def file_time_ns() -> int:
+    """The time that a new file gets. It raises if the process is out of descriptors."""
     held: list[int] = []
     try:
-        held.extend(map(os.memfd_create, ["filecache"]))
+        held.extend(chain.from_iterable(starmap(os.pipe, [()])))  # All in C, so that none can leak.
         now_ns = os.fstat(held[0]).st_ctime_ns
         close_held(held)
+        close_held(held)
     except BaseException:
+        close_held(held)
         close_held(held)
         raise
     return now_ns

@@ -19,6 +19,7 @@ class Mount(NamedTuple):
     point: str
     kind: str
     root: str  # The part of the file system that shows at the point.
+    source: str
     options: frozenset[str]  # The file system's own, each as "name" or "name=value".
 
     @property
@@ -41,9 +42,9 @@ class Mounts:
         self.points = set()
         self.by_device = {}
         for row in rows:
-            kind, *_, options = map(_unescape, row[row.index(b"-", 6) + 1 :])
+            kind, source, *_, options = map(_unescape, row[row.index(b"-", 6) + 1 :])
             root, point = map(_unescape, row[3:5])
-            mount = Mount(row[0].decode(), point, kind, root, frozenset(options.split(",")))
+            mount = Mount(row[0].decode(), point, kind, root, source, frozenset(options.split(",")))
             parent = row[1].decode() if row[1] in ids and row[1] != row[0] else None
             self._children[parent].append(mount)
             self.points.add(mount.point)

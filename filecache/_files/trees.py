@@ -6,6 +6,7 @@ from pathlib import Path
 
 from .._base import clock
 from .._base.interrupts import io_error_name
+from .file_systems import check_at
 from .freshness import SETTLE_NS, Marked, State, latest, mark_of, moved, remember
 from .paths import ABSENT
 from .walk import Folder, Landmarks, Tree, Visitor, stat_if_present, walk
@@ -64,7 +65,8 @@ def walk_anew(
     if found != marks:
         seen_ns = clock.steady_ns()
     has_stood_still = not problem and began_ns - seen_ns >= SETTLE_NS
-    is_settled = has_stood_still and not any(st and _is_root_of_fat(st) for _, st in landmarks)
+    one_for_each_device = {st.st_dev if st else path: path for path, st in landmarks}.values()
+    is_settled = has_stood_still and all(check_at(path) == "stat" for path in one_for_each_device)
     record.folders = (found, seen_ns, is_settled)
     record.compared = moment
     return record
@@ -78,8 +80,3 @@ def _list(folder: str, visit: Visitor | None) -> tuple[tuple[str, ...], Landmark
         return tuple(sorted(os.listdir(folder))), landmarks, ""
     except ABSENT as error:
         return (), landmarks, io_error_name(error)
-
-
-def _is_root_of_fat(st: os.stat_result) -> bool:
-    """FAT has no place for that folder's times, so its stat never changes."""
-    return st.st_ino == 1 and st.st_ctime_ns == 0

@@ -1,5 +1,6 @@
 """The version of one file, judged with no memory of earlier calls."""
 
+import functools
 import os
 import sys
 from stat import S_ISDIR, S_ISREG
@@ -7,9 +8,10 @@ from typing import NamedTuple
 
 from .._base import clock
 from .._base.interrupts import io_error_name
-from . import sqlite
-from .content import digest_bytes, digest_file, is_hash
+from . import local_clock, sqlite
+from .content import MISSING, digest_bytes, digest_file, is_hash, open_briefly
 from .descriptors import fits_a_database, let_go
+from .file_systems import Check, check_at, refresh
 from .frozen import is_frozen
 from .paths import AnyPath
 
@@ -51,13 +53,17 @@ def file_cache_version(
 ) -> FileVersion:
     """Return ``(signature, digest)`` for *path*, without raising or blocking.
 
-    The digest is the content's blake2b while the file is younger than
-    `RACY_MTIME_WINDOW_NS`, or with *always_digest*. After that it is ``""`` and the file
-    is not opened. If the stat or the read fails, it is the error's class name. For a SQLite
+    The digest is the content's blake2b. For a local file that is older than
+    `RACY_MTIME_WINDOW_NS` it is ``""``, and the file is not opened, unless *always_digest* is set.
+    If the stat or the read fails, it is the error's class name. For a SQLite
     database, it also covers the commits that are still in the write-ahead log.
     """
-    now = clock.wall_ns()  # Before the stat, so that a pause cannot age the file.
+    # Before the stat, so that a pause cannot age the file. A test may have moved the date.
+    now_ns = local_clock.recent_ns() + clock.wall_ns() - clock.system_ns()
     found = try_stat(path) if st is None else st
+    check = "stat" if is_frozen(path) else _check_of(path, found)
+    if check != "stat":
+        found = current_stat(os.fsdecode(path))
     commits = ""
     if not isinstance(found, str) and fits_a_database(found) and not is_frozen(path):
         commits = sqlite.pending_commits(path)
@@ -65,7 +71,8 @@ def file_cache_version(
     if isinstance(found, str):
         let_go()
         return FileVersion(None, found)
-    is_trusted = S_ISREG(found.st_mode) and not always_digest and is_old(found, now)
+    is_old = check == "stat" and now_ns - last_change_ns(found) >= RACY_MTIME_WINDOW_NS
+    is_trusted = S_ISREG(found.st_mode) and not always_digest and is_old
     digest = "" if is_trusted else digest_file(path, found)
     if commits and (is_trusted or is_hash(digest)):
         digest = digest_bytes(f"{digest} {commits}".encode())
@@ -80,13 +87,27 @@ def try_stat(path: AnyPath) -> os.stat_result | str:
         return io_error_name(error)
 
 
+def current_stat(path: str) -> os.stat_result | str:
+    """`try_stat` for a path that is not local, where the kernel may answer from its cache."""
+    if not refresh(path):  # Only an open looks again for a name that was absent.
+        open_briefly(path, None)
+    return try_stat(path)
+
+
+def _check_of(path: AnyPath, st: os.stat_result | str) -> Check:
+    if isinstance(st, str):
+        return check_at(os.fsdecode(path)) if st in MISSING else "stat"
+    return _check_of_version(os.fsdecode(path), st.st_dev, st.st_ino, st.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=1024)
+def _check_of_version(path: str, *version: int) -> Check:
+    return check_at(path)
+
+
 def is_folder(path: AnyPath) -> bool:
     """Unlike `os.path.isdir`, it swallows no interruption."""
     return not isinstance(st := try_stat(path), str) and S_ISDIR(st.st_mode)
-
-
-def is_old(st: os.stat_result, now_ns: int) -> bool:
-    return now_ns - last_change_ns(st) >= RACY_MTIME_WINDOW_NS
 
 
 def last_change_ns(st: os.stat_result) -> int:

@@ -57,12 +57,14 @@ def _open(follower: Follower, given: object, mode: str | None, flags: int) -> No
             folder, _, name = path.rpartition(f"__pycache__{os.sep}")
             path = f"{folder}{name.partition('.')[0]}.py"
         follower.read([path], is_library(caller))
+        follower.expect_a_descriptor()
 
 
 def _list(follower: Follower, given: object) -> tuple[str, ...]:
     if isinstance(given, int):
         follower.give_up(*BY_DESCRIPTOR)
         return ()
+    follower.expect_a_descriptor()
     folder = os.curdir if given is None else name_of(given)
     return tuple(os.path.join(folder, name) for name in follower.list(Folder(folder)))
 

@@ -11,6 +11,7 @@ from pathlib import PurePath
 from .._base import clock
 from .._base.interrupts import try_io
 from .._base.origin import library_folders
+from .._files import local_clock
 from .._files.content import DIRECTORY, SPECIAL
 from .._files.freshness import FileRecord, mark_if_any, rerun_time
 from .._files.paths import working_directory
@@ -117,6 +118,11 @@ class Follower:
     def change_directory(self) -> None:
         self.use_setting(WORKING_DIRECTORY)
         self._has_moved = True
+
+    def expect_a_descriptor(self) -> None:
+        """If there is none to be had, a parser may take the error for an absent file."""
+        if isinstance(try_io(local_clock.file_time_ns), OSError):
+            self.recording.doubts.append(Doubt.TRANSIENT_ERROR)
 
     def give_up(self, cause: str, remedy: str) -> None:
         self.recording.doubts.append(Doubt.UNFOLLOWED)

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from stat import S_ISREG
 from typing import Any
 
-from .._base import clock
 from .._base.snapshot import Snapshot
 from .._cache.call import Call
-from .._files.freshness import bytes_to_hash, mark_of
+from .._files import local_clock
+from .._files.freshness import bytes_to_hash, is_old, mark_of
 from .._files.paths import LOCAL_PATH
-from .._files.version import is_old, try_stat
+from .._files.version import RACY_MTIME_WINDOW_NS, last_change_ns, try_stat
 from .._graph.basis import Doubt
 from .._graph.file import FileEdge
 from .._graph.guard import Job
@@ -32,7 +32,7 @@ class LoadFollower(Follower):
 
     def __init__(self, call: Call, recording: Recording, will_run: bool) -> None:
         super().__init__(recording, call.began)
-        self._call, self._began_ns = call, clock.system_ns()
+        self._call, self._began_ns = call, local_clock.recent_ns()
         self._early: dict[str, FileEdge] = {}
         self._has_begun = False
         self._will_run = will_run
@@ -81,7 +81,10 @@ class LoadFollower(Follower):
                 continue
             for edge in [self._early[path]] if path in self._early else self._examine([path], -1):
                 self._found[path, "content"] = edge
-                is_late = path not in self._early and not is_old(st, self._began_ns)
+                is_late = (
+                    path not in self._early
+                    and last_change_ns(st) > self._began_ns - RACY_MTIME_WINDOW_NS
+                )
                 if is_late or edge.record.mark != mark_of(st):
                     self.recording.doubts.append(Doubt.CHANGED)
         super().finish()
@@ -91,7 +94,7 @@ class LoadFollower(Follower):
         workers.forget(self.recording)
 
     def _young(self) -> list[str]:
-        return [path for path, st in self._guessed.items() if not is_old(st, self._began_ns)]
+        return [path for path, st in self._guessed.items() if not is_old(path, st)]
 
     def _guess(self, values: Iterable[Any]) -> None:
         for value in values:

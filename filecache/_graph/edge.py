@@ -52,7 +52,7 @@ class Description(NamedTuple):
     # With one, it is among the listing's paths: "settled", "racy", "missing" or "unreadable".
     state: State | None = None
     local_path: str = ""  # If it is on the disk. The audit judges that mount.
-    always_digest: bool = False
+    check: str = "stat"  # How a hit finds out: see `PathInfo`.
 
 
 class Edge(ABC):

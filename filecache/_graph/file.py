@@ -8,6 +8,7 @@ from typing import Self
 
 from .._base import clock
 from .._files import sqlite
+from .._files.file_systems import check_at
 from .._files.freshness import (
     FileRecord,
     Marked,
@@ -20,7 +21,7 @@ from .._files.freshness import (
     mark_of,
 )
 from .._files.frozen import is_frozen
-from .._files.version import try_stat
+from .._files.version import current_stat, try_stat
 from .edge import Description, Edge, Reason
 
 _SMALL = 64 * 1024  # Weighing it is not worth a stat.
@@ -29,7 +30,16 @@ _SMALL = 64 * 1024  # Weighing it is not worth a stat.
 class FileEdge(Edge):
     """One version of one file, or its absence."""
 
-    __slots__ = ("_keep_alive", "_mark", "always_digest", "commits", "is_exact", "path", "record")
+    __slots__ = (
+        "_keep_alive",
+        "_mark",
+        "always_digest",
+        "check",
+        "commits",
+        "is_exact",
+        "path",
+        "record",
+    )
     selects = False
     is_exact: bool
 
@@ -38,6 +48,7 @@ class FileEdge(Edge):
         self.record = record
         self.always_digest = always_digest
         self.is_exact = is_exact
+        self.check = check_at(path) if record.state == "missing" else record.check
         self.commits = sqlite.pending_commits(path) if record.is_wal else None
         if record.state == "unreadable":  # Its record is shared by all that fail in that way.
             self._mark = mark_if_any(try_stat(path))
@@ -51,7 +62,7 @@ class FileEdge(Edge):
             return Reason("edited", path)
         if record.state == "unreadable":
             return None if fails_alike(path, record, self._mark, since) else Reason("changed", path)
-        if isinstance(st := try_stat(path), str):
+        if isinstance(st := (try_stat if self.check == "stat" else current_stat)(path), str):
             return None if st == record.problem else Reason("removed", path)
         if mark_of(st) != record.mark:
             if not record.mark:
@@ -59,7 +70,7 @@ class FileEdge(Edge):
             return Reason("changed", path, False, partial(_is_touch, path, st, record))
         if record.may_thaw:
             return None if is_frozen(path) else Reason("changed", path)
-        if record.state == "racy" or self.always_digest or not st.st_size:
+        if self.always_digest or not record.is_trusted():
             now = compare_again(path, st, record, since)
             if now.digest != record.digest:
                 self._keep_alive = now  # So that the reload need not hash it again.
@@ -69,6 +80,8 @@ class FileEdge(Edge):
 
     def marks(self) -> Sequence[Marked] | None:
         record = self.record
+        if self.check != "stat":
+            return None
         if record.problem == FileNotFoundError.__name__:
             return ((self.path, 0),)
         if self.always_digest or self.commits is not None or not record.is_trusted():
@@ -78,7 +91,7 @@ class FileEdge(Edge):
     def weight(self, since: int) -> int:
         record = self.record
         if record.size <= _SMALL:
-            return 0 if record.will_do(self.always_digest, since) else record.size
+            return record.weight(self.always_digest, since)
         return bytes_to_hash(self.path, self.always_digest, since, record.mark)
 
     def content(self) -> str | None:
@@ -104,7 +117,9 @@ class FileEdge(Edge):
 
     def describe(self) -> Description:
         state = "unreadable" if self.is_unreadable() else self.record.state
-        return Description("file", self.path, state, self.path, self.always_digest)
+        return Description(
+            "file", self.path, state, self.path, "content" if self.always_digest else self.check
+        )
 
     def is_unreadable(self) -> bool:
         return self.record.state == "unreadable" or sqlite.is_failure(self.commits)

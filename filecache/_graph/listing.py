@@ -59,10 +59,10 @@ class ListingEdge(Edge):
         return ()  # The edges of its files tell.
 
     def describe(self) -> Description:
-        root, always_digest = self.tree.root, self.always_digest
+        root, check = self.tree.root, "content" if self.always_digest else "stat"
         if isinstance(self.tree, Folder):
-            return Description("folder", root, self.record.state, root, always_digest)
-        return Description("glob", str(self.tree), None, root, always_digest)
+            return Description("folder", root, self.record.state, root, check)
+        return Description("glob", str(self.tree), None, root, check)
 
 
 def first_difference(

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 from .._base import clock
-from .._files import local_clock
 from .._files.freshness import SETTLE_NS, examine_file, moved, rerun_time
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import try_stat
@@ -14,7 +13,7 @@ from .edge import Edge
 from .file import FileEdge
 from .guard import Guard
 
-_MANY = 100  # Files, from which on it pays to ask for the kernel's clock.
+_MANY = 100  # Files, from which on an old one goes unhashed, whatever its size.
 
 E = TypeVar("E", bound=Edge)
 
@@ -39,13 +38,10 @@ class Observer:
     def files(self, paths: Sequence[str], since: int) -> list[FileEdge]:
         """Return an edge to what is at each path now."""
         always_digest, found = self.always_digest, self._unchanged(paths) if self.earlier else {}
-        is_many = len(paths) - len(found) >= _MANY
-        is_quiet = local_clock.judge() if is_many and not self.hashes_trees else None
+        is_many = len(paths) - len(found) >= _MANY and not self.hashes_trees
         for path in paths:
             if path not in found:
-                st = try_stat(path)
-                is_old = is_quiet is not None and is_quiet(st)
-                record = examine_file(path, st, always_digest, since, is_old)
+                record = examine_file(path, try_stat(path), always_digest, since, is_many)
                 found[path] = FileEdge(path, record, always_digest, False)
         return [found[path] for path in paths]
 

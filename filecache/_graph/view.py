@@ -30,9 +30,8 @@ class View:
         self.successor: dict[None, View] = {}  # Of the threads that bring one, the first tells.
         self.noticed: set[Any] = set()  # Changes that have been seen, and not yet told.
 
-    def is_current(self, sources: Resolved, since: int) -> bool:
-        is_like = sources == self.sources and self.block is _block_token()
-        return is_like and not self.noticed and self.basis.change(since) is None
+    def is_about(self, sources: Resolved) -> bool:
+        return sources == self.sources and self.block is _block_token() and not self.noticed
 
     def is_directory(self, path: str) -> bool:
         return self.edges["file", path].content() == DIRECTORY

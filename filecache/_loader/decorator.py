@@ -39,6 +39,7 @@ def cached_by_file(
     kernel_events: bool = False,
     store: AnyPath | AnyUPath | ByteMapping | None = None,
     follow: bool = True,
+    recheck_after: float = 0,
 ) -> Callable[[Callable[P, R]], "CachedLoader[P, R]"]:
     """Reuse a loader's result until one of its files changes.
 
@@ -56,8 +57,7 @@ def cached_by_file(
     Args:
         sources: Paths, `Glob`s, or callables that return them. A callable is given those of
             the loader's arguments that it names.
-        always_digest: Compare content on every call, where ``stat`` cannot be trusted.
-            NFS and SMB need mount options too, which `audit` names.
+        always_digest: Compare content on every call, and not only where that is needed.
         key: Takes the loader's arguments and returns what stands for them in the cache key.
         maxsize: How many entries to keep, or None for no limit.
         copy: True to hand out deep copies, or a function that makes the copy.
@@ -70,6 +70,7 @@ def cached_by_file(
             processes. They are pickles: whoever can write there can run code here.
         follow: False to depend only on the sources, on inner loaders, and on what goes through
             `read_text` and the like. Such a loader installs no hook in the process.
+        recheck_after: Trust the last check of the files for this many seconds.
     """
     make_site = site_maker(
         sources,
@@ -83,6 +84,7 @@ def cached_by_file(
         kernel_events,
         store,
         follow,
+        recheck_after,
     )
 
     def decorate(*args: Any, **kwargs: Any) -> Any:

@@ -10,6 +10,7 @@ from .._cache.options import GUARDED_TAGS, Options
 from .._cache.site import Site
 from .._graph.disk import directory_error
 from .._graph.sources import Picker, Source, parse
+from .durations import seconds_in
 from .plug_ins import backing_for, follower_type, observer_for
 
 SiteMaker = Callable[[Callable[..., Any], bool | None, str], Site]
@@ -27,6 +28,7 @@ def site_maker(
     kernel_events: bool,
     store: object,
     follow: bool,
+    recheck_after: float,
 ) -> SiteMaker:
     """Refuse a bad argument at once, before there is a loader."""
     for_plug_ins: dict[str, object] = {"kernel_events": bool(kernel_events), "store": None}
@@ -40,6 +42,7 @@ def site_maker(
         keep_last_on=_several(keep_last_on),
         on_change=on_change,
         tags=_several(tags),
+        recheck_after=seconds_in("recheck_after", recheck_after),
         new_observer=observer_for(kernel_events and not always_digest),
         new_follower=follower_type() if follow else None,
         for_plug_ins=for_plug_ins,

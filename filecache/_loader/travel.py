@@ -126,7 +126,15 @@ def _serial_of(site: Site) -> str:
 
 def _options_of(site: Site) -> dict[str, Any]:
     options = site.options
-    names = ("always_digest", "key", "maxsize", "keep_last_on", "on_change", "tags")
+    names = (
+        "always_digest",
+        "key",
+        "maxsize",
+        "keep_last_on",
+        "on_change",
+        "tags",
+        "recheck_after",
+    )
     return {
         **{name: getattr(options, name) for name in names},
         "sources": tuple(map(_as_given, options.sources)),

@@ -10,8 +10,9 @@ from .._base import clock
 from .._base.weak import Living
 from .._graph.disk import directory_error
 from .._graph.recording import active_recording, interrupt_recording, records_files
-from .._graph.sources import Picker, Source, declare, parse, pick_all
+from .._graph.sources import Picker, Resolved, Source, declare, parse, pick_all
 from .._graph.view import View
+from .durations import seconds_in
 from .plug_ins import observer_for
 
 log = logging.getLogger("filecache")
@@ -34,8 +35,14 @@ class Watcher:
 
     @records_files
     def __init__(
-        self, *sources: Source, always_digest: bool = False, kernel_events: bool = False
+        self,
+        *sources: Source,
+        always_digest: bool = False,
+        kernel_events: bool = False,
+        recheck_after: float = 0,
     ) -> None:
+        self._recheck_after = seconds_in("recheck_after", recheck_after)
+        self._checked_ns = clock.steady_ns()
         self._sources = tuple(parse(sources))
         self._always_digest = bool(always_digest)
         self._kernel_events = bool(kernel_events)
@@ -68,7 +75,7 @@ class Watcher:
             while self._untold:
                 news |= self._untold.pop()
             since, sources = clock.moment(), self._fixed or pick_all(self._sources)
-            while not (view := self._latest()).is_current(sources, since):
+            while not self._is_unchanged(view := self._latest(), sources, since):
                 fresh = View(sources, self._new_observer(), since)
                 found = fresh.differences(view) | view.noticed
                 untold, news = news, news | found
@@ -89,7 +96,7 @@ class Watcher:
         if (recording := active_recording()) is not None:
             declare(recording, self._sources)
         since, sources = clock.moment(), self._fixed or pick_all(self._sources)
-        while not (view := self._latest()).is_current(sources, since):
+        while not self._is_unchanged(view := self._latest(), sources, since):
             if view.noticed:
                 return False
             fresh = View(sources, self._new_observer(), since)
@@ -100,6 +107,16 @@ class Watcher:
 
     def __repr__(self) -> str:
         return f"Watcher({', '.join(repr(str(source)) for source in self._sources)})"
+
+    def _is_unchanged(self, view: View, sources: Resolved, since: int) -> bool:
+        if not view.is_about(sources):
+            return False
+        now_ns = clock.steady_ns() if self._recheck_after else 0
+        if now_ns and now_ns - self._checked_ns < self._recheck_after * 1e9:
+            return True
+        if is_unchanged := view.basis.change(since) is None:
+            self._checked_ns = now_ns
+        return is_unchanged
 
     def _latest(self) -> View:
         view = self._view

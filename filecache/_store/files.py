@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption, raise_unless_io_error, try_foreign
+from .._files.file_systems import check_at
 from .._files.freshness import SETTLE_NS, FileRecord, examine_file, mark_of
 from .._files.frozen import is_frozen
 from .._files.held import read_kernel_table
 from .._files.trees import TreeRecord, examine_tree
-from .._files.version import try_stat
+from .._files.version import current_stat, try_stat
 from .._files.walk import Folder, Tree
 from .._graph.edge import Edge, codecs
 from .._graph.external import remote_plug_in
@@ -117,18 +118,18 @@ class Search:
 
     def _file(self, saved: SavedFile) -> FileEdge:
         path, always_digest = saved.path, saved.always_digest or self._always_digest
-        st = try_stat(path)
+        st = (try_stat if (is_local := check_at(path) == "stat") else current_stat)(path)
         mark = None if isinstance(st, str) else mark_of(st)
         if is_frozen(path) or (mark and saved.mark and mark[1] != saved.mark[1]):
             raise Outdated(f"file {path}")
-        has_stood = self._is_our_boot and mark is not None and list(mark) == saved.mark
+        has_stood = is_local and self._is_our_boot and mark is not None and list(mark) == saved.mark
         if has_stood and saved.is_settled and not always_digest:
             record = _settled(saved)
         else:
             self._hashed.append(record := examine_file(path, st, True, self._since))
             if (record.digest or record.problem) != saved.content:
                 raise Outdated(f"file {path}")
-            if record.size and self._is_our_host and not always_digest:
+            if record.size and is_local and self._is_our_host and not always_digest:
                 self.has_learnt |= self._has_waited or not has_stood
                 if has_stood and self._has_waited:  # That was the one last comparison.
                     record = _settled(saved)
@@ -153,7 +154,7 @@ def _saved_file(edge: FileEdge) -> SavedFile:
         edge.path,
         content,
         mark,
-        record.is_trusted(),
+        record.is_trusted() and record.check == "stat",
         edge.always_digest,
         record.is_database,
         edge.commits,

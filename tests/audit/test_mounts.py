@@ -7,7 +7,7 @@ import pytest
 from internals import setting
 from support import audit_of, findings, in_mount_namespace, python, reader, write
 
-from filecache import Glob, audit, cached_by_file, list_dir, read_text
+from filecache import Glob, audit, cached_by_file
 
 pytestmark = [
     pytest.mark.usefixtures("no_old_sites"),
@@ -39,21 +39,12 @@ def mount_table(tmp_path, monkeypatch):
     return install
 
 
-@pytest.mark.parametrize("kind", ["nfs4", "cifs", "fuse.sshfs", "fuseblk"])
-def test_remote_mount_through_a_link(file, mount_table, kind):
+def test_a_mount_through_a_link(file, mount_table):
     remote = write(file.parent / "my share/f", "x")
     link = file.with_name("link")
     link.symlink_to(remote)
-    mount_table(mount(remote.parent, kind))
-    assert findings(reader(link)) == [("error", "remote-mount", str(link))]
-
-
-def test_remote_mount_is_fine_with_always_digest_even_if_inherited(file, mount_table):
-    mount_table(mount(file.parent, "nfs", NFS_UNCACHED))
-    inner = reader(file, always_digest=True)
-    outer = cached_by_file()(lambda: inner())
-    outer()
-    assert findings(inner) == findings(outer) == []
+    mount_table(mount(remote.parent, "nfs4"))
+    assert findings(reader(link)) == [("warning", "mount-caches", str(link))]
 
 
 def test_only_the_mount_in_view_counts(file, mount_table):
@@ -64,27 +55,16 @@ def test_only_the_mount_in_view_counts(file, mount_table):
     assert findings(load) == []
 
 
-SHARED = ["fakeowner", "prl_fs", "vmhgfs", "panfs", "ocfs2", "wekafs"]
-
-
 @pytest.mark.parametrize(
-    ("kind", "by_stat", "by_digest"),
+    ("kind", "is_noted"),
     [
-        *((kind, None, None) for kind in ("ext4", "xfs", "btrfs", "zfs", "tmpfs", "overlay")),
-        *((kind, "warning unreliable-stat", None) for kind in ("vfat", "exfat", "sysfs")),
-        *((kind, "warning unreliable-stat", "note unknown-mount") for kind in SHARED),
-        *((kind, "note image-mount", None) for kind in ("squashfs", "erofs")),
-        ("somethingnew", "note unknown-mount", None),
-        *((kind, "error remote-mount", "note unknown-mount") for kind in ("9p", "fuse.rclone")),
-        ("fuseblk", "error remote-mount", None),
+        *((kind, False) for kind in ("ext4", "zfs", "tmpfs", "vfat", "sysfs", "erofs", "fuseblk")),
+        *((kind, True) for kind in ("9p", "fuse.rclone", "fakeowner", "wekafs")),
     ],
 )
-@pytest.mark.parametrize("always_digest", [False, True])
-def test_each_kind_of_file_system(file, mount_table, kind, by_stat, by_digest, always_digest):
+def test_only_a_cache_that_can_mislead_open_is_noted(file, mount_table, kind, is_noted):
     mount_table(mount(file.parent, kind))
-    expected = by_digest if always_digest else by_stat
-    load = reader(file, always_digest=always_digest)
-    assert findings(load) == ([(*expected.split(), str(file))] if expected else [])
+    assert findings(reader(file)) == [("note", "unknown-mount", str(file))] * is_noted
 
 
 @pytest.mark.parametrize(
@@ -103,50 +83,21 @@ def test_each_kind_of_file_system(file, mount_table, kind, by_stat, by_digest, a
 )
 def test_says_which_mount_options_to_add(file, mount_table, kind, options, to_add):
     mount_table(mount(file.parent, kind, options))
-    by_stat = reader(file)
-    (found,) = audit_of(by_stat)
-    assert found.remedy.partition(", and mount it with ")[2] == (to_add or "")
-    by_digest = cached_by_file(file, always_digest=True)(lambda: None)
-    said = [(found.severity, found.code, found.remedy) for found in audit_of(by_digest)]
+    said = [(found.severity, found.code, found.remedy) for found in audit_of(reader(file))]
     assert said == ([("warning", "mount-caches", f"mount it with {to_add}")] if to_add else [])
-
-
-@pytest.mark.parametrize("kind", ["9p", "fakeowner", "somethingnew"])
-def test_asks_for_both_remedies_and_then_for_what_is_left(file, mount_table, kind):
-    mount_table(mount(file.parent, kind))
-    (found,) = audit_of(reader(file))
-    assert "always_digest" in found.remedy
-    assert "own caches" in found.remedy
-    by_digest = cached_by_file(file, always_digest=True)(lambda: None)
-    assert not any("always_digest" in found.remedy for found in audit_of(by_digest))
-
-
-def test_a_glob_inside_a_loader_gets_a_warning_that_hides_no_error(file, mount_table):
-    mount_table(mount(file.parent, "nfs"))
-    inbox = Glob(file.parent, "*.mail")
-    listing = cached_by_file()(lambda: inbox.paths())
-    listing()
-    assert findings(listing) == [("warning", "remote-mount", str(file.parent))]
-
-    @cached_by_file()
-    def reading():
-        return inbox.paths(), read_text(file)
-
-    reading()
-    assert findings(reading) == [("error", "remote-mount", str(file))]
 
 
 def test_a_bare_backslash_in_another_mounts_options(file, mount_table):
     wsl = mount("/mnt/p", "9p", r"rw,aname=drvfs;path=UNC\nas\500_Projects")
-    mount_table(wsl, mount(file.parent, "vfat"))
-    assert findings(reader(file)) == [("warning", "unreliable-stat", str(file))]
+    mount_table(wsl, mount(file.parent, "nfs"))
+    assert findings(reader(file)) == [("warning", "mount-caches", str(file))]
 
 
 def test_a_mount_is_reported_once(file, mount_table):
     write(file.with_name("second"), "x")
-    mount_table(mount(file.parent, "vfat"))
+    mount_table(mount(file.parent, "nfs"))
     load = cached_by_file(Glob(file.parent, "*"))(lambda: None)
-    assert findings(load) == [("warning", "unreliable-stat", str(file.parent))]
+    assert findings(load) == [("warning", "mount-caches", str(file.parent))]
 
 
 @pytest.mark.parametrize(
@@ -177,15 +128,7 @@ def test_an_automount_that_the_audit_itself_triggers(file, mount_table, monkeypa
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "stat", stat_and_mount)
-        assert findings(load) == [("warning", "remote-mount", str(file))]
-    assert findings(load) == [("error", "remote-mount", str(file))]
-
-
-def test_in_proc_only_a_listing_needs_a_digest():
-    load = cached_by_file("/proc/uptime")(lambda: list_dir("/proc/sys"))
-    assert findings(load) == []
-    load()
-    assert findings(load) == [("warning", "unreliable-stat", "/proc/sys")]
+        assert findings(load) == [("warning", "mount-caches", str(file))]
 
 
 def test_says_so_where_mounts_cannot_be_checked(tmp_path, monkeypatch):
@@ -197,7 +140,7 @@ def test_says_so_where_mounts_cannot_be_checked(tmp_path, monkeypatch):
     ("command", "as_root", "code", "status"),
     [
         ("mount --bind {0}/real/f {0}/view/f", False, "file-mount", 0),
-        ("bindfs -o nonempty {0}/real {0}/view", True, "remote-mount", 1),
+        ("bindfs -o nonempty {0}/real {0}/view", True, "unknown-mount", 0),
     ],
     ids=["bind mount", "FUSE"],
 )

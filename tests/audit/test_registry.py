@@ -48,6 +48,7 @@ def test_describes_a_site_without_running_it(file, io_calls):
             "kernel_events": False,
             "store": False,
             "follow": True,
+            "recheck_after": 0,
         },
         "paths": [],
         "hits": 0,

@@ -213,7 +213,7 @@ def test_a_b_a_within_a_load_lasts_only_until_the_file_settles(clock, file):
 
 def test_old_large_file_is_not_hashed(clock, file, io_calls):
     write(file, LARGE + "a")
-    clock.advance(5)
+    clock.advance(600)  # A younger one is opened, to ask whether it has a writer.
     load = cached_by_file(file)(lambda: "parsed")
     io_calls.clear()
     load(), load()
@@ -328,7 +328,7 @@ def test_a_large_tree_of_old_files_is_read_once_and_a_young_file_stays_racy(
     clock, tmp_path, io_calls
 ):
     paths = [write(tmp_path / f"{number:03}.md", "old") for number in range(100)]
-    clock.advance(5)
+    clock.advance(600)
     write(paths[0], "one")
     load = cached_by_file(Glob(tmp_path, "*.md"))(lambda: max(map(read_text, paths)))
     io_calls.clear()

@@ -395,6 +395,7 @@ def test_an_mmap_writer_is_seen_once_it_lets_go_and_at_once_without_the_option(f
 @pytest.mark.parametrize("size", [3, 2_000_000])
 @pytest.mark.parametrize("how", ["read", "declared", "nested"])
 def test_an_mmap_write_to_a_settled_file_is_seen_once_the_writer_lets_go(clock, file, how, size):
+    clock.tick = 10**15  # Or the second write would show, once we have had the page written back.
     write(file, "old".ljust(size))
     with file.open("r+b") as opened, mmap.mmap(opened.fileno(), 0) as mapped:
         mapped[:3] = b"old"  # Only the first write to a page sets the file's times.
@@ -553,7 +554,7 @@ def test_always_digest_wins(clock, file):
     with file.open("r+b") as opened, mmap.mmap(opened.fileno(), 0) as mapped:
         mapped[:] = b"new"
         assert (outer(), both()) == ("new", "new")
-    assert ways(outer) == ways(both) == {"auth.json": "stat"}
+    assert ways(outer) == ways(both) == {"auth.json": "content"}
     assert "always_digest" in fallbacks(outer)[0]
     assert "always_digest" in fallbacks(both)[0]
 
@@ -577,7 +578,7 @@ def test_a_file_system_not_known_to_be_local(clock, tmp_path, monkeypatch, io_ca
 def test_proc(clock):
     load = reader("/proc/uptime", kernel_events=True)
     load()
-    assert ways(load) == {"uptime": "stat"}
+    assert ways(load) == {"uptime": "content"}
 
 
 def test_a_folder_that_may_be_passed_but_not_read(file, monkeypatch):

@@ -116,7 +116,7 @@ def test_a_database_is_kept_open_between_transactions(tmp_path):
     assert held_below(tmp_path) == [str(path)]
 
 
-def test_a_new_database_is_kept_open_before_its_first_commit(tmp_path):
+def test_a_new_database_is_kept_open_before_its_first_commit(tmp_path, as_if_alone):
     with connect(path := tmp_path / "app.db"):
         read_bytes(path)
         assert len(held_below(tmp_path)) == 2
@@ -167,7 +167,9 @@ def test_two_processes_write_beside_cached_readers(tmp_path, mode):
     assert run("naive")["lost locks"]
 
 
-def test_many_new_empty_files_cost_one_look_at_our_descriptors(clock, tmp_path, monkeypatch):
+def test_many_new_empty_files_cost_one_look_at_our_descriptors(
+    clock, tmp_path, monkeypatch, as_if_alone
+):
     for number in range(50):
         write(tmp_path / str(number), "")
     clock.advance(0.5)

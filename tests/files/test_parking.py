@@ -24,7 +24,7 @@ HOLD_LOCK = "import fcntl, sys; fcntl.lockf(f := open(sys.argv[1], 'r+'), 2); pr
 
 
 @pytest.fixture(autouse=True)
-def _nothing_parked():
+def _nothing_parked(as_if_alone):
     clear_all()
     yield
     clear_all()

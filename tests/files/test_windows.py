@@ -16,21 +16,21 @@ def read_stored(path):
     return read_text(path)
 
 
-def test_only_always_digest_sees_an_edit_that_restores_the_mtime(tmp_path):
+def test_an_edit_that_restores_the_mtime(tmp_path):
     file = write(tmp_path / "key", "old")
     os.utime(file, (10**9, 10**9))
-    by_stat, by_digest = reader(file), reader(file, always_digest=True)
+    load = reader(file)
     for pause in (2.6, 2.6, 0):
-        by_stat(), by_digest()
+        load()
         time.sleep(pause)
     os.utime(write(file, "new"), (10**9, 10**9))
-    assert (by_stat(), by_digest()) == ("old", "new")
+    assert load() == "new"
 
 
-def test_always_digest_sees_a_write_whose_writer_has_not_closed(file, clock):
-    load = reader(file, always_digest=True)
+def test_a_write_whose_writer_has_not_closed(tmp_path):
+    load = reader(file := write(tmp_path / "key", "old"))
     with open(file, "r+b", buffering=0) as writer:
-        clock.settle(load, load)
+        load(), time.sleep(2.6), load(), load()
         writer.write(b"new")
         assert load() == "new"
 

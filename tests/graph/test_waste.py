@@ -219,7 +219,7 @@ def test_each_large_old_version_goes_unhashed(clock, file, io_calls):
     size = cached_by_file(file)(lambda: os.path.getsize(file))
     for length in (2_000_001, 2_000_002):
         os.truncate(file, length)
-        clock.advance(3)
+        clock.advance(600)
         assert [size(), size(), io_calls["open"]] == [length, length, 0]
 
 

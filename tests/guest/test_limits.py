@@ -42,39 +42,24 @@ def test_local_disk(kind):
 @pytest.mark.parametrize("kind", ["NFS as advised", "NFSv3 as advised", "FUSE as advised"])
 def test_at_once_as_advised(kind):
     with share(kind) as top:
-        assert try_edits(top, always_digest=True) == (NONE, NONE)
+        assert try_edits(top) == (NONE, NONE)
 
 
-def test_nfs_with_always_digest_alone():
+def test_nfs_with_its_default_options():
     with share("NFS") as top:
-        late, stuck = try_edits(top, always_digest=True, patience=61)
-    assert "link swap" in late
+        late, stuck = try_edits(top, patience=61)
     assert not late & {*CONTENT}
-    assert stuck == NONE
-
-
-def test_nfs_with_nothing_set():
-    with share("NFS") as top:
-        late, stuck = try_edits(top, only=FEW_READERS, patience=61)
-    assert "rewrite" in late
     assert stuck == NONE
 
 
 @pytest.mark.parametrize(
     "kind", ["SMB as advised", "SMB with nolease", "SMB with nobrl as advised", "SMB"]
 )
-def test_smb_with_always_digest(kind):
+def test_smb(kind):
     with share(kind) as top:
-        late, stuck = try_edits(top, always_digest=True, patience=SMB_CACHE)
+        late, stuck = try_edits(top, patience=SMB_CACHE)
     assert late <= {"create"}
     assert stuck == NONE
-
-
-def test_smb_with_nothing_set():
-    with share("SMB") as top:
-        late, stuck = try_edits(top, only=FEW_READERS, patience=SMB_CACHE)
-    assert "rewrite" in late
-    assert stuck == {"restored mtime"}
 
 
 @pytest.mark.parametrize(
@@ -85,7 +70,7 @@ def test_smb_under_a_stream_of_calls(kind, expected):
     """Only without byte-range locks does the client still hand us its old handle."""
     with share(kind) as top:
         write(top.real / "file", "old")
-        load = reader(top.ours / "file", always_digest=True)
+        load = reader(top.ours / "file")
         for turn in range(40):
             if turn == 20:
                 EDITS["rename"](top)
@@ -96,28 +81,17 @@ def test_smb_under_a_stream_of_calls(kind, expected):
 
 def test_fuse_with_its_caches_on():
     with share("FUSE") as top:
-        write(top.real / "file", "old")
-        load = reader(top.ours / "file", always_digest=True)
-        assert load() == "old"
-        EDITS["rewrite"](top)
-        assert load() == (top.ours / "file").read_text() == "old"
-
-
-@pytest.mark.parametrize("kind", ["FUSE", "rclone"])
-def test_fuse_with_nothing_set(kind):
-    with share(kind) as top:
-        late, _ = try_edits(top, ["rewrite", "listing"], only=FEW_READERS)
-    assert late
+        assert try_edits(top, [*CONTENT, "listing"], only=FEW_READERS) == (NONE, NONE)
 
 
 def test_rclone_as_advised():
     with share("rclone as advised") as top:
-        assert try_edits(top, WITHOUT_LINKS, always_digest=True) == (NONE, NONE)
+        assert try_edits(top, WITHOUT_LINKS) == (NONE, NONE)
 
 
 def test_rclone_with_its_caches_on():
     with share("rclone") as top:
-        load = cached_by_file(always_digest=True)(lambda: Glob(top.ours, "*").paths())
+        load = cached_by_file()(lambda: Glob(top.ours, "*").paths())
         assert load() == []
         EDITS["listing"](top)
         assert load() == os.listdir(top.ours) == []
@@ -125,9 +99,7 @@ def test_rclone_with_its_caches_on():
 
 def test_fat():
     with share("FAT") as top:
-        assert try_edits(top, WITHOUT_LINKS, always_digest=True) == (NONE, NONE)
-    with share("FAT") as top:
-        assert try_edits(top, WITHOUT_LINKS) == ({"restored mtime"}, {"restored mtime"})
+        assert try_edits(top, WITHOUT_LINKS) == (NONE, NONE)
 
 
 def test_the_root_of_fat_whose_stat_never_changes():
@@ -158,42 +130,32 @@ def count_stale(top, **options):
 @pytest.mark.parametrize("kind", ["ext4", "FAT", "NFS as advised", "SMB as advised"])
 def test_edits_within_one_tick(kind):
     with share(kind) as top:
-        ours, by_stat, _ = count_stale(top, always_digest="advised" in kind)
+        ours, by_stat, _ = count_stale(top)
     assert ours == 0
     assert by_stat > 0
 
 
 def test_nfsv3_hides_an_edit_within_the_servers_tick_even_from_open():
     with share("NFSv3 as advised") as top:
-        ours, _, uncached = count_stale(top, always_digest=True)
+        ours, _, uncached = count_stale(top)
     assert ours > 0
     assert uncached > 0
 
 
 def test_sys():
     path = Path("/sys/class/net/lo/statistics/tx_packets")
-    by_stat, by_digest = (
-        cached_by_file(path)(lambda: read_text(path)),
-        reader(path, always_digest=True),
-    )
-    settle(by_stat, by_digest)
-    before = by_stat()
+    settle(load := cached_by_file(path)(lambda: read_text(path)))
+    before = load()
     shell("busybox ping -c 1 127.0.0.1")
-    assert by_stat() == before
-    assert int(by_digest()) > int(before)
-    assert (codes(by_stat), codes(by_digest)) == (["unreliable-stat"], [])
+    assert int(load()) > int(before)
+    assert codes(load) == []
 
 
 def test_a_listing_of_proc(tmp_path):
-    def descriptors():
-        return list_dir("/proc/self/fdinfo")
-
-    by_stat, by_digest = (cached_by_file(always_digest=on)(descriptors) for on in (False, True))
-    settle(by_stat, by_digest)
-    before = by_stat()
+    settle(load := cached_by_file()(lambda: list_dir("/proc/self/fdinfo")))
+    before = load()
     with open(tmp_path / "a", "w"), open(tmp_path / "b", "w"):
-        assert by_stat() == before
-        assert len(by_digest()) > len(before)
+        assert len(load()) > len(before)
 
 
 @pytest.mark.parametrize(
@@ -214,37 +176,30 @@ def test_an_image_that_is_rebuilt(tmp_path, build):
 
     deploy("old")
     key = point / "key"
-    by_stat, by_digest = (
-        cached_by_file(key)(lambda: read_text(key)),
-        reader(key, always_digest=True),
-    )
-    restarted = [stored(key, tmp_path / f"store{on}", always_digest=on) for on in (False, True)]
-    settle(by_stat, by_digest, *restarted)
+    load, restarted = cached_by_file(key)(lambda: read_text(key)), stored(key, tmp_path / "store")
+    settle(load, restarted)
     shell(f"umount {point}")
     deploy("new")
-    assert (by_stat(), by_digest()) == ("old", "new")
-    assert [load() for load in restarted] == ["old", "new"]
-    assert (codes(by_stat), codes(by_digest)) == (["image-mount"], [])
+    assert (load(), restarted(), codes(load)) == ("new", "new", [])
     shell(f"umount {point}")
 
 
-def test_a_writer_that_uses_mmap(tmp_path):
-    with open(path := write(tmp_path / "key", "old"), "r+b") as file:
-        by_stat, by_digest = reader(path), reader(path, always_digest=True)
+@pytest.mark.parametrize(("kind", "expected"), [("ext4", "new"), ("tmpfs", "old")])
+def test_a_writer_that_uses_mmap(kind, expected):
+    with share(kind) as top, open(path := write(top.ours / "key", "old"), "r+b") as file:
+        by_default, by_digest = reader(path), reader(path, always_digest=True)
         with mmap.mmap(file.fileno(), 0) as memory:
             memory[:] = b"old"
-            settle(by_stat, by_digest)
+            settle(by_default, by_digest)
             memory[:] = b"new"
-            assert (by_stat(), by_digest()) == ("old", "new")
+            assert (by_default(), by_digest()) == (expected, "new")
 
 
 def test_a_large_file_on_a_clock_that_is_behind():
     with share("ext4") as top, coarse_clock(tick=3600, offset=-7200):
-        path = write(top.ours / "large", "old" * 2**20)
-        by_stat, by_digest = reader(path), reader(path, always_digest=True)
-        by_stat(), by_digest()
+        (load := reader(path := write(top.ours / "large", "old" * 2**20)))()
         write(path, "new" * 2**20)
-        assert (by_stat()[:3], by_digest()[:3]) == ("old", "new")
+        assert load()[:3] == "new"
 
 
 @pytest.mark.parametrize(
@@ -264,7 +219,7 @@ def test_a_kubernetes_volume(tmp_path, sub_path, name, expected, found):
         point = tmp_path / "point"
         point.mkdir() if name else point.touch()
         shell(f"mount --bind {volume / sub_path} {point}")
-        load = reader(point / name, always_digest=True)
+        load = reader(point / name)
         assert load() == "old"
         swap_link(volume / "..data", "..2026_01_31_12_05_00.2")
         assert (load(), codes(load)) == (expected, found)

@@ -105,28 +105,21 @@ def test_a_store_on_the_mount(kind, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "by_stat", "by_digest"),
+    ("kind", "remedy"),
     [
-        ("ext4", None, None),
-        ("FAT", "unreliable-stat", None),
-        ("NFS", "remote-mount", "mount it with lookupcache=none,actimeo=0"),
-        ("NFS as advised", "remote-mount", None),
-        ("NFSv3 as advised", "remote-mount", None),
-        ("SMB", "remote-mount", "mount it with closetimeo=0"),
-        ("SMB with nobrl", "remote-mount", "mount it with closetimeo=0"),
-        ("SMB as advised", "remote-mount", None),
-        ("SMB with nolease", "remote-mount", None),
-        ("rclone", "remote-mount", "turn off the file system's own caches"),
+        *((kind, None) for kind in ("ext4", "FAT", "NFS as advised", "NFSv3 as advised")),
+        *((kind, None) for kind in ("SMB as advised", "SMB with nolease")),
+        ("NFS", "mount it with lookupcache=none,actimeo=0"),
+        ("SMB", "mount it with closetimeo=0"),
+        ("SMB with nobrl", "mount it with closetimeo=0"),
+        ("rclone", "turn off the file system's own caches"),
     ],
 )
-def test_the_audit_reads_the_real_mount_table(kind, by_stat, by_digest):
+def test_the_audit_reads_the_real_mount_table(kind, remedy):
     with share(kind) as top:
         write(top.real / "file", "old")
         load = reader(top.ours / "file")
-        digested = cached_by_file(top.ours / "file", always_digest=True)(lambda: None)
-        assert [found.code for found in audit_of(load)] == [by_stat] * bool(by_stat)
-        remedies = [found.remedy for found in audit_of(digested)]
-        assert [by_digest in remedy for remedy in remedies] == [True] * bool(by_digest)
+        assert [found.remedy for found in audit_of(load)] == [remedy] * bool(remedy)
 
 
 def test_the_audit_sees_a_share_that_its_own_look_mounts(tmp_path):
@@ -137,6 +130,6 @@ def test_the_audit_sees_a_share_that_its_own_look_mounts(tmp_path):
             wait_until((tmp_path / "auto").is_mount)
             path = tmp_path / "auto/disk/lost+found"
             load = cached_by_file(Glob(path, "*"))(lambda: None)
-            assert findings(load) == [("warning", "remote-mount", str(path))]
+            assert findings(load) == [("warning", "mount-caches", str(path))]
         finally:
             daemon.terminate()

@@ -165,6 +165,7 @@ def _readers(edit, **options):
     else:
         readers = {
             "source": cached(Path.read_text, itself),
+            "followed": cached(Path.read_text),
             "read_text": cached(read_text),
             "open_file": cached(_through_file_object),
             "nested": lambda path: cached_by_file()(cached(read_text)(path).__call__),
@@ -173,7 +174,7 @@ def _readers(edit, **options):
             "Watcher": lambda path: _watched(path, **options),
             "store": lambda path: stored(path, tempfile.mkdtemp(), **options),
         }
-        if options.get("always_digest") and edit in CONTENT:  # A stamp always hashes.
+        if edit in CONTENT:
             readers["Stamp"] = lambda path: Stamp.take(path).changed
     return readers
 
