@@ -91,7 +91,8 @@ class Reach:
             default = try_foreign(contextvars.Context().run, lambda: [value.get()]) or [MISSING]
             self._watch(value, value.name, kind.get, (value, *default), True)
         elif issubclass(kind, getattr(sys.modules.get("sqlite3"), "Connection", ())):
-            self.connections.append(value)
+            # One in a container may be another thread's, and to ask it could block.
+            self.connections += [value] if type(name) is str else []
         elif kind is MethodType:
             inside = value.__func__, value.__self__
         elif kind is BuiltinMethodType and type(value.__self__) is not ModuleType:
@@ -109,7 +110,7 @@ class Reach:
             inside = (value.__func__,)
         elif kind not in PLAIN and len(self._owners) < MAX_ITEMS:
             self._owners.append((value, name, is_per_caller))
-            inside = behind_a_mapping(value)
+            inside = () if name in self.names.worked_on else behind_a_mapping(value)
             if issubclass(kind, tuple | frozenset):
                 self._budget -= len(inside := [*value][: max(self._budget, 0)])
         self._pending += ((each, None, is_per_caller) for each in inside if type(each) not in PLAIN)

@@ -60,7 +60,8 @@ loaders, memories = [], []
 for size, age in ((4096, 0), (2**21, 0), (2**21, 2.1)):
     (path := Path("front", f"{size}-{age}")).write_bytes(b"0" * size)
     with open(path, "r+b") as file:  # Closed again, unlike that of Python's own mmap.
-        memories.append(libc.mmap(None, ctypes.c_size_t(size), 3, 1, file.fileno(), ctypes.c_long()))
+        length, start = ctypes.c_size_t(size), ctypes.c_long()
+        memories.append(libc.mmap(None, length, 3, 1, file.fileno(), start))
     ctypes.memset(memories[-1], ord("1"), 1), time.sleep(age)
     loaders.append(cached_by_file(path)(lambda path=path: path.read_bytes()[:1].decode()))
 settle(*loaders)
