@@ -1,4 +1,4 @@
-"""A new process's first call on a 100 MB CSV: ``python -m benchmarks.store``."""
+"""What the store costs a new process: ``python -m benchmarks.store``."""
 
 import os
 import statistics
@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,31 @@ def load(path):
 began = time.perf_counter()
 frame = load(sys.argv[1])
 print(time.perf_counter() - began, frame.iloc[0, 0])
+"""
+SMALL = """
+import json, time
+{decorator}
+
+@decorate
+def load(path):
+    with open(path) as file:
+        return json.load(file)
+
+began = time.perf_counter()
+total = sum(load(f"{{number}}.json")[0] for number in range({count}))
+print(time.perf_counter() - began, total)
+"""
+ARRAY = """
+import sys, time, numpy
+{decorator}
+
+@decorate
+def load(path):
+    return numpy.arange(62_500_000)
+
+began = time.perf_counter()
+array = load(sys.argv[1])
+print(time.perf_counter() - began, array[-1])
 """
 MANY_MODULES = """
 import sys, time, m0
@@ -104,8 +130,37 @@ def source_check(folder: Path) -> dict[str, float]:
     return {case: statistics.median(times) for case, times in seconds.items()}
 
 
+def many_entries(folder: Path) -> Iterator[str]:
+    """Time two processes in turn, each of which asks for every entry."""
+    for count in (1_000, 10_000):
+        (root := folder / f"small-{count}").mkdir()
+        for number in range(count):
+            (root / f"{number}.json").write_text(f"[{number}]")
+        time.sleep(3)
+        for name, decorator in DECORATORS.items():
+            (script := root / "job.py").write_text(SMALL.format(decorator=decorator, count=count))
+            time.sleep(0.05)
+            first, second = (first_call(script, root)[0] for _ in range(2))
+            yield f"| {count:,} | {name} | {first:.2f} s | {second:.2f} s |"
+
+
+def large_array(folder: Path) -> Iterator[str]:
+    scripts = {name: folder / f"array_{number}.py" for number, name in enumerate(DECORATORS)}
+    del scripts["no cache"]
+    for name, script in scripts.items():
+        script.write_text(ARRAY.format(decorator=DECORATORS[name]))
+        time.sleep(0.05)
+        first_call(script, script)
+    os.sync()
+    rounds = [{name: first_call(s, s)[0] for name, s in scripts.items()} for _ in range(5)]
+    for name in scripts:
+        yield f"A 500 MB array, {name}: {statistics.median(each[name] for each in rounds):.2f} s"
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
+        print("| Entries | Cache | First process | Second |\n|--:|---|--:|--:|")
+        print(*many_entries(Path(name)), *large_array(Path(name)), sep="\n")
         for case, seconds in source_check(Path(name)).items():
             print(f"A program of 50 modules, {case}: {seconds * 1000:.0f} ms")
         numbers, text = (compare(Path(name), has_text) for has_text in (False, True))

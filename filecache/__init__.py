@@ -20,6 +20,7 @@ from ._graph.answer import depends_on_value
 from ._graph.glob import Glob
 from ._graph.reads import depends_on, list_dir, open_file, read_bytes, read_text
 from ._graph.stamp import Stamp
+from ._loader.plug_ins import read_entry
 from ._loader.watcher import Watcher
 
 # These are imported when they are first asked for, so that a library with a Watcher stays light.
@@ -77,5 +78,6 @@ __all__ = [
     "list_sites",
     "open_file",
     "read_bytes",
+    "read_entry",
     "read_text",
 ]

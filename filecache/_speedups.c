@@ -519,13 +519,17 @@ read_apart(PyObject *Py_UNUSED(module), PyObject *args)
 
 static PyInterpreterState *home;
 
-/* `given` has the variable of the running load, the wanted events, and the hook in Python. */
+/* `given` has the variable of the running load, the wanted events, and the hook in Python. With
+ * None for the variable, the hook hears of each open in the process. */
 static int
 on_event(const char *event, PyObject *args, void *given)
 {
     if (PyInterpreterState_Get() != home)
         return 0;
-    PyObject *load = context_value(PyTuple_GET_ITEM(given, 0));
+    PyObject *variable = PyTuple_GET_ITEM(given, 0);
+    if (variable == Py_None && strcmp(event, "open") != 0)
+        return 0;
+    PyObject *load = variable == Py_None ? NULL : context_value(variable);
     Py_XDECREF(load);
     if (load == Py_None || !PyDict_GetItemString(PyTuple_GET_ITEM(given, 1), event))
         return 0;

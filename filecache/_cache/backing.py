@@ -21,6 +21,7 @@ class Lookup(NamedTuple):
     maker: object = None  # For the basis.
     keep: Callable[[Slot, Any, Basis], None] | None = None  # To be called with a sound result.
     remark: str = ""  # For the cause of the load: that it was found, or what differed.
+    seal: Callable[[Any], Callable[[], bool]] | None = None  # Gives a test that a value is intact.
 
 
 class Backing(Protocol):

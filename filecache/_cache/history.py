@@ -1,6 +1,7 @@
 """What becomes of a load's result: its entry, what callers get, and what is told of it."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,7 @@ class Result:
     keeps_last = False  # The last good value stands in for that error.
     remark = ""  # The backing's.
     seconds = 0.0
+    seal: Callable[[Any], Callable[[], bool]] | None = None  # The backing's.
     snapshot: Snapshot | None = None  # Of the value that callers get.
 
 
@@ -57,7 +59,7 @@ def conclude(
     if old and (note.error or basis.spell):
         result.snapshot = old.snapshot
     elif follower := recording.follower:
-        result.snapshot = follower.snapshot(value)
+        result.snapshot = follower.snapshot(value, result.seal)
     if entry:
         entry.snapshot = result.snapshot
     if not slot.is_cleared:

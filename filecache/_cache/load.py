@@ -129,6 +129,7 @@ class Load:
         use: Use = "replace" if self._call.is_refresh else "leave" if inspectors else "take"
         found = self._backing.find(site, key, self._recording, self._began, use)
         self._lookup, self._result.value, self._result.remark = found, found.value, found.remark
+        self._result.seal = found.seal
         if found.is_found:
             next(site.table.ticks)
         return found.is_found

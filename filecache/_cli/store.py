@@ -5,11 +5,12 @@ import re
 import time
 from typing import Any
 
+from .._base.text import counted
 from .._graph.external import unfetched
+from .._loader.amounts import NUMBER, bytes_in
 from .._loader.plug_ins import store_upkeep
 from .output import Refusal, as_json
 
-_NUMBER = r"(\d+(?:\.\d*)?|\.\d+) ?"
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
@@ -44,8 +45,9 @@ def _prune(arguments: argparse.Namespace) -> tuple[str, int]:
     limits = arguments.max_size, arguments.older_than
     if limits == (None, None):
         raise Refusal("say what to remove, with --max-size or --older-than")
-    count, freed, left = _in_folder(store_upkeep().prune, arguments.directory, *limits)
+    count, leftovers, freed, left = _in_folder(store_upkeep().prune, arguments.directory, *limits)
     entries = "entry" if count == 1 else "entries"
+    entries += f" and {counted(leftovers, 'unfinished file')}" if leftovers else ""
     return f"Removed {count:,} {entries} ({_in_units(freed)}). {_in_units(left)} is left.", 0
 
 
@@ -59,15 +61,14 @@ def _in_folder(work: Any, folder: str, *args: object) -> Any:
 
 
 def _size(text: str) -> float:
-    match = re.fullmatch(rf"{_NUMBER}(?:([KMGT])(I?B)?|B?)", text.upper())
-    if not match or ("." in text and not match[2]):  # Half a byte is a unit left out.
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 500M or 2.5G")
-    base = 1000.0 if match[3] == "B" else 1024.0
-    return float(match[1]) * base ** " KMGT".index(match[2] or " ")
+    try:
+        return bytes_in(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _age(text: str) -> float:
-    if not (match := re.fullmatch(rf"{_NUMBER}([smhdw])", text)):
+    if not (match := re.fullmatch(rf"{NUMBER}([smhdw])", text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not an age, such as 90m, 12h or 30d")
     return float(match[1]) * _SECONDS[match[2]]
 

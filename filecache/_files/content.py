@@ -80,10 +80,9 @@ def read_part(path: AnyPath, st: os.stat_result, size: int, start: int = 0) -> b
     return read_file(path, st, lambda read, _: read(size, start), start=start)
 
 
-def open_briefly(path: AnyPath, st: os.stat_result | None, prepare: Prepare = None) -> None:
-    """Open it and read nothing. Errors are dropped."""
-    if not is_frozen(path):
-        try_io(partial(read_file, path, st, lambda *_: None, prepare=prepare))
+def open_briefly(path: AnyPath, st: os.stat_result | None, prepare: Prepare = None) -> object:
+    """Open it and read nothing. An error is returned."""
+    return is_frozen(path) or try_io(partial(read_file, path, st, lambda *_: None, prepare=prepare))
 
 
 def read_whole(

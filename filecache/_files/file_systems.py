@@ -1,6 +1,7 @@
 """The cheapest check that is sound where a file lives."""
 
 import os
+import sys
 from typing import Literal
 
 from .._base.interrupts import try_io
@@ -41,7 +42,8 @@ def refresh(path: str) -> bool:
 
 
 def drop_cached_pages(descriptor: int) -> None:
-    try_io(os.posix_fadvise, descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
+    if sys.platform == "linux":
+        try_io(os.posix_fadvise, descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _passes_on_times(path: str) -> bool:

@@ -22,7 +22,7 @@ from .._base import clock
 from .._base.interrupts import io_error_name, raise_unless_io_error
 from .._base.speedups import compiled
 from .._base.weak import reference_in
-from . import local_clock, sqlite, writers
+from . import libc, local_clock, sqlite, writers
 from .content import (
     CHUNK_SIZE,
     DIRECTORY,
@@ -140,6 +140,8 @@ class Comparison:
         # Only one that begins after the window is the last.
         self.is_last = known is not None and self.began_ns - known.seen_ns >= SETTLE_NS
         self.prepare: Prepare = None
+        if self.check == "content" and known and known.is_database:  # We keep it open.
+            self.prepare = drop_cached_pages
         if known and known.state != "racy":
             return
         if self.check == "server":
@@ -151,7 +153,7 @@ class Comparison:
 
     def _settle_early(self, descriptor: int) -> None:
         """The rest of the window is for a long write to end, and there is none under way."""
-        if writers.has_writer(descriptor) is False:
+        if libc.has_writer(descriptor) is False:
             writers.write_back(descriptor)
             self.is_last = True
 

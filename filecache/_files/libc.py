@@ -2,6 +2,7 @@
 
 import functools
 import os
+import signal
 import sys
 from typing import Any
 
@@ -9,6 +10,7 @@ from .._base.interrupts import try_foreign
 
 _AT_FDCWD, _FORCE_SYNC, _BASIC_STATS = -100, 0x2000, 0x7FF
 _WAIT_BEFORE_AND_WRITE = 3
+_SET_SIGNAL, _SET_LEASE, _READ, _UNLOCK = 10, 1024, 0, 2
 _NAME_ON_MACOS = slice(72, 88)
 
 
@@ -49,6 +51,22 @@ def sync_stat(path: str) -> bool:
     ctypes, libc = _library()
     answer = ctypes.create_string_buffer(256)
     return not libc.statx(_AT_FDCWD, os.fsencode(path), _FORCE_SYNC, _BASIC_STATS, answer)
+
+
+def has_writer(descriptor: int) -> bool | None:
+    """Take a read lease, and give it straight back. None if it is not ours to take."""
+    # A writer that comes in that instant signals us. By default, this signal is ignored.
+    commands, values = (_SET_SIGNAL, _SET_LEASE, _SET_LEASE), (int(signal.SIGURG), _READ, _UNLOCK)
+    # All in C and with the GIL held, since such a writer is refused or kept waiting meanwhile.
+    _, refusal, _ = map(_fcntl(), [descriptor] * 3, commands, values)
+    if not refusal:
+        return False
+    return True if os.geteuid() == os.fstat(descriptor).st_uid else None
+
+
+@functools.cache
+def _fcntl() -> Any:
+    return _library()[0].PyDLL(None).fcntl
 
 
 def start_writing_back(descriptor: int) -> None:

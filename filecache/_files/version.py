@@ -89,8 +89,9 @@ def try_stat(path: AnyPath) -> os.stat_result | str:
 
 def current_stat(path: str) -> os.stat_result | str:
     """`try_stat` for a path that is not local, where the kernel may answer from its cache."""
-    if not refresh(path):  # Only an open looks again for a name that was absent.
-        open_briefly(path, None)
+    # Only an open looks again for a name that was absent, or notices that one has gone.
+    if not refresh(path) and isinstance(open_briefly(path, None), FileNotFoundError):
+        return FileNotFoundError.__name__
     return try_stat(path)
 
 

@@ -4,9 +4,7 @@ A write through ``mmap`` moves the times only if its page was clean. So before w
 times, its dirty pages must be written back. That is slow, so we first ask whether it has a writer.
 """
 
-import errno
 import os
-import signal
 import sys
 
 from .._base.interrupts import try_io
@@ -20,22 +18,9 @@ def may_be_dirty(st: os.stat_result) -> bool:
     return sys.platform == "linux" and local_clock.age_ns(st) < _DIRTY_NS
 
 
-def has_writer(descriptor: int) -> bool | None:
-    """Ask for a read lease, and give it straight back. None if only the file's owner could."""
-    import fcntl
-
-    # A writer that comes in that instant signals us. By default, this signal is ignored.
-    commands = fcntl.F_SETSIG, fcntl.F_SETLEASE, fcntl.F_SETLEASE
-    values = signal.SIGURG, fcntl.F_RDLCK, fcntl.F_UNLCK
-    failure = try_io(list, map(fcntl.fcntl, [descriptor] * 3, commands, values))  # All in C.
-    if isinstance(failure, list):
-        return False
-    return True if getattr(failure, "errno", None) == errno.EAGAIN else None
-
-
 def write_back(descriptor: int) -> None:
     """After this, the next write through any mapping moves the file's times."""
-    found = has_writer(descriptor)
+    found = libc.has_writer(descriptor)
     # An overlay hides a mapping whose descriptor is closed. Such a file is mostly of whole pages.
     is_paged = not found and os.fstat(descriptor).st_size % 4096 == 0
     if found or (is_paged and try_io(libc.file_system_of, descriptor) == OVERLAY):

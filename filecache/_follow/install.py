@@ -3,11 +3,13 @@
 import os
 import sys
 from collections.abc import Iterable
+from copy import deepcopy
 from stat import S_ISREG
 from typing import Any
 
 from .._base.snapshot import Snapshot
 from .._cache.call import Call
+from .._cache.data import PLAIN
 from .._files import local_clock
 from .._files.freshness import bytes_to_hash, is_old, mark_of
 from .._files.paths import LOCAL_PATH
@@ -54,8 +56,13 @@ class LoadFollower(Follower):
         probes.cover(self)
         self.recording.follower = self
 
-    def snapshot(self, value: object) -> Snapshot | None:
-        return snapshot_of(value, {*map(id, self._state.arguments)})
+    def snapshot(self, value: object, seal: Any) -> Snapshot | None:
+        if type(value) in PLAIN:
+            return None
+        is_sealed = seal and self._call.site.options.copy is not deepcopy
+        return snapshot_of(
+            value, {*map(id, self._state.arguments)}, seal(value) if is_sealed else None
+        )
 
     def jobs(self) -> list[Job]:
         return [

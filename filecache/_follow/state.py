@@ -123,6 +123,8 @@ class Reach:
         if not self._is_own(space):
             return held
         self.names.add(names := names_in(code))
+        if "IPython" in sys.modules:  # Its ``%autoreload`` replaces a function's code.
+            self._watch(function, "__code__", getattr, (function, "__code__"), False)
         for name in [*space] if "globals" in names.globals else names.globals:
             if name in space or name not in vars(builtins):
                 self._watch(space, name, dict.get, (space, name, MISSING), False)
@@ -226,7 +228,10 @@ class Reach:
         first, has_weak_owner = (
             weakly(owner) if args[0] is owner and ask is not dict.get else (args[0], False)
         )
-        is_value, is_empty = _is_value(value), any(value is each for each in (None, False, MISSING))
+        is_value, is_empty = (
+            _is_value(value) or _is_only_code(value),
+            any(value is each for each in (None, False, MISSING)),
+        )
         expected, is_weak = (value, False) if is_value else weakly(value)
         lookup = Lookup(
             ask,
@@ -294,5 +299,14 @@ def _is_value(value: object) -> bool:
     )
 
 
-def _is_equal(found: object, expected: object) -> bool:
+def _is_only_code(value: Any) -> bool:
+    is_function = type(value) is FunctionType
+    return is_function and not (
+        value.__closure__ or value.__defaults__ or value.__kwdefaults__ or vars(value)
+    )
+
+
+def _is_equal(found: Any, expected: Any) -> bool:
+    if _is_only_code(found) and _is_only_code(expected):  # As when a notebook's cell is run again.
+        return found.__code__ == expected.__code__ and found.__globals__ is expected.__globals__
     return type(found) is type(expected) and typed(found) == typed(expected)

@@ -6,7 +6,7 @@ from typing import TypeVar
 from .._base import clock
 from .._files.freshness import SETTLE_NS, examine_file, moved, rerun_time
 from .._files.trees import TreeRecord, examine_tree
-from .._files.version import try_stat
+from .._files.version import current_stat, try_stat
 from .._files.walk import Folder, Tree
 from .basis import Basis
 from .edge import Edge
@@ -43,6 +43,9 @@ class Observer:
             if path not in found:
                 record = examine_file(path, try_stat(path), always_digest, since, is_many)
                 found[path] = FileEdge(path, record, always_digest, False)
+                if found[path].check != "stat":  # That stat may have come from a cache.
+                    record = examine_file(path, current_stat(path), always_digest, since)
+                    found[path] = FileEdge(path, record, always_digest, False)
         return [found[path] for path in paths]
 
     def _unchanged(self, paths: Sequence[str]) -> dict[str, FileEdge]:

@@ -78,7 +78,7 @@ class Follower(Protocol):
     def finish(self) -> None:
         """Add to the recording those that count."""
 
-    def snapshot(self, value: object) -> Snapshot | None:
+    def snapshot(self, value: object, seal: Any) -> Snapshot | None:
         """Return what shows whether a caller has changed the load's value."""
 
     def close(self) -> None: ...

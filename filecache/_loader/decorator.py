@@ -40,6 +40,8 @@ def cached_by_file(
     store: AnyPath | AnyUPath | ByteMapping | None = None,
     follow: bool = True,
     recheck_after: float = 0,
+    isolated: bool = False,
+    store_limit: float | str | None = "10G",
 ) -> Callable[[Callable[P, R]], "CachedLoader[P, R]"]:
     """Reuse a loader's result until one of its files changes.
 
@@ -71,6 +73,9 @@ def cached_by_file(
         follow: False to depend only on the sources, on inner loaders, and on what goes through
             `read_text` and the like. Such a loader installs no hook in the process.
         recheck_after: Trust the last check of the files for this many seconds.
+        isolated: Nothing outside the loader sets up the libraries that it uses, so other scripts,
+            command lines and workers may share its stored results.
+        store_limit: The most bytes to keep in the store's folder, or None for no limit.
     """
     make_site = site_maker(
         sources,
@@ -85,6 +90,8 @@ def cached_by_file(
         store,
         follow,
         recheck_after,
+        isolated,
+        store_limit,
     )
 
     def decorate(*args: Any, **kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ from .._cache.options import GUARDED_TAGS, Options
 from .._cache.site import Site
 from .._graph.disk import directory_error
 from .._graph.sources import Picker, Source, parse
-from .durations import seconds_in
+from .amounts import bytes_in, seconds_in
 from .plug_ins import backing_for, follower_type, observer_for
 
 SiteMaker = Callable[[Callable[..., Any], bool | None, str], Site]
@@ -29,10 +29,13 @@ def site_maker(
     store: object,
     follow: bool,
     recheck_after: float,
+    isolated: bool,
+    store_limit: float | str | None,
 ) -> SiteMaker:
     """Refuse a bad argument at once, before there is a loader."""
     for_plug_ins: dict[str, object] = {"kernel_events": bool(kernel_events), "store": None}
-    for_plug_ins["follow"] = bool(follow)
+    for_plug_ins |= {"follow": bool(follow), "isolated": bool(isolated)}
+    for_plug_ins["store_limit"] = None if store_limit is None else bytes_in(store_limit)
     options = Options(
         sources=tuple(parse(sources)),
         always_digest=bool(always_digest),
@@ -55,7 +58,7 @@ def site_maker(
                 f"a site tagged {min(guarded)} cannot have store=, which would copy its value to "
                 "where the file's own permissions do not apply"
             )
-        for_plug_ins["store"], new_backing = backing_for(store, maxsize)
+        for_plug_ins["store"], new_backing = backing_for(store)
 
     def make(loader: Callable[..., Any], is_method: bool | None, caller: str) -> Site:
         site = Site(loader, options, is_method, caller)

@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from .._base.interrupts import raise_if_interruption
+from .._files.paths import AnyPath
 from .._graph.external import USE_A_UPATH, remote, remote_plug_in, unfetched
 from .._graph.observer import Observer
 from .._graph.recording import Follower
@@ -33,9 +34,7 @@ def follower_type() -> Callable[..., Follower]:
     return LoadFollower
 
 
-def backing_for(
-    store: Any, maxsize: int | None
-) -> "tuple[object, Callable[[Site], Backing | None]]":
+def backing_for(store: Any) -> "tuple[object, Callable[[Site], Backing | None]]":
     """Check *store* now. Return it as another process could use it, and how to give a site one."""
     from .._store.shelves import shelf_for
     from .._store.visit import Store
@@ -43,8 +42,19 @@ def backing_for(
     if url := unfetched(store):
         cause = f"its store is not used, since {url.cause}"
         return None, lambda site: site.flaws.report("not-stored", cause, USE_A_UPATH)
-    shelf = shelf_for(folder.mapping() if (folder := remote(store)) else store, maxsize)
+    shelf = shelf_for(folder.mapping() if (folder := remote(store)) else store)
     return shelf.given, lambda site: Store(shelf, site)
+
+
+def read_entry(file: AnyPath) -> Any:
+    """Return the value in one file of a store's folder, whichever release wrote it.
+
+    This does not check that the value is still current. An entry is a pickle, so one that another
+    user could have written raises `ValueError`, as does a damaged one.
+    """
+    from .._store import shelves
+
+    return shelves.read_entry(file)
 
 
 def store_upkeep() -> ModuleType:

@@ -12,7 +12,7 @@ from .._graph.disk import directory_error
 from .._graph.recording import active_recording, interrupt_recording, records_files
 from .._graph.sources import Picker, Resolved, Source, declare, parse, pick_all
 from .._graph.view import View
-from .durations import seconds_in
+from .amounts import seconds_in
 from .plug_ins import observer_for
 
 log = logging.getLogger("filecache")

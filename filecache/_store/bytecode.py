@@ -4,13 +4,13 @@ import dis
 import functools
 import re
 from collections.abc import Iterator
+from inspect import CO_OPTIMIZED
 from types import CodeType
 from typing import NamedTuple
 
 from .spelling import Speller, digest
 
 ANY = "*"  # Stands for a name that is computed.
-ENVIRONMENT = frozenset(("environ", "environb", "getenv", "getenvb", "expandvars"))
 
 _MUTATORS = {"add", "append", "appendleft", "clear", "extend", "insert", "setdefault", "update"}
 _STORES = {"STORE_SUBSCR", "STORE_ATTR", "DELETE_SUBSCR", "STORE_GLOBAL"}
@@ -52,8 +52,6 @@ class Facts:
         ]
         self.names = set(code.co_names)
         self.strings = set(_strings_in(code.co_consts))
-        self.variables: set[str] = set()  # Of the environment.
-        self.variables_in: set[str] = set()  # The globals that hold the names of more.
         self.looked_up: set[str] = set()  # In ``globals()``, or by a library.
         self.reflects = not _REFLECTION.isdisjoint(code.co_names)  # It computes attributes' names.
         for function in _NAMES_IN_TEXT.keys() & self.names:
@@ -61,13 +59,12 @@ class Facts:
         for at, step in enumerate(steps):
             if step.opname in _LOADS:
                 self._note_lookup(steps, at)
-            elif step.opname == "IMPORT_FROM" and step.argval in ENVIRONMENT - {
-                steps[at + 1].argval
-            }:
-                self.variables.add(ANY)  # It goes by another name from here on.
 
         constants = []
-        for constant in code.co_consts:
+        has_docstring = code.co_flags & CO_OPTIMIZED and not any(
+            step.opname == "LOAD_CONST" and step.arg == 0 for step in steps
+        )
+        for constant in code.co_consts[bool(has_docstring) :]:
             if isinstance(constant, CodeType):
                 self._add(inner := facts_of(constant))
                 constant = inner.digest
@@ -77,18 +74,7 @@ class Facts:
         self.digest: str = digest(((*counts, code.co_varnames), body))
 
     def _note_lookup(self, steps: list[dis.Instruction], at: int) -> None:
-        name, is_attribute = steps[at].argval, steps[at].opname in _ATTRIBUTES
-        if name in ENVIRONMENT:
-            if any(step.argval == "depends_on_value" for step in steps[max(at - 2, 0) : at]):
-                return  # That is asked again.
-            start = at - is_attribute
-            is_test = start and steps[at + 1].opname == "CONTAINS_OP"
-            given = steps[start - 1] if is_test else _operand(steps, start, at + 1)
-            if given and given.opname == "LOAD_GLOBAL" and name != "expandvars":
-                self.variables_in.add(given.argval)
-            else:
-                self.variables.add(ANY if name == "expandvars" else _text_of(given))
-        elif name == "getattr":
+        if (name := steps[at].argval) == "getattr":
             self.reflects |= _text_of(_operand(steps, at, at + 2)) == ANY
         elif name in ("globals", "eval", "exec") and steps[at].opname == "LOAD_GLOBAL":
             self.looked_up.add(_text_of(_operand(steps, at, at + 2)) if name == "globals" else ANY)
@@ -98,8 +84,6 @@ class Facts:
         self.imports += inner.imports
         self.names |= inner.names
         self.strings |= inner.strings
-        self.variables |= inner.variables
-        self.variables_in |= inner.variables_in
         self.looked_up |= inner.looked_up
         self.reflects |= inner.reflects
 

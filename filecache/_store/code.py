@@ -3,23 +3,26 @@
 The result is a digest for each *part*, under a label such as ``global app.SCALE``.
 """
 
-import ast
 import os
 import platform
+import re
 import sys
+import weakref
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from types import FunctionType, ModuleType, NoneType
 from typing import Any, TypeGuard
 
+from .._cache.data import PLAIN
 from .._cache.options import GUARDED_TAGS
 from .._cache.site import Site
 from . import modules
-from .bytecode import ANY, ENVIRONMENT, Facts, Use, facts_of
+from .bytecode import ANY, Facts, Use
 from .errors import Unfit
-from .modules import Module, Space, module_of, variables_of
-from .outline import compile_quietly
+from .modules import Space, module_of, variables_of
 from .portrait import Portrait, label_of, portrait_of
+from .source import READS
 from .spelling import CODE, digest
 from .texts import text_of
 
@@ -27,11 +30,11 @@ PYTHON = f"{sys.implementation.name} {platform.python_version()}"
 READS_ARGUMENTS = {"argv", "orig_argv", "parse_args", "parse_known_args", "get_current_context"}
 
 _TALLIES = (list, dict, set, deque, Counter, defaultdict, int, float, str, bool, NoneType)
-_SHELL_NOISE = ("_", "OLDPWD", "SHLVL")
-_READS_FILES = {"open", "read", "read_text", "read_bytes", "open_file", "list_dir", "depends_on"}
 _FINDS_PLUG_INS = {"iter_modules", "walk_packages", "entry_points"}
-_READS_ENVIRONMENT = {"pydantic_settings", "decouple", "environs", "dynaconf"}  # Libraries that do.
 _COMPUTES_IMPORTS = {"import_module", "__import__", "import_string", "resolve_name", "modules"}
+
+# Each is used again while it holds. It keeps its site and arguments, so their ids stay theirs.
+_known = weakref.WeakValueDictionary[tuple[int, ...], "Code"]()
 
 
 class Code:
@@ -39,19 +42,15 @@ class Code:
         self.own_package = own_package  # It counts as the program's even if it is installed.
         self.parts: dict[str, str] = {"Python": PYTHON}
         self.sites: list[Site] = []
-        self.modules: dict[str, Module] = {}  # The program's own, as far as they have source.
-        self.lines: dict[str, int] = {}  # Of the loader and its arguments, by module.
         self.names: set[str] = set()  # Globals and attributes.
         self.strings: set[str] = set()
         self.globals: set[str] = set()
         self.imports: set[str] = set()  # From inside a function.
-        self.libraries: set[str] = set()  # Installed modules.
-        self.packages: set[str] = set()  # All that are not the program's own.
-        self.reflected: set[str] = set()  # Modules in which any name may be looked up.
         self.reflects = False
         self.written: set[str] = set()  # Labels.
-        self.opaque: set[str] = set()  # Globals that count by their source.
-        self._variables = {"TZ"}  # Any use of the local time reads that.
+        self.opaque: set[str] = set()  # Modules with a global that only their source can speak for.
+        self._checks: list[Callable[[], bool]] = []  # All are true while it describes the process.
+        self._docstrings: list[object] = []
         self._loose: dict[int, Space] = {}  # Modules that are passed around, or imported late.
         self._seen: dict[tuple[str, int], object] = {}
         self._digests: dict[str, set[str]] = defaultdict(set)
@@ -60,17 +59,20 @@ class Code:
 
     @classmethod
     def of(cls, site: Site, arguments: Iterable[object] = ()) -> "Code":
+        given = {id(each): each for each in arguments}
+        if (code := _known.get(key := (id(site), *given))) and code.holds():
+            return code
         space = getattr(site.function, "__globals__", {})
         name = space.get("__package__") if site.caller == "__main__" else site.caller
         code = cls(str(name).partition(".")[0])
         code._add_whole(site)
-        for argument in (site.function, *arguments):
-            if type(argument) is FunctionType:
-                name = module_of(argument.__globals__).name
-                code.lines[name] = max(code.lines.get(name, 0), argument.__code__.co_firstlineno)
-        for argument in arguments:
+        for argument in given.values():
             code._add(f"argument {getattr(argument, '__qualname__', '')}", None, argument)
-        return code._complete()
+        _known[key] = code._complete()
+        return code
+
+    def holds(self) -> bool:
+        return all(check() for check in self._checks)
 
     @classmethod
     def of_modules(cls, spaces: Iterable[Space], users: "list[Code]") -> "Code":
@@ -95,14 +97,23 @@ class Code:
             raise Unfit(f"its code calls {min(found)}(), which may find other modules next time")
         for memo in self._memos:
             self._refuse_a_memo_of_files(memo)
+        if self._loose or "__subclasses__" in self.names or self.reflects:
+            self._checks.append(bool)  # What it reaches can grow, so it never holds.
+        if "__doc__" in self.names:
+            self.parts["docstrings"] = digest(sorted(map(str, self._docstrings)))
         if self.names & READS_ARGUMENTS:
-            self._variables.add("sys.argv")
-            self.strings.update(sys.argv)
-        if self.packages & _READS_ENVIRONMENT:
-            self._variables.add(ANY)
-        self.parts.update(map(variable_part, self._variables))
-        self.strings.update(os.environ.get(name, "") for name in self._variables)
-        self._seen, self._loose = {}, {}
+            self.parts["the command line"] = digest(argv := sys.argv.copy())
+            self._checks.append(lambda: sys.argv == argv)
+            self.strings.update(argv)
+        # Following sees these too, but not for a loader that has it turned off.
+        words = {
+            word for text in self.strings for word in re.findall(r"[A-Z][A-Z0-9_]+", text[:200])
+        }
+        variables = {name: os.environ.get(name) for name in words}
+        self.parts |= {f"variable {n}": digest(v) for n, v in variables.items() if v is not None}
+        self._checks.append(lambda: all(os.environ.get(n) == v for n, v in variables.items()))
+        self.strings.update(filter(None, variables.values()))
+        self.digest = digest(sorted(self.parts.items()))
         return self
 
     def _refuse_a_memo_of_files(self, memo: Any) -> None:
@@ -111,7 +122,7 @@ class Code:
         behind._add("argument ", None, memo.__wrapped__)
         while behind._pending:
             behind._take(behind._pending.pop())
-        if behind.sites or behind.names & _READS_FILES:
+        if behind.sites or any(map(READS.search, behind.names)):
             raise Unfit(
                 f"{memo.__qualname__} reads a file under functools.cache, which hides edits"
             )
@@ -135,25 +146,20 @@ class Code:
         return is_class and modules.home_of(thing.__module__).kind(self.own_package) == "own"
 
     def _reflect(self, space: Space) -> None:
-        self.reflected.add(module_of(space).name)
+        self._checks.append(bool)
         for name in [name for name in space if not name.startswith("__")]:
             if not issubclass(type(space[name]), ModuleType):
                 self._use(space, Use([name], False))
 
     def _take(self, portrait: Portrait) -> None:
-        self.libraries |= portrait.libraries
-        self.packages |= portrait.packages
         self._memos += portrait.memos
+        self._docstrings += portrait.docstrings
         self.strings |= portrait.paths
-        self._variables |= portrait.variables
-        for space, facts, file in portrait.functions:
-            if file == (module := module_of(space)).file:  # A notebook may set __file__ too.
-                self.modules[module.name] = module
+        for space, facts, _ in portrait.functions:
             self._follow(space, facts)
         for other in portrait.others:
             if issubclass(type(other), ModuleType):
-                self._note_module(space := variables_of(other))
-                self._loose[id(space)] = space
+                self._loose[id(variables_of(other))] = variables_of(other)
             else:
                 self._add_whole(other)
 
@@ -161,12 +167,8 @@ class Code:
         self.names |= facts.names
         self.strings |= facts.strings
         self.reflects |= facts.reflects
-        self._variables |= facts.variables
-        for name in map(space.get, facts.variables_in):
-            self._variables.add(name if type(name) is str else ANY)
         for statement in facts.imports:
             self.imports.update(modules.names_in(statement, space.get("__package__")))
-            self.packages.add(statement.module.partition(".")[0])
         for use in (*facts.uses, *(Use([name], False) for name in facts.looked_up)):
             self._use(space, use)
         if ANY in facts.looked_up:
@@ -174,20 +176,19 @@ class Code:
 
     def _use(self, space: Space, use: Use) -> None:
         if use.names[0] not in space and not use.is_target:
+            self._checks.append(lambda: use.names[0] not in space)
             return
         home, names, value = _look_up(space, use.names, self.own_package)
         self.globals.add(names[0])
-        if home is not space:
-            self._note_module(home)
-        if names[-1] in ENVIRONMENT and (value is os.environ or value is os.getenv):
-            return  # The bytecode has told which variables.
         kind = "code" if issubclass(type(value), CODE) else "global"
         label = f"{kind} {module_of(home).name}.{'.'.join(names)}"
         if use.is_written:
             self.written.add(label)
             if type(value) in _TALLIES and use.names[-1] != "setdefault":
                 return  # What is only added to, as a count of calls is, cannot change a result.
-        self._add(label, (home, names[0]), value)
+        self._checks.append(lambda: _look_up(space, use.names, self.own_package)[2] is value)
+        self.strings.update([value] if type(value) is str else ())
+        self._add(label, home, value)
 
     def _add_whole(self, thing: Any) -> None:
         if self._is_new(label := label_of(thing), thing):
@@ -198,54 +199,42 @@ class Code:
                     raise Unfit(f"it rests on {thing.name}, which is tagged {min(tags)}")
             else:
                 is_function = type(thing) is FunctionType
-                space = (
+                where = (
                     thing.__globals__ if is_function else modules.home_of(thing.__module__).space
                 )
-                where = (space or {}, thing.__qualname__.partition(".")[0])
-                self.globals.add(where[1])
-                if not is_function:
-                    self._note_module(where[0])
-            self._record(label, where, Portrait(thing, self.own_package, is_whole=True))
+                self.globals.add(thing.__qualname__.partition(".")[0])
+            self._record(label, where, thing, partial(Portrait, thing, self.own_package, True))
 
-    def _add(self, label: str, where: tuple[Space, str] | None, value: object) -> None:
+    def _add(self, label: str, where: Space | None, value: object) -> None:
         if self._is_new(label, value):
-            is_written = label in self.written
-            self._record(label, where, portrait_of(value, label, self.own_package, is_written))
+            # A class or a loader is described whole elsewhere, and a library's function by name.
+            is_named = issubclass(type(value), CODE) and not _is_made_here(value)
+            draw = partial(portrait_of, value, label, self.own_package, label in self.written)
+            self._record(label, where, None if is_named else value, draw)
 
-    def _record(self, label: str, where: tuple[Space, str] | None, portrait: Portrait) -> None:
-        name = label.partition(" ")[2].partition("#")[0]
+    def _record(
+        self, label: str, where: Space | None, thing: Any, draw: Callable[[], Portrait]
+    ) -> None:
+        name, portrait = label.partition(" ")[2].partition("#")[0], draw()
         if not portrait.digest:
             raise Unfit(f"its code names {name}, which is too large or deep to compare")
-        if portrait.opaque and not (where and self._follow_source(*where)):
-            kind = portrait.opaque[-1]
-            raise Unfit(f"its code names {name}, which holds a {kind} that cannot be compared")
+        if portrait.opaque:
+            if not (where and text_of(home := module_of(where))):
+                kind = portrait.opaque[-1]
+                raise Unfit(f"its code names {name}, which holds a {kind} that cannot be compared")
+            self.opaque.add(home.name)
         if not label.startswith("argument "):  # Those are in the entry's name.
             self._digests[label].add(portrait.digest)
         self._pending.append(portrait)
-
-    def _follow_source(self, space: Space, name: str) -> bool:
-        """What cannot be described goes by the statements that made it, and what those name."""
-        text = text_of(module := module_of(space))
-        statements = (text and text.statements) or []
-        makers = [each.node for each in statements if name in each.binds | each.changes]
-        if not makers or any(name in each.names.rebinds for each in statements):
-            return False
-        facts = facts_of(compile_quietly(ast.Module(makers, [])))
-        if facts.names & _READS_FILES:
-            return False
-        self.modules[module.name] = module
-        self.opaque.add(name)
-        self._follow(space, facts)
-        for statement in facts.imports:
-            for imported in modules.names_in(statement, space.get("__package__")):
-                found = modules.find(imported)
-                if found and found.space and found.kind(self.own_package) == "own":
-                    self._loose[id(found.space)] = found.space
-        return True
-
-    def _note_module(self, space: Space) -> None:
-        if (module := module_of(space)).file:
-            self.modules.setdefault(module.name, module)
+        function = thing.loader if type(thing) is Site else thing
+        if _is_only_code(function):
+            code = function.__code__
+            self._checks.append(lambda: function.__code__ is code and _is_only_code(function))
+        elif type(thing) not in PLAIN:
+            found = portrait.digest
+            self._checks.append(
+                lambda: (now := draw()).digest == found and now.memos == portrait.memos
+            )
 
     def _is_new(self, label: str, thing: object) -> bool:
         is_new = (label, id(thing)) not in self._seen
@@ -253,12 +242,15 @@ class Code:
         return is_new
 
 
-def variable_part(name: str) -> tuple[str, str]:
-    """The label and digest of one variable of the environment, of all, or of the command line."""
-    if name == ANY:
-        found = sorted(item for item in os.environ.items() if item[0] not in _SHELL_NOISE)
-        return "variable os.environ", digest(found)
-    return f"variable {name}", digest(sys.argv if name == "sys.argv" else os.environ.get(name))
+def _is_made_here(code: Any) -> bool:
+    is_ours = str(getattr(code, "__module__", "")).startswith("filecache")
+    return not is_ours and (type(code) is FunctionType or "<" in getattr(code, "__qualname__", ""))
+
+
+def _is_only_code(function: Any) -> bool:
+    if type(function) is not FunctionType or function.__closure__ or vars(function):
+        return False
+    return not (function.__defaults__ or function.__kwdefaults__)
 
 
 def _look_up(space: Space, names: list[str], own_package: str) -> tuple[Space, list[str], Any]:

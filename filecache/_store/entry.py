@@ -1,8 +1,9 @@
-"""The bytes of a stored entry, in formats 1 and 2, which differ only in their headers.
+"""The bytes of a stored entry, in formats 1 to 3. We serve only the last, and can read all.
 
     "filecache", the format, the header's size and its CRC-32     (little-endian: 9s H I I)
     the header, as JSON, with the size of each part and a CRC-32 for each 2 MiB of it
-    the parts: a pickle of the questions, a pickle of the value, and the value's buffers
+    the parts: the record of the program (from format 3 on), a pickle of the questions, a pickle
+         of the value, and the value's buffers
 
 Nothing is unpickled before its checksum has held.
 """
@@ -20,9 +21,9 @@ from zlib import crc32
 
 from .._base.interrupts import raise_unless_io_error
 from .._graph.external import remote
-from .errors import Damaged, Unfit
+from .errors import Damaged, Unfit, or_unfit
 
-FORMAT = 2
+FORMAT = 3
 
 MAGIC = b"filecache"
 _PREFIX = struct.Struct("<9sHII")
@@ -49,9 +50,12 @@ def pickle_value(value: object) -> list[Part]:
     return [pickled.getvalue(), *(buffer.raw() for buffer in buffers)]
 
 
+def checksums(parts: list[Part]) -> list[list[Any]]:
+    return [[len(part), list(map(crc32, _pieces(memoryview(part))))] for part in parts]
+
+
 def pack(header: Header, parts: list[Part]) -> list[Part]:
-    table = [(len(part), list(map(crc32, _pieces(memoryview(part))))) for part in parts]
-    text = json.dumps({**header, "parts": table}).encode()
+    text = json.dumps({**header, "parts": checksums(parts)}).encode()
     return [_PREFIX.pack(MAGIC, FORMAT, len(text), crc32(text)), text, *parts]
 
 
@@ -65,22 +69,26 @@ class Reader:
         if left < 0:
             raise Damaged
         magic, self.format, size, checksum = _PREFIX.unpack(file.read(_PREFIX.size))
-        if magic != MAGIC or self.format not in (1, FORMAT) or size > left:
+        if magic != MAGIC or not 1 <= self.format <= FORMAT or size > left:
             raise Damaged
         if not size or crc32(text := file.read(size)) != checksum:
             raise Damaged
         self.header: Header = json.loads(text)
-        if ("program" in self.header) != (self.format == FORMAT):
+        if self.header.get("format", 1 + ("program" in self.header)) != self.format:
             raise Damaged
         if sum(length for length, _ in self.header["parts"]) != left - size:
             raise Damaged
 
-    def questions(self) -> memoryview:
-        return self._read(self.header["parts"][:1])[0]
+        self._leading = 2 if self.format == FORMAT else 1
+        self.value_checksums = self.header["parts"][self._leading :]
 
-    def value_parts(self) -> list[memoryview]:
-        """After `questions`."""
-        return self._read(self.header["parts"][1:])
+    def leading_parts(self) -> list[memoryview]:
+        """Those before the value. Read them first."""
+        return self._read(self.header["parts"][: self._leading])
+
+    def value(self) -> Any:
+        pickled, *buffers = self._read(self.value_checksums)
+        return or_unfit("unpickled", lambda: pickle.loads(pickled, buffers=buffers))
 
     def _read(self, table: list[tuple[int, list[int]]]) -> list[memoryview]:
         parts = [_allocate(size) for size, _ in table]

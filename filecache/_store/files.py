@@ -8,8 +8,10 @@ from typing import Any, NamedTuple
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption, raise_unless_io_error, try_foreign
+from .._files import writers
+from .._files.content import open_briefly
 from .._files.file_systems import check_at
-from .._files.freshness import SETTLE_NS, FileRecord, examine_file, mark_of
+from .._files.freshness import LARGE_FILE_SIZE, SETTLE_NS, FileRecord, examine_file, mark_of
 from .._files.frozen import is_frozen
 from .._files.held import read_kernel_table
 from .._files.trees import TreeRecord, examine_tree
@@ -32,7 +34,7 @@ class SavedFile(NamedTuple):
     always_digest: bool
     is_database: bool
     commits: str | None
-    is_exact: bool | None = None  # Format 1 does not say.
+    is_exact: bool
 
 
 class SavedListing(NamedTuple):
@@ -85,7 +87,7 @@ class Search:
             self.edges.append(self._listing(SavedListing(*listing)))
         for file in self._header["files"]:
             self.edges.append(self._file(SavedFile(*file)))
-        for other in self._header.get("others", ()):
+        for other in self._header["others"]:
             self.edges.append(self._other(*other))
 
     def _other(self, name: str, saved: object) -> Edge:
@@ -126,15 +128,23 @@ class Search:
         if has_stood and saved.is_settled and not always_digest:
             record = _settled(saved)
         else:
+            if (
+                has_stood
+                and self._has_waited
+                and not isinstance(st, str)
+                and writers.may_be_dirty(st)
+            ):
+                open_briefly(path, st, writers.write_back)
             self._hashed.append(record := examine_file(path, st, True, self._since))
             if (record.digest or record.problem) != saved.content:
                 raise Outdated(f"file {path}")
             if record.size and is_local and self._is_our_host and not always_digest:
-                self.has_learnt |= self._has_waited or not has_stood
+                self.has_learnt |= record.size > LARGE_FILE_SIZE and (
+                    self._has_waited or not has_stood
+                )
                 if has_stood and self._has_waited:  # That was the one last comparison.
                     record = _settled(saved)
-        is_exact = mark is not None if saved.is_exact is None else saved.is_exact
-        edge = FileEdge(path, record, always_digest, is_exact)
+        edge = FileEdge(path, record, always_digest, saved.is_exact)
         # A database again: a checkpoint may have hidden a commit from both of those looks.
         if edge.commits != saved.commits or (record.is_wal and edge.change(clock.moment())):
             raise Outdated(f"file {path}")
@@ -175,7 +185,10 @@ def _content_of(record: TreeRecord) -> str:
 
 
 def _host() -> str:
-    return digest(os.uname().nodename if hasattr(os, "uname") else platform.node())
+    return _digest_of_name(os.uname().nodename if hasattr(os, "uname") else platform.node())
+
+
+_digest_of_name = functools.cache(digest)
 
 
 @functools.cache

@@ -20,13 +20,10 @@ class SavedLoader(NamedTuple):
     name: str
     module: str
     age: int  # How many newer sites have the same name, as lambdas do.
-    code: str = ""  # Only in format 1.
 
 
 def check(site: Site) -> None:
     """Refuse a loader that its namesake in another process cannot stand in for."""
-    if site.keys.is_method is not False:
-        raise Unfit(f"{site.name} is a method, whose instance is in no other process")
     if not all(issubclass(type(cell), CODE) for cell in cells_of(site.function)):
         raise Unfit(f"{site.name} is a closure, whose variables are in no other process")
 

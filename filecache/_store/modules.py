@@ -50,6 +50,34 @@ class Module(NamedTuple):
         return "standard" if is_below or root in _STANDARD else "own"
 
 
+class Loaded(NamedTuple):
+    own: list[Module]  # An installed one that belongs to no distribution is among them.
+    libraries: set[str]  # Their top-level names.
+    distributions: set[str]  # Their metadata folders.
+
+
+def loaded(own_package: str, with_distributions: bool = True) -> Loaded:
+    found = Loaded([], set(), set())
+    for name, each in sys.modules.copy().items():
+        if name.partition(".")[0] in found.libraries or name == "__mp_main__":
+            continue
+        module = module_of(variables_of(each))._replace(name=name)
+        if not module.file or (kind := module.kind(own_package)) == "standard":
+            continue
+        is_installed = kind == "installed"
+        folders = (
+            packages.providers(module.root, module.top)
+            if is_installed and with_distributions
+            else []
+        )
+        if folders or (is_installed and not with_distributions):
+            found.libraries.add(module.top)
+            found.distributions.update(folders)
+        else:
+            found.own.append(module)
+    return found
+
+
 def variables_of(value: object) -> Space:
     """Without running any of its code, as a lazy object's would be."""
     try:
@@ -60,9 +88,14 @@ def variables_of(value: object) -> Space:
 
 
 def module_of(space: Space) -> Module:
-    file, folders = space.get("__file__"), space.get("__path__")
+    file, folders = space.get("__file__"), space.get("__path__", ())
     name = module_name(space.get("__name__"))
-    return Module(name, file if type(file) is str else "", list(folders or ()), space)
+    return Module(
+        name,
+        file if type(file) is str else "",
+        [*folders] if hasattr(type(folders), "__iter__") else [],
+        space,
+    )
 
 
 def home_of(name: object) -> Module:

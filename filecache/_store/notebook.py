@@ -12,8 +12,8 @@ from .._cache.site import Site
 from .._graph.edge import Description, Edge, Reason
 from .._graph.recording import Recording
 from .code import Code
-from .errors import Outdated, attempt
-from .program import Program, compare
+from .errors import attempt
+from .program import Program, difference
 
 Parts = dict[str, str] | None  # None if the code cannot be described.
 
@@ -47,10 +47,8 @@ class CodeEdge(Edge):
             cell[subject] = _describe(site, self._arguments)
         if (now := cell[subject]) is None or self._parts is None:
             return Reason("edited", f"what {self._name} uses cannot be compared, so perhaps it")
-        try:
-            compare(now, self._parts, now.keys() | self._parts.keys())
-        except Outdated as part:
-            return Reason("edited", str(part))
+        if part := difference(now, self._parts):
+            return Reason("edited", part)
         self._held_in = cell
         return None
 

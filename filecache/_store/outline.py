@@ -1,103 +1,124 @@
-"""A module's top-level statements: the syntax of each, and the names that it binds and uses."""
+"""A module's source as steps, in the order in which they run, and the names that each mentions."""
 
 import ast
-import functools
 import re
 import warnings
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from .bytecode import Import
 from .spelling import digest
 
-FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+EVERY = "?"  # Among the mentions: it looks up a name that it computes.
+
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# What may run many times, or later, is one step.
+_REPEATING = (
+    *(ast.For, ast.AsyncFor, ast.While, ast.Lambda, ast.ClassDef, *_FUNCTIONS),
+    *(ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp),
+)
+_REFLECTION = {"globals", "eval", "exec", "getmembers", "attrgetter", "methodcaller", "__dict__"}
 _REFERENCE = re.compile(r"(?:[\w.]*[.:])?(\w+)")  # Such as "parse", or "app.formats:parse".
 _FILE = "<filecache>"
 _QUIET = ("ignore", None, Warning, re.compile(_FILE), 0)
 _IS_MAIN = ast.dump(ast.parse("__name__ == '__main__'", mode="eval").body)
 
 
-class Statement:
-    def __init__(self, node: ast.stmt) -> None:
+class Step:
+    """A statement or a call, without the calls and statements in it, which are steps too."""
+
+    def __init__(self, node: Any, depth: int) -> None:
         self.node = node
-        self.line = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
-        self.order = (node.lineno, node.col_offset)
-        # A function does nothing until something names it. `setups` looks at its decorators.
-        self.is_function = isinstance(node, FUNCTIONS) and not node.name.startswith("__")
-        self.is_loader = False
-        if isinstance(node, FUNCTIONS):
-            others = [each for each in node.decorator_list if not _is_ours(each)]
-            self.is_loader = others != node.decorator_list
-            node.decorator_list = others  # The options that bear on a result count by value.
-        self.binds = {node.name} if isinstance(node, FUNCTIONS) else set(_bound_by(node))
+        self.mentions: Counter[str] = Counter()  # 1 for a plain call of the name, else more.
+        self.texts: set[str] = set()
+        self.binds: set[str] = set()
+        self.is_whole = isinstance(node, _REPEATING)
+        self.digest = digest((depth, self._spell(node)))
 
-    @functools.cached_property
-    def digest(self) -> str:
-        return digest(ast.dump(self.node))
+    def covers(self, start: tuple[int, int], end: tuple[int, int]) -> bool:
+        node = self.node
+        return bool((node.lineno, node.col_offset) <= start and end <= _end_of(node))
 
-    @functools.cached_property
-    def changes(self) -> set[str]:
-        """The globals that it may change in place, as by ``name.update(...)`` or ``name.x = 1``."""
-        return set(_changed_by(self.node))
-
-    def libraries(self) -> dict[str, str]:
-        """For each name that it imports at the top level, the package that this comes from."""
-        return {
-            alias.asname or alias.name.partition(".")[0]: (
-                getattr(each, "module", None) or alias.name
-            ).partition(".")[0]
-            for each in _at_top_level(self.node)
-            if isinstance(each, ast.Import | ast.ImportFrom)
-            for alias in each.names
-        }
-
-    @functools.cached_property
-    def names(self) -> "Names":
-        return Names(self.node)
-
-
-class Names:
-    """Those that a statement uses, at any depth."""
-
-    def __init__(self, node: ast.stmt) -> None:
-        self.reads: set[str] = set()  # Globals.
-        self.mentions: set[str] = set()  # Attributes, strings, and names imported under another.
-        self.imports: list[Import] = []
-        self.rebinds: set[str] = set()  # From inside a function.
-        local = set()
-        for each in ast.walk(node):
-            match each:
-                case ast.Name(id=name, ctx=ast.Load()):
-                    self.reads.add(name)
-                case ast.Name(id=name) | ast.arg(arg=name):
-                    local.add(name)
-                case ast.Attribute(attr=name) | ast.alias(name=name, asname=str()):
-                    self.mentions.add(name)
-                case ast.Constant(value=str(text)) if found := _REFERENCE.fullmatch(text):
-                    self.mentions.add(found[1])
-                case ast.Import(names=names):
-                    self.imports += (Import(alias.name, 0, ()) for alias in names)
-                case ast.ImportFrom(module=module, names=names, level=level):
-                    self.imports.append(Import(module or "", level, tuple(a.name for a in names)))
-                case ast.Global(names=names):
-                    self.rebinds.update(names)
-        if isinstance(node, FUNCTIONS):
-            outside = (each for part in _header_of(node) for each in ast.walk(part))
-            self.reads -= local - self.rebinds - {n.id for n in outside if isinstance(n, ast.Name)}
+    def _spell(self, node: Any, weight: int = 2) -> object:
+        if type(node) is list:
+            return [self._spell(each) for each in node]
+        if not isinstance(node, ast.AST):
+            return node
+        if node is not self.node and (_is_loader(node) or (_is_step(node) and not self.is_whole)):
+            return None
+        match node:
+            case ast.Name(id=name, ctx=ast.Store()):
+                self.binds.add(name)
+            case ast.Name(id=name) | ast.Attribute(attr=name) | ast.alias(name=name):
+                for each in [EVERY] if name in _REFLECTION else name.split("."):
+                    self.mentions[each] += weight
+            case ast.Constant(value=str(text)):
+                self.texts.add(text)
+                self.mentions.update(
+                    2 * [found[1]] if (found := _REFERENCE.fullmatch(text)) else ()
+                )
+            case ast.Call(func=ast.Name(id="getattr"), args=[_, given, *_]):
+                self.mentions.update([EVERY] * (type(given) is not ast.Constant))
+            case ast.ImportFrom(module=str(module)):
+                self.mentions.update(module.split("."))
+        fields = dict(ast.iter_fields(node))
+        if isinstance(node, _FUNCTIONS) and ast.get_docstring(node, clean=False) is not None:
+            fields["body"] = node.body[1:]
+        is_called = isinstance(node, ast.Call) and not self.is_whole
+        spelled = (
+            self._spell(part, 2 - (is_called and name == "func")) for name, part in fields.items()
+        )
+        return type(node).__name__, *spelled
 
 
-def outline(text: bytes, is_main: bool) -> list[Statement]:
-    """The body of ``if __name__ == "__main__":`` is part of a script, and no part of a module."""
-    statements: list[Statement] = []
-    for node in compile_quietly(text, ast.PyCF_ONLY_AST).body:
-        if isinstance(node, ast.If) and ast.dump(node.test) == _IS_MAIN:
-            statements += map(Statement, node.body if is_main else node.orelse)
-        else:
-            statements.append(Statement(node))
-    return statements
+class Unit(NamedTuple):
+    """A function, or a name that is imported. It does nothing until something mentions it."""
+
+    steps: list[Step]
+    is_loader: bool = False
 
 
-def compile_quietly(source: bytes | ast.Module, flags: int = 0) -> Any:
+class Outline:
+    def __init__(self, text: bytes, is_main: bool) -> None:
+        self.steps: list[Step] = []
+        self.units: dict[str, list[Unit]] = defaultdict(list)
+        for node in compile_quietly(text, ast.PyCF_ONLY_AST).body:
+            is_guard = isinstance(node, ast.If) and ast.dump(node.test) == _IS_MAIN
+            for each in [node] if not is_guard else node.body if is_main else node.orelse:
+                self._add(each)
+
+    def _add(self, node: Any) -> None:
+        if isinstance(node, ast.ImportFrom):
+            for alias in [each for each in node.names if each.name != "*"]:
+                node.names.remove(alias)
+                step = Step(ast.ImportFrom(node.module, [alias], node.level), 0)
+                step.mentions = Counter([alias.name] * 2 if alias.asname else ())
+                self.units[alias.asname or alias.name].append(Unit([step]))
+        elif isinstance(node, _FUNCTIONS):
+            body, is_loader = node.body[ast.get_docstring(node) is not None :], _is_loader(node)
+            # The options that bear on a result count by value.
+            node.body, node.decorator_list = [], [d for d in node.decorator_list if not _is_ours(d)]
+            steps = [
+                header := Step(node, 0),
+                *(step for each in body for step in _steps_of(each, 1)),
+            ]
+            self.units[node.name].append(Unit(steps, is_loader))
+            is_handed_on = node.decorator_list or node.name.startswith("__")
+            if not is_loader and (is_handed_on or ast.Call in map(type, ast.walk(node.args))):
+                header.mentions[node.name] += 2
+                self.steps.append(header)
+            return
+        self.steps += _steps_of(node, 0)
+
+
+def has_effect(step: Step) -> bool:
+    """Tell whether it is there for what it does, and not for a value."""
+    targets = getattr(step.node, "targets", ())
+    is_stored = any(isinstance(each, ast.Attribute | ast.Subscript) for each in targets)
+    return is_stored or isinstance(step.node, ast.Expr | ast.With)
+
+
+def compile_quietly(source: bytes, flags: int = 0) -> Any:
     """The import has warned of any bad escape already."""
     # Not `catch_warnings`, which would put back the filters that another thread has just changed.
     if _QUIET not in warnings.filters:
@@ -105,50 +126,37 @@ def compile_quietly(source: bytes | ast.Module, flags: int = 0) -> Any:
     return compile(source, _FILE, "exec", flags, dont_inherit=True)
 
 
+def _steps_of(node: Any, depth: int) -> Iterator[Step]:
+    """A compound statement comes after the calls in its header, and before its body."""
+    children = [] if isinstance(node, _REPEATING) else list(ast.iter_child_nodes(node))
+    blocks = [
+        each for each in children if isinstance(each, ast.stmt | ast.ExceptHandler | ast.match_case)
+    ]
+    for child in children:
+        if child not in blocks:
+            yield from _steps_of(child, depth)
+    if _is_step(node) and not _is_loader(node):
+        yield Step(node, depth)
+    for child in blocks:
+        yield from _steps_of(child, depth + 1 + (child in getattr(node, "orelse", ())) * 100)
+
+
+def _is_step(node: ast.AST) -> bool:
+    return isinstance(node, (ast.stmt, ast.Call, ast.ExceptHandler, *_REPEATING))
+
+
+def _end_of(node: Any) -> tuple[int, int]:
+    """That of its header, if its body has steps of its own."""
+    body = None if isinstance(node, _REPEATING) else getattr(node, "body", None)
+    return (body[0].lineno, body[0].col_offset) if body else (node.end_lineno, node.end_col_offset)
+
+
+def _is_loader(node: ast.AST) -> bool:
+    return isinstance(node, _FUNCTIONS) and any(map(_is_ours, node.decorator_list))
+
+
 def _is_ours(decorator: ast.expr) -> bool:
     match decorator:
         case ast.Call(func=ast.Name(id="cached_by_file") | ast.Attribute(attr="cached_by_file")):
             return True
     return False
-
-
-def _header_of(node: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.expr]:
-    return [*node.decorator_list, *node.args.defaults, *filter(None, node.args.kw_defaults)]
-
-
-def _at_top_level(node: ast.AST) -> Iterator[ast.AST]:
-    yield node
-    if not isinstance(node, (*FUNCTIONS, ast.ClassDef, ast.Lambda, ast.comprehension)):
-        for child in ast.iter_child_nodes(node):
-            yield from _at_top_level(child)
-
-
-def _bound_by(node: ast.stmt) -> Iterator[str]:
-    for each in _at_top_level(node):
-        match each:
-            case ast.Name(id=name, ctx=ast.Store() | ast.Del()):
-                yield name
-            case ast.FunctionDef(name=name) | ast.AsyncFunctionDef(name=name):
-                yield name
-            case ast.ClassDef(name=name):
-                yield name
-            case ast.alias(name=name, asname=other):
-                yield other or name.partition(".")[0]
-
-
-def _changed_by(node: ast.stmt) -> Iterator[str]:
-    for each in _at_top_level(node):
-        match each:
-            case (
-                ast.Expr(value=ast.Call(func=ast.Attribute() as target))
-                | (ast.Attribute(ctx=ast.Store()) as target)
-                | (ast.Subscript(ctx=ast.Store()) as target)
-            ):
-                yield root_of(target)
-
-
-def root_of(node: ast.expr) -> str:
-    """The name with which an expression such as ``a.b(c)[d]`` starts, if any."""
-    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
-        node = node.func if isinstance(node, ast.Call) else node.value
-    return node.id if isinstance(node, ast.Name) else ""

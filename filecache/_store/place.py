@@ -24,34 +24,34 @@ class Place:
         code = getattr(site.function, "__code__", None)
         file = code.co_filename if code else ""
         self._folders = [working_directory(), os.path.expanduser("~"), os.path.dirname(file)]
-        module = module_of(getattr(site.function, "__globals__", {}))
+        self._code, self._space = code, getattr(site.function, "__globals__", {})
+
+    def digest(self) -> str:
+        module, code = module_of(self._space), self._code
         which = module.file
-        if code and module.name == "__main__" and file != module.file:
+        if code and module.name == "__main__" and code.co_filename != module.file:
             which = facts_of(code).digest  # Two notebooks have nothing else to tell them apart.
         others = sorted(each for each in os.environ.items() if each[0].startswith(_NAME_FOLDERS))
-        self.digest = digest((self._folders[:2], others, which))
+        return digest((self._folders[:2], others, which))
 
-    def matters(self, codes: list[Code], paths: Iterable[str]) -> bool:
+    def matters(self, codes: list[Code], arguments: set[str], paths: Iterable[str]) -> bool:
         """Tell whether the same code might have done otherwise in another place."""
-        given = given_paths(codes)
+        if any(code.names & _ASKS_WHERE for code in codes):
+            return True
+        # A relative path is looked up anew. Others may count as part of the code or the arguments.
+        built = [path for path in paths if os.path.isabs(path) and path not in arguments]
+        texts = arguments.union(*(code.strings for code in codes)) if built else ()
+        given = {os.path.normpath(text) for text in texts if os.path.isabs(text)}
         # A path below one of these may as well have been built from the folder that it holds.
-        broad = {each for folder in self._folders for each in _upwards(folder)}
-        built = (path for path in paths if os.path.normpath(path) not in given)
-        return asks_where(codes) or not all(is_below(path, given - broad) for path in built)
-
-
-def asks_where(codes: list[Code]) -> bool:
-    return any(code.names & _ASKS_WHERE for code in codes)
-
-
-def given_paths(codes: list[Code]) -> set[str]:
-    """Those that count as part of the code, its globals or its arguments."""
-    return {os.path.normpath(s) for code in codes for s in code.strings if os.path.isabs(s)}
-
-
-def is_below(path: str, folders: set[str]) -> bool:
-    """A relative path is, wherever it is used: it is looked up anew."""
-    return not os.path.isabs(path) or not folders.isdisjoint(_upwards(os.path.normpath(path)))
+        narrow = (
+            given - {each for folder in self._folders for each in _upwards(folder)}
+            if built
+            else given
+        )
+        return any(
+            each not in given and narrow.isdisjoint(_upwards(each))
+            for each in map(os.path.normpath, built)
+        )
 
 
 def _upwards(path: str) -> Iterator[str]:

@@ -22,7 +22,7 @@ from typing import Any
 from .._base.interrupts import raise_if_interruption
 from .._base.names import is_importable
 from .._cache.site import Loader, Site, site_of
-from .bytecode import ANY, Facts, facts_of
+from .bytecode import Facts, facts_of
 from .modules import Module, Space, home_of, module_of, variables_of
 from .spelling import CODE, HEAP, TooLarge, Weighing, name_of, name_of_site
 
@@ -63,10 +63,8 @@ class Portrait(Weighing):
         self._own_package, self._subject = own_package, value if is_whole else self
         self.functions: list[tuple[Space, Facts, str]] = []  # With the file that each came from.
         self.others: list[Any] = []  # The functions, classes, sites and own modules that it names.
-        self.libraries: set[str] = set()
-        self.packages: set[str] = set()
         self.memos: list[object] = []  # Those of `functools.cache` that hold something.
-        self.variables: set[str] = set()
+        self.docstrings: list[object] = []
         self.opaque: list[str] = []  # The types of what cannot be described.
         self._locks = 0
         super().__init__(value)
@@ -113,7 +111,6 @@ class Portrait(Weighing):
         if kind is CodeType:
             return facts_of(value).digest
         if value is os.environ:
-            self.variables.add(ANY)
             return "environ"
         is_filled = kind is _MEMO and value.cache_info().currsize
         if is_filled and self._is_own(home_of(value.__module__)):
@@ -157,14 +154,13 @@ class Portrait(Weighing):
         code = function.__code__
         self.functions.append((function.__globals__, facts := facts_of(code), code.co_filename))
         given = (function.__defaults__, function.__kwdefaults__, vars(function), cells_of(function))
-        return facts.digest, code.co_flags, function.__doc__, self.spell(given)
+        self.docstrings.append(function.__doc__)
+        return facts.digest, code.co_flags, self.spell(given)
 
     def _of_a_library(self, code: Any, home: Module) -> object:
         """It goes by name, unless it was made to order, as a decorator's wrapper is."""
         if home.top == "filecache":
             return code.__qualname__  # Our modules may move.
-        if code is os.getenv:
-            self.variables.add(ANY)
         if type(code) is FunctionType and self._enter(code):
             about = variables_of(code)
             if "registry" in about:  # As in singledispatch, whose closure has a memo.
@@ -176,11 +172,7 @@ class Portrait(Weighing):
         return name_of(code)
 
     def _is_own(self, module: Module) -> bool:
-        if (kind := module.kind(self._own_package)) == "installed":
-            self.libraries.add(module.name)
-        if kind != "own":
-            self.packages.add(module.top)
-        return kind == "own"
+        return module.kind(self._own_package) == "own"
 
 
 def portrait_of(value: object, label: str, own_package: str, is_written: bool) -> Portrait:

@@ -1,40 +1,74 @@
-"""All the code behind one entry: that of its loaders, of what they import late, and its source."""
+"""All that a stored result rests on beside its arguments and its reads, and whether that holds."""
 
+import json
+import os
+import re
 import sys
-from collections.abc import Iterable
-from typing import Any
+import zlib
+from collections.abc import Hashable, Iterable
+from traceback import walk_stack
+from types import CodeType
+from typing import Any, NamedTuple
 
 from .._cache.site import Site
-from . import loaders, modules
+from . import earlier, loaders, modules, packages
 from .code import Code
-from .errors import Outdated, Unfit
-from .source import Source
+from .errors import Unfit
+from .modules import Module
+from .outline import EVERY
+from .source import Selection, cuts_of
+from .spelling import digest, module_name
+from .texts import text_of
+
+Stack = tuple[tuple[str, CodeType, int], ...]  # Outermost first: module, code and instruction.
+
+_FOR_NATIVE_CODE = ("LANG", "LC_", "TZ")
+_REMEMBERED = 64
+
+_verdicts: dict[Hashable, "Verdict"] = {}
+_records: dict[Hashable, tuple[str, bytes]] = {}
+
+
+class Verdict(NamedTuple):
+    difference: str = ""
+    is_outside: bool = False  # An isolated loader would not have minded it.
+    has_late_modules: bool = False  # Their globals must be compared each time.
+
+
+def stack_here() -> Stack:
+    frames = [*walk_stack(sys._getframe())][::-1]
+    return tuple((str(f.f_globals.get("__name__")), f.f_code, f.f_lasti) for f, _ in frames)
 
 
 class Program:
-    def __init__(self, codes: list[Code]) -> None:
+    def __init__(self, codes: list[Code], is_isolated: bool = False) -> None:
         """The outer loader's comes first. Each inner one's is the code that made its result."""
-        self.codes = list(codes)
+        self.codes, self._is_isolated = list(codes), is_isolated
+        self._own_package = codes[0].own_package
         self.parts: dict[str, str] = {}
-        self.late: set[str] = set()  # The labels that late modules have added.
         for code in codes:
-            for label, digest in code.parts.items():
-                if self.parts.setdefault(label, digest) != digest:
+            for label, found in code.parts.items():
+                if self.parts.setdefault(label, found) != found:
                     raise Unfit(f"an inner result was made when {_plain(label)} was different")
 
-    def write_down(self) -> dict[str, Any]:
-        """After the load, when it has made its imports."""
-        late = self.add_late_modules(None)
-        loose: list[str] = []
-        if any(code.computes_imports() for code in self.codes):
-            loose = [name for name in sys.modules.copy() if not name.startswith("__")]
-        return {"parts": self.parts, "late": late, **Source(self.codes, loose).write_down()}
+    def write_down(self, stack: Stack, modules_before: int) -> tuple[str, bytes]:
+        """After the load. Return a digest and a record. Most entries of a loader have the same."""
+        codes, late = tuple(self.codes), self.add_late_modules(None)
+        key = self._key(codes), stack, modules_before
+        if (known := _records.get(key)) is None:
+            record = json.dumps(self._record(stack, modules_before) | {"late": late}).encode()
+            known = _remember(_records, key, (digest(record), zlib.compress(record, 1)))
+        return known
 
-    def check(self, saved: dict[str, Any]) -> bool:
-        """Raise `Outdated` if it differs. Return False if a new save would make this quicker."""
-        self.add_late_modules(saved["late"])
-        compare(self.parts, saved["parts"], self.parts.keys() | saved["parts"].keys())
-        return Source(self.codes, saved["loose"]).check(saved)
+    def verdict(self, name: str, record: bytes) -> Verdict:
+        key = self._key(tuple(self.codes)), name
+        if (known := _verdicts.get(key)) is None or known.has_late_modules:
+            saved = json.loads(zlib.decompress(record))
+            self.add_late_modules(saved["late"])
+            known = _remember(
+                _verdicts, key, Verdict(*self._difference(saved), bool(saved["late"]))
+            )
+        return known
 
     def sites(self) -> list[Site]:
         self.add_late_modules(None)
@@ -46,32 +80,192 @@ class Program:
             loaders.import_again(name)
         found: dict[str, modules.Space] = {}
         late = None
-        while True:
-            wanted = {name for code in self.codes for name in code.imports} - found.keys()
-            new = {
-                name: module.space
-                for name in wanted
-                if (names is None or name in names)
-                and (module := modules.find(name))
-                and module.space
-                and module.kind(self.codes[0].own_package) == "own"
-            }
-            if not new:
-                break
+        while new := {
+            name: module.space
+            for name in {name for code in self.codes for name in code.imports} - found.keys()
+            if (names is None or name in names) and (module := modules.find(name))
+            if module.space and module.kind(self._own_package) == "own"
+        }:
             found |= new
             self.codes.append(late := Code.of_modules(found.values(), self.codes))
         if late is not None:  # The load may have filled its memos already.
             read = {label: each for label, each in late.parts.items() if label not in late.written}
-            self.late = late.parts.keys() - self.parts.keys()
             self.parts = read | self.parts
         return sorted(found)
 
+    def _key(self, codes: tuple[Code, ...]) -> Hashable:
+        environment = frozenset(getattr(os.environ, "_data", os.environ).items())
+        state = (
+            len(sys.modules),
+            len(earlier.changes),
+            *sys.argv,
+            environment,
+            self._is_isolated,
+            os.getcwd(),
+        )
+        return (
+            *(code.digest for code in codes),
+            *state,
+            *(self.parts.items() if len(self.codes) > len(codes) else ()),
+        )
 
-def compare(now: dict[str, str], then: dict[str, str], labels: Iterable[str]) -> None:
-    if different := [label for label in labels if now.get(label) != then.get(label)]:
-        both = now.keys() & then.keys()  # One of those is the likelier cause.
-        raise Outdated(_plain(min(different, key=lambda each: (each not in both, each))))
+    def _record(self, stack: Stack, modules_before: int) -> dict[str, Any]:
+        loaded = modules.loaded(self._own_package)
+        own = [
+            each
+            for each in loaded.own
+            if not self._is_isolated or self._needs(each, modules_before)
+        ]
+        texts = {each.name: text for each in own if (text := text_of(each))}
+        outlines = {name: text.outline for name, text in texts.items() if text.outline}
+        cuts = cuts_of(
+            (name, outlines[name], code, instruction)
+            for given, code, instruction in stack
+            if (name := module_name(given)) in outlines and code.co_filename == texts[name].file
+        )
+        used = sorted({site.name.rpartition(".")[2] for code in self.codes for site in code.sites})
+        selection = Selection(
+            {n: 2 for code in self.codes for n in code.names | code.globals}, used
+        )
+        for name, outline in outlines.items():
+            selection.add(name, outline, cuts.get(name, {}))
+        selection.complete()
+        # Only data or a computed name can have led to these, and so to any function in them.
+        whole = [
+            name
+            for name in outlines
+            if name.rpartition(".")[2] not in {*selection.named, "__main__"}
+        ]
+        selection.complete(whole)
+        defined = {name for outline in outlines.values() for name in outline.units} | {EVERY}
+        variables = {word for text in selection.texts() for word in re.findall(r"\w+", text[:200])}
+        return {
+            "parts": self.parts,
+            "isolated": self._is_isolated,
+            "modules": {
+                name: (
+                    text.digest,
+                    name in outlines and selection.digest_of(name)[:16],
+                    cuts.get(name, {}),
+                )
+                for name, text in texts.items()
+            },
+            "named": {
+                name: min(selection.named[name], 2) for name in sorted(defined & {*selection.named})
+            },
+            "loaders": used,
+            "whole": whole,
+            "present": sorted(
+                {
+                    *loaded.libraries,
+                    *(name for each in loaded.own for name in (each.name, each.top)),
+                }
+            ),
+            "absent": sorted(
+                name
+                for code in self.codes
+                for name in code.imports
+                if "." not in name and not modules.find(name)
+            ),
+            "packages": {
+                packages.name_of(each): packages.digest_of(each) for each in loaded.distributions
+            },
+            "variables": (names := sorted(filter(str.isupper, variables))),
+            "settings": self._settings(names, loaded.libraries),
+            "libraries": sorted(loaded.libraries),
+            "files": self._earlier_files(selection, own),
+        }
+
+    def _needs(self, module: Module, modules_before: int) -> bool:
+        """For an isolated loader: the load imported it, or its source must speak for its values."""
+        is_named = any(module.name in code.opaque or code.computes_imports() for code in self.codes)
+        return is_named or module.name in [*sys.modules][modules_before:]
+
+    def _settings(self, names: list[str], libraries: Iterable[str]) -> dict[str, str]:
+        """The command line and the variables. Native code reads some that no source shows."""
+        starts = (
+            ()
+            if self._is_isolated
+            else (*_FOR_NATIVE_CODE, *(f"{each.upper()}_" for each in libraries))
+        )
+        found = {
+            f"variable {n}": v for n, v in os.environ.items() if n in names or n.startswith(starts)
+        }
+        if not self._is_isolated and "ipykernel" not in sys.modules:
+            found["the command line"] = repr(
+                sys.orig_argv[1:] if sys.argv[:1] == ["-c"] else sys.argv[1:]
+            )
+        return {label: digest(value)[:16] for label, value in found.items()}
+
+    def _earlier_files(self, selection: Selection, own: list[Module]) -> dict[str, str]:
+        if self._is_isolated and not any(code.opaque for code in self.codes):
+            return {}
+        for module in own:
+            for text in selection.file_names(module.name) if module.name in selection.steps else ():
+                for folder in ("", os.path.dirname(module.file)):
+                    earlier.suppose(os.path.join(folder, text))
+        if earlier.is_full():
+            raise Unfit("the program has read too many files outside its loaders to compare")
+        return earlier.files.copy()
+
+    def _difference(self, saved: dict[str, Any]) -> tuple[str, bool]:
+        if label := difference(self.parts, saved["parts"]):
+            return label, False
+        installed = {
+            name: path
+            for root in sys.path[::-1]
+            for name, path in packages.folders_in(root).items()
+        }
+        for name, then in saved["packages"].items():
+            if name not in installed or packages.digest_of(installed[name]) != then:
+                return f"package {name}", False
+        if found := next(filter(modules.find, saved["absent"]), None):
+            return f"module {found}", False
+        if saved["isolated"] and not self._is_isolated:
+            return "isolated=", False
+        self._is_isolated, is_outside = saved["isolated"], not saved["isolated"]
+        if label := difference(
+            self._settings(saved["variables"], saved["libraries"]), saved["settings"]
+        ):
+            return label, is_outside
+        for name, (text_digest, steps_digest, cuts) in saved["modules"].items():
+            text = (module := modules.find(name)) and text_of(module)
+            if text and text.digest != text_digest and text.outline:
+                selection = Selection(saved["named"], saved["loaders"])
+                selection.add(name, text.outline, cuts)
+                selection.complete(saved["whole"], recounts=False)
+                if selection.digest_of(name)[:16] == steps_digest:
+                    continue
+            if not text or text.digest != text_digest:
+                return f"module {name}", is_outside
+        if is_outside:
+            loaded = modules.loaded(self._own_package, with_distributions=False)
+            new = {*loaded.libraries, *(each.name for each in loaded.own)}.difference(
+                saved["present"]
+            )
+            if new:
+                return f"module {min(new)}, which is now imported", True
+        for path, version in saved["files"].items():
+            if (earlier.files.get(path) or earlier.version_of(path)) != version:
+                return f"file {path}, which the program read earlier", is_outside
+        return "", False
+
+
+def difference(now: dict[str, str], then: dict[str, str], labels: Iterable[str] = ()) -> str:
+    """Name a part that differs, among the *labels* or else among all."""
+    different = [
+        each for each in labels or now.keys() | then.keys() if now.get(each) != then.get(each)
+    ]
+    both = now.keys() & then.keys()  # One of those is the likelier cause.
+    return _plain(min(different, key=lambda each: (each not in both, each), default=""))
 
 
 def _plain(label: str) -> str:
     return label.partition("#")[0]
+
+
+def _remember(memo: dict[Hashable, Any], key: Hashable, value: Any) -> Any:
+    if len(memo) >= _REMEMBERED:
+        memo.clear()
+    memo[key] = value
+    return value

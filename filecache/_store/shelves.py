@@ -5,41 +5,31 @@ import io
 import os
 import re
 import stat
-from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar
 
-from .._base import clock
-from .._base.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption, try_io
 from .._files.held import close_held
-from .._files.paths import ABSENT, expand, working_directory
-from .entry import Part
-from .errors import Unsafe
+from .._files.paths import ABSENT, AnyPath, expand, working_directory
+from .entry import Part, Reader
+from .errors import Damaged, Unfit, Unsafe
 
 T = TypeVar("T")
 Consume = Callable[[io.BufferedIOBase], T]
 
-ENTRY = re.compile(r"[0-9a-f]{40}")
-_SCRATCH = re.compile(r"[0-9a-f]{16}\.tmp")
-_ABANDONED_NS = 600 * 10**9
+GROUP = re.compile(r"([A-Za-z0-9_.]*)-[0-9a-f]{12}")
+SUFFIX = ".v3"  # Entries of older formats have none.
+ENTRY = re.compile(r"[0-9a-f]{40}(\.v3)?")
+SCRATCH = re.compile(r"[0-9a-f]{16}\.tmp")
 _FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 # How Windows refuses an entry that another process is reading or replacing. That costs one load.
 _IN_USE = (PermissionError,) if os.name == "nt" else ()
 
 
-class Round:
-    """What one outermost call does with one site's entries. To `maxsize` they count as one."""
-
-    def __init__(self, is_inner: bool) -> None:
-        self.is_inner = is_inner
-        self.time_ns = clock.system_ns()
-        self.names: set[str] = set()
-        self.is_trim_due = False
-
-
-def shelf_for(store: Any, maxsize: int | None) -> "FolderShelf | MappingShelf":
+def shelf_for(store: Any) -> "FolderShelf | MappingShelf":
     if isinstance(store, str | bytes | os.PathLike):
-        return FolderShelf(os.path.join(working_directory(), expand(store)), maxsize)
+        return FolderShelf(os.path.join(working_directory(), expand(store)))
     kind = type(store)
     can_list = hasattr(kind, "scan_iter") or (
         hasattr(kind, "__iter__") and not hasattr(kind, "append")
@@ -54,7 +44,7 @@ def shelf_for(store: Any, maxsize: int | None) -> "FolderShelf | MappingShelf":
 
 class MappingShelf:
     def __init__(self, mapping: Any) -> None:
-        self.given = mapping
+        self.given, self.key = mapping, id(mapping)
 
     def read(self, group: str, name: str, consume: Consume[T]) -> T | None:
         try:
@@ -65,12 +55,9 @@ class MappingShelf:
         is_bytes = isinstance(content, bytes | bytearray | memoryview)
         return consume(io.BytesIO(content)) if is_bytes else None
 
-    def note_use(self, group: str, name: str, call: Round) -> None: ...
+    def note_use(self, group: str, name: str, time_ns: int) -> None: ...
 
-    def trim(self, group: str, call: Round) -> None:
-        """A mapping does its own evicting."""
-
-    def write(self, group: str, name: str, parts: Iterable[Part], call: Round) -> None:
+    def write(self, group: str, name: str, parts: Iterable[Part]) -> None:
         self.given[f"filecache-{group}-{name}"] = b"".join(parts)
 
     def delete(self, group: str, name: str) -> bool:
@@ -84,7 +71,13 @@ class MappingShelf:
         return was_there
 
     def names(self, group: str) -> list[str]:
-        prefix, mapping = f"filecache-{group}-", self.given
+        return self._keys_after(f"filecache-{group}-")
+
+    def groups(self) -> set[str]:
+        return {key.rpartition("-")[0] for key in self._keys_after("filecache-")}
+
+    def _keys_after(self, prefix: str) -> list[str]:
+        mapping = self.given
         keys = mapping.scan_iter(f"{prefix}*") if hasattr(type(mapping), "scan_iter") else mapping
         texts = (os.fsdecode(key) for key in list(keys) if isinstance(key, str | bytes))
         return [text.removeprefix(prefix) for text in texts if text.startswith(prefix)]
@@ -93,45 +86,40 @@ class MappingShelf:
 class FolderShelf:
     """One file for each entry, in a subfolder for each site. A file's mtime is its last use."""
 
-    def __init__(self, root: str, maxsize: int | None) -> None:
-        self.given = root
-        self._maxsize = maxsize
-        self._room = 0  # For new entries, until the folder is listed again.
+    def __init__(self, root: str) -> None:
+        self.given = self.key = root
         if os.path.exists(root) and not os.path.isdir(root):
             raise ValueError(f"store {root!r} is a file: name a folder")
         _check_folder(root)
 
     def read(self, group: str, name: str, consume: Consume[T]) -> T | None:
-        path = os.path.join(self._folder(group), name)
-        try:
-            st = os.lstat(path)
-        except ABSENT as error:
-            raise_if_interruption(error)
+        path = f"{self.given}{os.sep}{group}{os.sep}{name}"
+        if not os.access(path, os.F_OK):  # Far quicker than an exception.
             return None
+        self._folder(group)
 
         def if_private(file: io.BufferedReader) -> T | None:
             # Its folders were private a moment ago. Only its own stat says whose this file is.
             return consume(file) if _is_private(os.fstat(file.fileno())) else None
 
-        if stat.S_ISREG(st.st_mode):
-            with contextlib.suppress(*_IN_USE):
+        with contextlib.suppress(*ABSENT, *_IN_USE):
+            if stat.S_ISREG(os.lstat(path).st_mode):
                 return with_file(path, os.O_RDONLY, if_private)
         return None
 
-    def note_use(self, group: str, name: str, call: Round) -> None:
-        call.names.add(name)
-        try:
-            os.utime(os.path.join(self.given, group, name), ns=(call.time_ns,) * 2)
-        except OSError as error:  # A store that we can only read is still of use.
-            raise_if_interruption(error)
+    def note_use(self, group: str, name: str, time_ns: int) -> None:
+        # A store that we can only read is still of use.
+        try_io(partial(os.utime, f"{self.given}{os.sep}{group}{os.sep}{name}", ns=(time_ns,) * 2))
 
-    def write(self, group: str, name: str, parts: Iterable[Part], call: Round) -> None:
-        if self._maxsize == 0 and not call.is_inner:
-            return
-        for folder in (self.given, os.path.join(self.given, group)):
-            os.makedirs(folder, 0o700, exist_ok=True)
-            _check_folder(folder)
-        scratch = os.path.join(folder, f"{os.urandom(8).hex()}.tmp")
+    def make_folder(self, group: str) -> str:
+        if not os.access(folder := os.path.join(self.given, group), os.F_OK):
+            for each in (self.given, folder):
+                os.makedirs(each, 0o700, exist_ok=True)
+                _check_folder(each)
+        return self._folder(group)
+
+    def write(self, group: str, name: str, parts: Iterable[Part]) -> None:
+        scratch = os.path.join(folder := self.make_folder(group), f"{os.urandom(8).hex()}.tmp")
         try:
             # No fsync: what a crash leaves behind fails its checksum.
             flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
@@ -144,7 +132,6 @@ class FolderShelf:
         except BaseException:
             _remove(scratch)
             raise
-        self.note_use(group, name, call)
 
     def delete(self, group: str, name: str) -> bool:
         return _remove(os.path.join(self._folder(group), name))
@@ -152,35 +139,15 @@ class FolderShelf:
     def names(self, group: str) -> list[str]:
         """Those of entries, and of what writers have not finished."""
         names = _names_in(self._folder(group))
-        return [name for name in names if ENTRY.fullmatch(name) or _SCRATCH.fullmatch(name)]
+        return [name for name in names if ENTRY.fullmatch(name) or SCRATCH.fullmatch(name)]
+
+    def groups(self) -> list[str]:
+        return list(filter(GROUP.fullmatch, _names_in(self.given)))
 
     def _folder(self, group: str) -> str:
         _check_folder(self.given)
         _check_folder(folder := os.path.join(self.given, group))
         return folder
-
-    def trim(self, group: str, call: Round) -> None:
-        """Once a *call* has ended, drop the least recently used, and what killed writers left."""
-        self._room -= 1
-        if self._room >= 0:
-            return
-        names = _names_in(folder := self._folder(group))
-        # A large folder is listed only now and then, and trimmed by enough to last until the next.
-        room = self._room = 1000 if self._maxsize is None else self._maxsize // 200
-        older = [name for name in names if ENTRY.fullmatch(name) and name not in call.names]
-        if self._maxsize is not None and len(older) > (kept := max(self._maxsize - room - 1, 0)):
-            uses = defaultdict(list)
-            for path in (os.path.join(folder, name) for name in older):
-                # A whole second is no sign of one call: the file system may know no better.
-                used_ns = _used_ns(path)
-                uses[used_ns, "" if used_ns % 10**9 else path].append(path)
-            for use in sorted(uses, reverse=True)[kept:]:
-                for path in uses[use]:
-                    with contextlib.suppress(*_IN_USE):
-                        _remove(path)
-        for path in (os.path.join(folder, name) for name in filter(_SCRATCH.fullmatch, names)):
-            if clock.system_ns() - _used_ns(path) > _ABANDONED_NS:
-                _remove(path)
 
 
 def with_file(path: str, flags: int, work: Callable[[Any], T]) -> T | None:
@@ -199,6 +166,25 @@ def with_file(path: str, flags: int, work: Callable[[Any], T]) -> T | None:
         close_held(held)
         raise
     return result
+
+
+def read_entry(file: AnyPath) -> Any:
+    folder = os.path.dirname(path := os.path.abspath(expand(file)))
+    _check_folder(folder)
+    if GROUP.fullmatch(os.path.basename(folder)):
+        _check_folder(os.path.dirname(folder))
+    with open(path, "rb") as opened:
+        if not _is_private(os.fstat(opened.fileno())):
+            raise Unsafe(f"other users can write to {path!r}, which is a pickle: chmod 600 it")
+        try:
+            (reader := Reader(opened)).leading_parts()
+            return reader.value()
+        except Damaged:
+            raise ValueError(
+                f"{path!r} is damaged, in a newer format, or no stored entry"
+            ) from None
+        except Unfit as why:
+            raise ValueError(f"{path!r} cannot be read here: {why}") from None
 
 
 def _check_folder(folder: str) -> None:
@@ -224,12 +210,6 @@ def _names_in(folder: str) -> list[str]:
     with contextlib.suppress(*ABSENT):
         return os.listdir(folder)
     return []
-
-
-def _used_ns(path: str) -> int:
-    with contextlib.suppress(*ABSENT):
-        return os.stat(path).st_mtime_ns
-    return 0
 
 
 def _remove(path: str) -> bool:

@@ -1,196 +1,110 @@
-"""Which of the program's source a result rests on, and which installed packages.
+"""The program so far: which of its source has run, or may have, by the time of a call.
 
-Each own module that the code reaches, by any import at any depth, counts as a syntax tree. Left out
-are functions that nothing counted names, and what a script does below the loader, but for `setups`.
+Comments are no steps. A function counts once a counted step mentions it, but another loader does
+not. In each frame of the stack, the steps that follow the call are cut off.
 """
 
-import ast
-from collections import defaultdict
-from collections.abc import Iterable
-from operator import attrgetter
-from typing import Any
+import functools
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from itertools import islice
+from types import CodeType
 
-from . import modules, packages
-from .bytecode import ANY, ENVIRONMENT
-from .code import READS_ARGUMENTS, Code, variable_part
-from .errors import Outdated
-from .modules import Module
-from .outline import Statement
-from .setups import HARMLESS, setups_in
+from .outline import EVERY, Outline, Step, has_effect
 from .spelling import digest
-from .texts import text_of
 
-_INSTALLED = "installed"
+READS = re.compile(r"open|read|load|parse|connect|from_file|config|list_dir|depends_on", re.I)
+
+Cuts = dict[str, int]  # How many steps count: of the module under "", and of its functions.
 
 
-class Source:
-    """*loose* modules are those that a computed name may have imported. They count whole."""
+class Selection:
+    """The steps that count. *named* has the mentions from elsewhere, and *loaders* those in use."""
 
-    def __init__(self, codes: list[Code], loose: Iterable[str]) -> None:
-        self._codes, self._own_package = codes, codes[0].own_package
-        self._known = {name: each for code in codes for name, each in code.modules.items()}
-        self._loose = sorted(loose)
-        self._libraries = set().union(*(code.packages for code in codes)) - HARMLESS
-        self.modified_ns = 0  # The latest of the counted files, once they have been selected.
+    def __init__(self, named: dict[str, int], loaders: Collection[str]) -> None:
+        self.named, self._given, self._loaders = Counter(named), named, loaders
+        self.steps: dict[str, dict[tuple[str, int], list[Step]]] = {}  # By module and function.
+        self._modules: dict[str, tuple[Outline, Cuts]] = {}
+        self._weights: dict[Step, int] = {}
 
-    def write_down(self) -> dict[str, Any]:
-        trees = self._trees()
-        names = sorted(packages.with_requirements(self._distributions))
-        versions = {name: packages.version_of(name) for name in names}
-        return {
-            "loose": self._loose,
-            "texts": self._texts,
-            "trees": trees,
-            "packages": versions,
-            "variables": {name: variable_part(name) for name in sorted(self._variables)},
-        }
+    def add(self, module: str, outline: Outline, cuts: Cuts) -> None:
+        self._modules[module], self.steps[module] = (outline, cuts), {}
+        self._count(module, ("", 0), outline.steps[: cuts.get("")], 1)
 
-    def check(self, saved: dict[str, Any]) -> bool:
-        """Raise `Outdated` if it differs. Return False if we had to parse it to know."""
-        for name, version in saved["packages"].items():
-            if packages.version_of(name) != version:
-                raise Outdated(f"package {name}")
-        for name, part in saved["variables"].items():
-            if variable_part(name) != tuple(part):
-                raise Outdated(part[0])
-        texts = saved["texts"]
-        if self._known.keys() <= texts.keys() and all(
-            self._text_digest(name, text == _INSTALLED) == text for name, text in texts.items()
-        ):
-            return True
-        then, now = saved["trees"], self._trees()
-        for name in sorted(then.keys() | now.keys()):
-            if then.get(name) != now.get(name):
-                raise Outdated(f"module {name}")
-        return False
+    def complete(self, whole: Collection[str] = (), recounts: bool = True) -> None:
+        """In *whole* modules, every function counts. Given counts stay, unless it *recounts*."""
+        given = {} if recounts else self._given
+        size = -1
+        while size != (size := sum(self._weights.values())):
+            for module, (outline, cuts) in self._modules.items():
+                everything = 2 * (module in whole or EVERY in self.named)
+                for name, units in outline.units.items():
+                    times = min(max(given.get(name, self.named[name]), everything), 2)
+                    for number, (steps, is_loader) in enumerate(units):
+                        if is_loader and name not in self._loaders:
+                            steps = steps[1 : cuts.get(name, 0)]
+                        elif not (is_loader or times):
+                            continue
+                        elif times == 1 and not is_loader:  # Or it has run to its end before.
+                            steps = steps[: cuts.get(name)]
+                        self._count(module, (name, number), steps, times or 1)
 
-    def _trees(self) -> dict[str, str]:
-        self._select()
-        trees = self._texts.copy()
-        for name, counted in self._counted.items():
-            digests = [each.digest for each in sorted(counted, key=attrgetter("order"))]
-            trees[name] = digest((digests, self._setups.get(name)))
-        if "__main__" not in self._known and not self._setups.get("__main__"):
-            trees.pop("__main__", None)  # So that any script may share the entry.
-        return trees
+    def digest_of(self, module: str) -> str:
+        counted = sorted(self.steps[module].items())
+        return digest([(key, [step.digest for step in steps]) for key, steps in counted if steps])
 
-    def _text_digest(self, name: str, may_be_installed: bool) -> str:
-        if (module := self._find(name)) is None:
-            return ""
-        if may_be_installed and module.kind(self._own_package) == "installed":
-            return _INSTALLED
-        return text.digest if (text := text_of(module)) else "no file"
+    def texts(self) -> set[str]:
+        return {text for step in self._weights for text in step.texts}
 
-    def _find(self, name: str) -> Module | None:
-        return self._known.get(name) or modules.find(name)
+    def file_names(self, module: str) -> set[str]:
+        """The texts of the statements that may read a file, and of those that feed them."""
+        lines: dict[int, list[Step]] = {}
+        for (name, _), steps in self.steps[module].items():
+            for step in () if name in self._loaders else steps:
+                lines.setdefault(getattr(step.node, "end_lineno", None) or 0, []).append(step)
+        names = {name for steps in lines.values() for step in steps for name in step.mentions}
+        wanted, found = set(filter(READS.search, names)), set()
+        while new := [n for n, steps in lines.items() if any(_uses(s, wanted) for s in steps)]:
+            for step in (step for number in new for step in lines.pop(number)):
+                found |= step.texts
+                wanted.update(f"={name}" for name in step.mentions)
+        return found
 
-    def _select(self) -> None:
-        self._texts: dict[str, str] = {}
-        self._distributions: set[str] = set()
-        self._counted: dict[str, set[Statement]] = {}
-        self._outlines: dict[str, tuple[Module, list[Statement]]] = {}
-        self._setups: dict[str, list[str]] = {}
-        self._variables: set[str] = set()
-        self._named: set[str] = set()
-        self._waiting: dict[str, list[tuple[Module, Statement]]] = defaultdict(list)
-        self._pending: list[tuple[Module, Statement]] = []
-        self._whole = set(self._loose).union(*(code.reflected for code in self._codes))
-        for code in self._codes:
-            self._name(code.globals, code.names)
-            for name in sorted(code.modules.keys() | code.imports | code.libraries):
-                self._reach(name)
-        for name in self._loose:
-            self._reach(name)
-        self._count_pending()
-        if self._libraries or any(code.opaque for code in self._codes):
-            self._reach("__main__")
-        for module, statements in self._outlines.copy().values():
-            self._add_setups(module, statements)
-        self._count_pending()
-
-    def _count_pending(self) -> None:
-        while self._pending:
-            module, statement = self._pending.pop()
-            if statement in self._counted[module.name]:
-                continue
-            self._counted[module.name].add(statement)
-            names = statement.names
-            # A class reads its methods' parameters too, which are no variables of the script.
-            is_class = isinstance(statement.node, ast.ClassDef)
-            self._name(set() if is_class else names.reads, names.reads | names.mentions)
-            if module.name in self._loose:  # Its globals are not counted by value.
-                self._add_inputs(names.reads | names.mentions, names.mentions)
-            package = module.name if module.folders else module.name.rpartition(".")[0]
-            package = (module.space or {}).get("__package__") or package
-            for each in names.imports:
-                for name in modules.names_in(each, package):
-                    self._reach(name)
-
-    def _add_setups(self, module: Module, statements: list[Statement]) -> None:
-        imports = (each.libraries().items() for each in statements if not each.is_function)
-        roots = {name for pairs in imports for name, package in pairs if package in self._libraries}
-        roots |= {name for code in self._codes for name in code.opaque}
-        if not roots:
-            return
-        loaders = {site.name.rpartition(".")[2] for code in self._codes for site in code.sites}
-        steps = setups_in(statements, self._counted[module.name], roots, loaders)
-        if steps:
-            self._setups[module.name] = [ast.dump(node) for step in steps for node in step.nodes]
+    def _count(self, module: str, key: tuple[str, int], steps: list[Step], times: int) -> None:
+        self.steps[module][key] = steps
         for step in steps:
-            self._name(step.reads, set())
-            self._add_inputs(step.reads | step.attributes, step.strings)
-            if step.takes_parameters():  # As in a command that click calls.
-                self._variables.add("sys.argv")
+            if (more := times - self._weights.get(step, 0)) > 0:
+                self._weights[step] = times
+                self.named.update({name: more * count for name, count in step.mentions.items()})
 
-    def _add_inputs(self, names: set[str], strings: set[str]) -> None:
-        if names & READS_ARGUMENTS:
-            self._variables.add("sys.argv")
-        if names & ENVIRONMENT:
-            self._variables |= {text for text in strings if text.isidentifier()} or {ANY}
 
-    def _name(self, read: set[str], mentioned: set[str]) -> None:
-        """A function may be called in any way. A script's variable matters only as a global."""
-        for name in {*read, *mentioned, *(f"global {each}" for each in read)}:
-            self._named.add(name)
-            self._pending += self._waiting.pop(name, ())
+def _uses(step: Step, wanted: set[str]) -> bool:
+    return not wanted.isdisjoint((*step.mentions, *(f"={name}" for name in step.binds)))
 
-    def _reach(self, name: str) -> None:
-        if name in self._texts:
-            return
-        module = self._find(name)
-        kind = module.kind(self._own_package) if module else "own"
-        if kind == "standard":
-            return
-        found = packages.providers(module.root, module.top) if module and kind != "own" else []
-        if module and found:  # One that belongs to no distribution goes by its source.
-            self._distributions.update(found)
-            self._texts[module.top] = _INSTALLED
-            return
-        if parent := name.rpartition(".")[0]:
-            self._reach(parent)
-            if self._texts.get(parent.partition(".")[0], _INSTALLED) == _INSTALLED and not module:
-                return  # It is a library's function, or a part that the library lacks.
-        self._texts[name] = self._text_digest(name, False)
-        if module and (text := text_of(module)):
-            self.modified_ns = max(self.modified_ns, text.modified_ns)
-            if text.statements is not None:
-                self._counted[name], self._outlines[name] = set(), (module, text.statements)
-                self._add(module, text.statements)
 
-    def _add(self, module: Module, statements: list[Statement]) -> None:
-        line = max(code.lines.get(module.name, 0) for code in self._codes)
-        is_bystander = module.name == "__main__" and module.name not in self._known
-        for statement in statements:
-            if statement.is_function:
-                triggers = statement.binds
-            elif module.name == "__main__" and statement.line > line:
-                triggers = {f"global {name}" for name in statement.binds}
-            else:
-                triggers = None
-            is_root = statement.line <= line <= (statement.node.end_lineno or 0)
-            is_named = triggers is None or (triggers & self._named and not is_bystander)
-            if is_named or is_root or module.name in self._whole:
-                self._pending.append((module, statement))
-            elif triggers:
-                for name in triggers:
-                    self._waiting[name].append((module, statement))
+def cuts_of(frames: Iterable[tuple[str, Outline, CodeType, int]]) -> dict[str, Cuts]:
+    """For each module. The frames come outermost first, each with its latest instruction."""
+    cuts: dict[str, Cuts] = {}
+    for module, outline, code, instruction in frames:
+        name = "" if code.co_name == "<module>" else code.co_qualname
+        units = outline.units.get(name, ()) if name else [(outline.steps, False)]
+        for steps, is_loader in units if len(units) == 1 else ():
+            span = _span_of(code, instruction)
+            in_body = islice(enumerate(steps), bool(name), None)  # A header spans its function.
+            found = [n for n, step in in_body if span and step.covers(*span)]
+            if not found:
+                continue
+            if is_loader:  # A later stage counts only as far as it may have set something up.
+                found = [0, *(n for n in range(found[0]) if has_effect(steps[n]))][-1:]
+            known = cuts.setdefault(module, {})
+            known[name] = max(known.get(name, 0), found[0] + 1)
+    return cuts
+
+
+@functools.lru_cache(1024)
+def _span_of(code: CodeType, instruction: int) -> tuple[tuple[int, int], tuple[int, int]] | None:
+    line, last, column, end = next(islice(code.co_positions(), instruction // 2, None))
+    if line is None or last is None or column is None or end is None:
+        return None
+    return (line, column), (last, end)

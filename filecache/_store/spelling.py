@@ -15,12 +15,13 @@ from typing import Any
 
 from .._base.interrupts import raise_if_interruption
 from .._base.names import is_importable
+from .._base.origin import is_own_class
 from .._cache.site import Loader
 from .._files.walk import Tree
 from .._graph.external import remote
 from .._graph.glob import Glob
 from .._graph.values import is_a_value
-from .errors import Unfit
+from .errors import Unfit, or_unfit
 
 CODE = (FunctionType, BuiltinFunctionType, Loader, ModuleType, type)
 MAX_WEIGHT = 200_000  # In items of one global, where 1,000 bytes count as one.
@@ -132,8 +133,8 @@ class TooLarge(Exception):
 class Weighing(Speller):
     """Digests one value, which may have cycles. The digest is empty if it is too large or deep."""
 
-    def __init__(self, value: object) -> None:
-        super().__init__()
+    def __init__(self, value: object, known: Mapping[int, str] = {}) -> None:
+        super().__init__(known)
         self.weight = 0
         self._entered: dict[int, tuple[int, object]] = {}  # Held, so that each id stays its own.
         try:
@@ -167,6 +168,27 @@ class Weighing(Speller):
         self.weight += items
         if self.weight > MAX_WEIGHT:
             raise TooLarge
+
+
+class Arguments(Weighing):
+    """An object of the program's own goes by its content, though it compares by identity."""
+
+    def __init__(self, value: object, known: Mapping[int, str] = {}) -> None:
+        self.has_objects = False
+        super().__init__(value, known)
+        if not self.digest:
+            raise Unfit("an argument is nested too deeply")
+
+    def other(self, value: Any) -> object:
+        if not is_own_class(type(value)) or issubclass(type(value), CODE):
+            return super().other(value)
+        self.has_objects = True
+        if not self._enter(value):
+            return "again", self._entered[id(value)][0]
+        return or_unfit("pickled", lambda: self.reduced(value))
+
+    def _weigh(self, items: int) -> None:
+        """The key has been through all of it already."""
 
 
 def _is_built_in(thing: Any) -> bool:

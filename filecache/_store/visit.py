@@ -1,17 +1,18 @@
 """One load's dealings with the store: a look before it runs, and a save after.
 
-An entry has the first of three names that is free or already ours: one for the call alone, one for
-the call with its globals and variables, and one for those in this place. So an edit replaces an
-entry, while two scripts, checkouts or settings each keep their own.
+A call's first result is saved under a name for the call alone. Later versions go beside it, under
+a few names for the call with this code and these globals.
 """
 
 import functools
 import inspect
 import os
-import pickle
 import re
+import sys
+import time
+from functools import partial
 from io import BufferedIOBase
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from .._base import clock
 from .._base.interrupts import raise_if_interruption
@@ -28,18 +29,22 @@ from .._graph.disk import add_file
 from .._graph.edge import Edge
 from .._graph.file import FileEdge
 from .._graph.recording import Recording
-from . import entry, files, format1, loaders, questions, texts
+from . import earlier, effects, entry, files, loaders, questions, texts, upkeep
+from .clearing import forget_callers
 from .code import Code
 from .errors import Damaged, Outdated, Unfit, attempt, or_unfit
 from .notebook import CodeEdge
 from .place import Place
 from .portrait import label_of
-from .program import Program, compare
-from .shelves import FolderShelf, MappingShelf, Round
-from .spelling import Speller, digest, name_of_site
-from .witness import Witness, drop_unwitnessed, witness
+from .program import Program, difference, stack_here
+from .shelves import SUFFIX, FolderShelf, MappingShelf
+from .spelling import Arguments, digest, name_of_site
+from .turns import Turn
+from .witness import Maker, Witness, drop_unwitnessed, witness
 
-_SETTINGS = ("Python", "global ", "variable ")
+_VERSIONS = 8  # For one call, code and globals. Another replaces the oldest.
+_CALL_DIGITS = 24
+_ISOLATED_HINT = "; with isolated=True, it would have been served"
 
 
 class Store:
@@ -49,71 +54,44 @@ class Store:
 
     def __init__(self, shelf: FolderShelf | MappingShelf, site: Site) -> None:
         self.shelf = shelf
-        name = name_of_site(site)
+        name, options = name_of_site(site), site.options.for_plug_ins
         self.group = f"{re.sub(r'[^A-Za-z0-9_.]', '', name)[-60:].strip('.')}-{digest(name)[:12]}"
+        self.is_isolated, self.limit = options["isolated"], options["store_limit"]
         self.distrusts_until_ns = -1  # A clear did not get through.
+        if options["follow"]:
+            earlier.listen()
         attempt(None, texts.keep_running)
         attempt(None, lambda: witness(each for each in loaders.named_by(site) if each is not site))
 
     def find(self, site: Site, key: Key, recording: Recording, since: int, use: Use) -> Lookup:
-        visit = Visit(self, site, key, recording, use == "replace")
-        found = visit.look(since)
-        if found and use == "leave":
-            return Lookup(maker=visit.maker)
-        if found:
-            found.add_to(recording)
-        keep = visit.save if visit.is_worth_saving else None
-        remark = "found in the store" if found else visit.remark
-        return Lookup(found is not None, found.value if found else None, visit.maker, keep, remark)
+        return Visit(self, site, key, recording).look(since, use)
 
     def forget(self, site: Site, key: Key | None) -> bool:
-        request = None if key is None else attempt(site, lambda: Request(site, key))
+        # A key does not hold a method's instance, so there we cannot tell one call from the rest.
+        is_all = key is None or site.keys.is_method is not False
+        call = (
+            ""
+            if is_all
+            else attempt(site, lambda: _name_of_call(site, _arguments(site, key, None)))
+        )
 
-        def find_names() -> list[str]:
-            if key is None:
-                return self.shelf.names(self.group)
-            return [*request.names, *request.old_names()] if request else []
+        def delete() -> int:
+            names = () if call is None else self.shelf.names(self.group)
+            return sum(self.shelf.delete(self.group, n) for n in names if n.startswith(call or ""))
 
-        count = attempt(site, lambda: sum(self.shelf.delete(self.group, n) for n in find_names()))
-        if count is None:
+        if (count := attempt(site, delete)) is None:
             self.distrusts_until_ns = clock.system_ns()
+        forget_callers(site)
         return bool(count)
-
-
-class Request:
-    """One call, as another process would know it."""
-
-    def __init__(self, site: Site, key: Key) -> None:
-        loaders.check(site)
-        if current_block.get() is not None:
-            raise Unfit("it was called in a frozen block")
-        speller = Speller(site.keys.defaults_by_id())
-        try:
-            self._call = speller.spell((key, site.fixed, _bound_arguments(site.loader)))
-        except RecursionError:
-            raise Unfit("an argument is nested too deeply") from None
-        self._site, self.arguments = site, speller.code
-        self.code = or_unfit("described", lambda: Code.of(site, speller.code))
-        self.code.strings |= speller.paths
-        self.place = Place(site)
-        settings = sorted(each for each in self.code.parts.items() if each[0].startswith(_SETTINGS))
-        self._is_anonymous = site.name.endswith("<lambda>")
-        first = digest((self._call, label_of(site) if self._is_anonymous else ""))
-        second = digest((first, settings))
-        self.names = [name[:40] for name in (first, second, digest((second, self.place.digest)))]
-        self.owner = self.names[-1]
-
-    def old_names(self) -> list[str]:
-        """In format 1, a lambda's entries had another."""
-        old = attempt(None, lambda: format1.digest_of(self._site)) if self._is_anonymous else None
-        return [digest((self._call, old))[:40]] if old else []
 
 
 class Found(NamedTuple):
     value: Any
+    checksums: object
     edges: list[Edge]
     makers: dict[Site, Code]
     rerun_at_ns: int | None
+    header: entry.Header
 
     def add_to(self, recording: Recording) -> None:
         for edge in self.edges:
@@ -125,154 +103,243 @@ class Found(NamedTuple):
         # Each loader stands in for its calls, so that clearing it still reaches this entry.
         for site, code in self.makers.items():
             basis = Basis((), {})
-            basis.author, basis.maker, basis.rerun_at_ns = site.author, code, self.rerun_at_ns
+            basis.author, basis.maker, basis.rerun_at_ns = (
+                site.author,
+                Maker(code),
+                self.rerun_at_ns,
+            )
             recording.add_call(basis, site.table.whole(), None)
+        effects.repeat_draws(self.header["draws"])
 
 
 class Visit:
-    def __init__(
-        self, store: Store, site: Site, key: Key, recording: Recording, replaces: bool
-    ) -> None:
-        self._store, self._site, self._key, self._replaces = store, site, key, replaces
-        self._recording, self._shared = recording, recording.shared
-        self._request: Request | None = None  # It stays None if this call cannot be stored.
-        self._name = ""  # To save under.
-        self._is_ours = False  # The entry last looked at was written here, or can be replaced.
-        self._exists = self._is_found = False
+    def __init__(self, store: Store, site: Site, key: Key, recording: Recording) -> None:
+        self._store, self._site, self._key, self._recording = store, site, key, recording
+        self._owner = recording.owner
+        self._turn: Turn | None = None
+        self._found: Found | None = None
+        self._record: tuple[str, entry.Part] = "", b""  # Of the program.
+        self._entries: list[tuple[object, str, str]] = []
+        self._outdated: dict[str, tuple[int, float, str]] = {}  # When saved, its seconds, and why.
         self._search: files.Search | None = None  # Kept, so that a load need not hash again.
-        self.maker: Code | None = None
-        self.is_worth_saving = False
-        self.remark = ""  # Why a stored entry would not do.
+        # All that one outermost call uses counts as used at once, and none of it is evicted.
+        self._used_ns: int = recording.shared.setdefault(Store, clock.system_ns())
 
-    def look(self, since: int) -> Found | None:
-        """Return the stored result, if it holds for a load that began at the moment *since*."""
-        site = self._site
-        self._request = request = attempt(site, lambda: Request(site, self._key))
-        if request is None:  # An outer loader may be stored all the same.
-            self.maker = attempt(None, lambda: Code.of(site))
-            return None
-        self.maker = request.code
-        self._name = request.names[0] if self._replaces else request.owner
-        found = None if self._replaces else attempt(site, lambda: self._look(request, since))
-        if found is None:
-            self._shared[INHERITED] = Witness()
-            attempt(None, lambda: drop_unwitnessed(Program([request.code]).sites()))
-        self._is_found = found is not None
-        self.is_worth_saving |= found is None
-        return found
+    def look(self, since: int, use: Use) -> Lookup:
+        """Find a result that holds for a load that began at the moment *since*."""
+        site, recording = self._site, self._recording
+        seal = partial(effects.Seal, is_lent=recording.is_inner)
+        if not attempt(site, self._describe):  # An outer loader may be stored all the same.
+            return Lookup(maker=Maker(attempt(None, lambda: Code.of(site))), seal=seal)
+        maker, self._use = Maker(self._code, self._entries), use
+        found = None if use == "replace" else attempt(site, lambda: self._look_or_wait(since))
+        if found and use == "leave":
+            return Lookup(maker=maker)
+        if found:
+            found.add_to(recording)
+            self._found = found
+            keep = self.save if self._is_due() else None
+            seal = partial(seal, checksums=found.checksums)
+            return Lookup(True, found.value, maker, keep, "found in the store", seal)
+        self._stack = recording.shared.get(Visit, ()) + stack_here()
+        recording.shared.setdefault(Visit, self._stack)  # For inner loads in other threads.
+        recording.shared[INHERITED] = Witness()
+        attempt(None, lambda: drop_unwitnessed(Program([self._code]).sites()))
+        self._before = len(sys.modules), effects.random_states(), time.monotonic()
+        remark = max(self._outdated.values(), default=[""])[-1]
+        return Lookup(False, None, maker, self.save, str(remark), seal)
 
     def save(self, slot: Slot, value: object, basis: Basis) -> None:
-        if self._replaces:  # Under any of its names, and even if the new result cannot be saved.
+        if self._use == "replace":  # Every version, and even if the new result cannot be saved.
             self._store.forget(self._site, self._key)
         attempt(self._site, lambda: self._save(slot, value, basis))
+        if self._turn:
+            self._turn.end()
 
-    def _look(self, request: Request, since: int) -> Found | None:
-        free = []
-        for name in request.names:
-            self._name, self._is_ours, self._exists = name, True, False
-            found = self._fetch(name, since)
-            if not self._exists and isinstance(self._store.shelf, FolderShelf):
-                free.append(name)  # It may have been pruned, and in a folder a look is cheap.
-            elif found or self._is_ours:
-                break
-        else:
-            self._name, self._is_ours = (free[0], True) if free else (name, False)
-        for name in () if found else request.old_names():
-            found = self._fetch(name, since)
+    def _describe(self) -> bool:
+        site = self._site
+        loaders.check(site)
+        if current_block.get() is not None:
+            raise Unfit("it was called in a frozen block")
+        self._arguments = _arguments(site, self._key, self._owner)
+        self._code = or_unfit("described", lambda: Code.of(site, self._arguments.code))
+        call = _name_of_call(site, self._arguments)
+        version = (
+            self._code.digest
+            if self._store.is_isolated
+            else digest((self._code.digest, sys.argv[1:]))
+        )
+        self._names = [f"{call}{0:016}{SUFFIX}"]
+        self._names += (f"{call}{version[:15]}{n}{SUFFIX}" for n in range(_VERSIONS))
+        self._name = self._names[0]  # To save under.
+        return True
+
+    def _is_due(self) -> bool:
+        """Tell whether to save a found entry again, which spares the next process a long hash."""
+        return bool(self._search and self._search.has_learnt)
+
+    def _look_or_wait(self, since: int) -> Found | None:
+        shelf = self._store.shelf
+        if (found := self._look(since)) or not isinstance(shelf, FolderShelf):
+            return found
+        folder = shelf.make_folder(self._store.group)
+        self._turn = turn = Turn(os.path.join(folder, f"{digest(self._names[1])[:16]}.tmp"))
+        self._recording.callbacks.append(turn.end)  # Or sooner, if there is a result to save.
+        turn.take(2 * max((seconds for _, seconds, _ in self._outdated.values()), default=0))
+        if os.access(os.path.join(folder, self._name), os.F_OK) and (found := self._look(since)):
+            turn.end()
         return found
 
-    def _fetch(self, name: str, since: int) -> Found | None:
-        store = self._store
-        found = store.shelf.read(store.group, name, functools.partial(self._try, name, since))
-        if found is not None:
-            store.shelf.note_use(store.group, name, self._round())
-            self._site.flaws.found.pop("store-failed", None)
-        return found
+    def _look(self, since: int) -> Found | None:
+        store, free = self._store, []
+        self._outdated = {}
+        for name in self._names:
+            if found := store.shelf.read(store.group, name, partial(self._try, name, since)):
+                self._name = name
+                self._note_uses([(store.group, name), *found.header["uses"]])
+                return found
+            if name not in self._outdated:
+                free.append(name)
+                # In a folder a look is cheap, and an earlier name may have been evicted.
+                if name != self._names[0] and not isinstance(store.shelf, FolderShelf):
+                    break
+        self._name = free[0] if free else min(self._names[1:], key=self._outdated.__getitem__)
+        return None
+
+    def _note_uses(self, uses: list[Any]) -> None:
+        shelf = self._store.shelf
+        for group, name in uses:
+            shelf.note_use(group, name, self._used_ns)
+            self._entries.append((shelf.key, group, name))
+        self._site.flaws.found.pop("store-failed", None)
 
     def _try(self, name: str, since: int, file: BufferedIOBase) -> Found | None:
-        self._exists = True
+        reader = None
         try:
-            return self._read(entry.Reader(file), name, since)
-        except (Outdated, Damaged) as why:
+            return self._read(reader := entry.Reader(file), name, since)
+        except Damaged as error:  # Its name is free.
+            raise_if_interruption(error)
+        except Outdated as why:
             raise_if_interruption(why)
-            self.remark = f"the stored entry differs in {printable(str(why)) or 'its bytes'}"
+            header = reader.header if reader else {}
+            remark = f"the stored entry differs in {printable(str(why))}"
+            self._outdated[name] = header["saved_ns"], header["seconds"], remark
         return None
 
     def _read(self, reader: entry.Reader, name: str, since: int) -> Found:
-        site, store, request, header = self._site, self._store, self._request, reader.header
-        assert request is not None
-        if header["name"] != f"{store.group}-{name}":
+        site, store, header = self._site, self._store, reader.header
+        if reader.format != entry.FORMAT or header["name"] != f"{store.group}-{name}":
             raise Damaged
-        self._is_ours = header.get("owner", request.owner) == request.owner
         if header["saved_ns"] <= store.distrusts_until_ns:
             raise Outdated("its age")
         rerun_at_ns = _rerun_time(header)
-        if reader.format == 1:
-            format1.check_outer(header, site, request.arguments)
-        else:  # First what needs no import.
-            compare(request.code.parts, header["program"]["parts"], request.code.parts)
-            if header["place"] not in ("", request.place.digest):
-                raise Outdated("the place where it was made")
-        saved = [loaders.SavedLoader(*each) for each in header["loaders"]]
+        if header["place"] and header["place"] != Place(site).digest():
+            raise Outdated("the place where it was made")
+        record, asked = reader.leading_parts()
+        saved = (loaders.SavedLoader(*each) for each in header["loaders"])
         inner = [loaders.find(each, header["saved_ns"]) for each in saved]
         makers = {each: _code_of_inner(each) for each in inner}
-        program = Program([request.code, *makers.values()])
-        if reader.format == 1:
-            format1.check(header, program, dict(zip(inner, saved, strict=True)))
-        is_up_to_date = reader.format != 1 and program.check(header["program"])
-        answers = questions.ask(reader.questions(), [site, *inner])
+        program = Program([self._code, *makers.values()], store.is_isolated)
+        verdict = program.verdict(header["program"], bytes(record))
+        if verdict.difference and not verdict.is_outside:
+            raise Outdated(verdict.difference)
+        effects.check_draws(header["draws"])
+        answers = questions.ask(asked, [site, *inner]) if asked else []
         self._search = search = files.Search(header, site.options.always_digest, since)
         search.run()
-        pickled, *buffers = reader.value_parts()
-        value = or_unfit("unpickled", lambda: pickle.loads(pickled, buffers=buffers))
-        self.is_worth_saving = self._is_ours and (search.has_learnt or not is_up_to_date)
+        if verdict.difference:
+            raise Outdated(verdict.difference + _ISOLATED_HINT)
         if rerun_at_ns and not makers:
-            makers = {site: request.code}
-        return Found(value, [*answers, *search.edges], makers, rerun_at_ns)
+            makers = {site: self._code}
+        self._record = header["program"], record
+        edges = [*answers, *search.edges]
+        return Found(reader.value(), reader.value_checksums, edges, makers, rerun_at_ns, header)
 
     def _save(self, slot: Slot, value: object, basis: Basis) -> None:
-        site, store, request = self._site, self._store, self._request
-        assert request is not None
+        site, store = self._site, self._store
         bases, edges = basis.bases(), basis.all_edges()
         sites = _sites_of(site, bases[1:])
-        makers = dict.fromkeys([request.code, *map(_maker_of, bases[1:])])
-        program = Program(list(makers))
-        if self._is_found and any(code.computes_imports() for code in makers):
-            return  # Only a run shows which modules those are.
+        makers = [*dict.fromkeys([self._code, *map(_maker_of, bases[1:])])]
         # The program's state is checked as part of its code.
         saved = (e for e in edges if e.describe().kind != "choice")
         header = files.write_down(e for e in saved if not isinstance(e, AnswerEdge | CodeEdge))
         paths = files.paths_in(header)
         answers = [edge for edge in basis.selectors() if isinstance(edge, AnswerEdge)]
-        asked, functions = or_unfit(
-            "asked again", lambda: questions.write_down(answers, sites, paths)
-        )
+        asked, functions = b"", list[object]()
+        if answers:
+            asked, functions = or_unfit(
+                "asked again", lambda: questions.write_down(answers, sites, paths)
+            )
         if functions:  # One may call a loader that is tagged secret, and no edge would show it.
             or_unfit("described", lambda: Code.of(site, functions))
+        header = (
+            self._found.header if self._found else self._facts_of_the_run(makers, bases, paths)
+        ) | header
         header |= {
+            "format": entry.FORMAT,
             "name": f"{store.group}-{self._name}",
-            "owner": request.owner,
+            "program": self._record[0],
             "loaders": loaders.write_down(sites[1:]),
-            "program": or_unfit("described", program.write_down),
             "rerun_ns": basis.rerun_at_ns
             and basis.rerun_at_ns - header["steady_ns"] + header["saved_ns"],
         }
-        is_placed = request.place.matters(program.codes, paths)
-        header["place"] = request.place.digest if is_placed else ""
         parts = or_unfit("pickled", lambda: entry.pickle_value(value))
-        packed = entry.pack(header, [asked, *parts])
-        store.shelf.write(store.group, self._name, packed, self._round())
+        packed = entry.pack(header, [self._record[1], asked, *parts])
+        store.shelf.write(store.group, self._name, packed)
+        self._note_uses([(store.group, self._name), *header["uses"]])
         calls = [(basis, slot), *(call for inner in bases for call in inner.calls.items())]
         if any(each.has_voided(made) for made, each in calls):
             store.shelf.delete(store.group, self._name)  # It was cleared while we wrote.
-        if not self._round().is_trim_due:
-            self._round().is_trim_due = True
-            trim = functools.partial(store.shelf.trim, store.group, self._round())
-            self._recording.callbacks.append(lambda: attempt(site, trim))
-        site.flaws.found.pop("store-failed", None)
+        if isinstance(store.shelf, FolderShelf) and store.limit is not None:
+            trim = partial(
+                upkeep.trim, store.shelf.given, store.limit, sum(map(len, packed)), self._used_ns
+            )
+            self._recording.callbacks.append(partial(attempt, site, trim))
 
-    def _round(self) -> Round:
-        return self._shared.setdefault(self._store, Round(self._recording.is_inner))  # type: ignore[no-any-return]
+    def _facts_of_the_run(
+        self, codes: list[Code], bases: list[Basis], paths: list[str]
+    ) -> entry.Header:
+        site, store, (modules_before, states, began) = self._site, self._store, self._before
+        # A hit could not repeat such a change, and later stages would see the difference.
+        if (
+            not self._code.holds()
+            and (now := Code.of(site, self._arguments.code)).parts != self._code.parts
+        ):
+            raise Unfit(f"the load changed {difference(now.parts, self._code.parts)}")
+        if (
+            self._arguments.has_objects
+            and _arguments(site, self._key, self._owner).digest != self._arguments.digest
+        ):
+            raise Unfit("the load changed one of its arguments")
+        program, place = Program(codes, store.is_isolated), Place(site)
+        self._record = or_unfit(
+            "described", lambda: program.write_down(self._stack, modules_before)
+        )
+        entries = (each for basis in bases[1:] for each in cast(Maker, basis.maker).entries)
+        return {
+            "place": place.digest()
+            if place.matters(program.codes, self._arguments.paths, paths)
+            else "",
+            "draws": effects.draws_since(states),
+            "seconds": time.monotonic() - began,
+            "uses": sorted(
+                {(group, name) for key, group, name in entries if key == store.shelf.key}
+            ),
+        }
+
+
+def _arguments(site: Site, key: Any, owner: object) -> Arguments:
+    """One call, as another process would know it. In a key, an instance is only an id."""
+    if owner is not None:
+        key = (*key[: len(site.pickers)], owner, *key[len(site.pickers) + 1 :])
+    return Arguments((key, site.fixed, _bound_arguments(site.loader)), site.keys.defaults_by_id())
+
+
+def _name_of_call(site: Site, arguments: Arguments) -> str:
+    is_anonymous = site.name.endswith("<lambda>")
+    return (digest((arguments.digest, label_of(site))) if is_anonymous else arguments.digest)[
+        :_CALL_DIGITS
+    ]
 
 
 def _bound_arguments(loader: Any) -> object:
@@ -302,8 +369,8 @@ def _sites_of(outer: Site, inner: list[Basis]) -> list[Site]:
 
 
 def _maker_of(basis: Basis) -> Code:
-    if isinstance(basis.maker, Code):
-        return basis.maker
+    if isinstance(basis.maker, Maker) and basis.maker.code:
+        return basis.maker.code
     if site := basis.author.site():
         _code_of_inner(site)  # It may have a better reason to give.
     raise Unfit(f"it calls {basis.author.name} in a way that its code does not show")

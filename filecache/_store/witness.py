@@ -1,17 +1,29 @@
 """Knowing which code made an inner loader's result, though that loader has no store."""
 
 import contextlib
-from collections.abc import Hashable, Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 from .._cache.backing import Lookup, Use
 from .._cache.keys import Key
 from .._cache.site import Site
 from .._graph.recording import Recording
 from . import loaders
+from .clearing import forget_callers
 from .code import Code
+from .effects import Seal
 from .errors import Unfit, attempt
 from .spelling import Speller
+
+
+class Maker(NamedTuple):
+    """What made a result: its code, and the stored entries that it is or rests on."""
+
+    code: Code | None
+    entries: Sequence[
+        tuple[object, str, str]
+    ] = ()  # Each has its shelf's key, its group and its name.
 
 
 class Witness:
@@ -23,15 +35,19 @@ class Witness:
         self.came_late = True  # There may be entries from before it.
 
     def find(self, site: Site, key: Key, recording: Recording, since: int, use: Use) -> Lookup:
-        return Lookup(maker=attempt(None, lambda: _describe(site, key, recording.shared)))
+        code = attempt(None, lambda: _describe(site, key, recording))
+        return Lookup(maker=Maker(code), seal=partial(Seal, is_lent=recording.is_inner))
 
     def forget(self, site: Site, key: Key | None) -> bool:
+        forget_callers(site)
         return False
 
 
-def _describe(site: Site, key: Key, shared: dict[Hashable, Any]) -> Any:
+def _describe(site: Site, key: Key, recording: Recording) -> Any:
     loaders.check(site)
-    speller = Speller()
+    speller, shared = Speller(), recording.shared
+    if (owner := recording.owner) is not None:
+        speller.code.append(owner if isinstance(owner, type) else type(owner))
     for part in key:
         with contextlib.suppress(Unfit):  # The outer loader made it, and that one's code counts.
             speller.spell(part)

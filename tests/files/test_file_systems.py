@@ -42,7 +42,7 @@ THROUGH_FUSE = """
 for name in "abcd": Path("back", name).write_text("old" * 2**19)
 text = cached_by_file()(lambda: read_text("front/a")[:3])
 names = cached_by_file()(lambda: len(os.listdir("front")))
-watcher, version = Watcher("front/b"), lambda: file_cache_version("front/c")
+watcher, version = Watcher("front/b", "front/c"), lambda: file_cache_version("front/c")
 settle(text, names, watcher.changed)
 count = lambda: int(Path("/proc/self/io").read_text().split()[1])
 before = count(); text(); assert count() - before < 2**16, "a hit reads the file"
@@ -77,7 +77,7 @@ OVERLAY = "mkdir up work && mount -t overlay o -o lowerdir=back,upperdir=up,work
 @pytest.mark.parametrize(
     ("command", "script", "expected"),
     [
-        ("bindfs -o attr_timeout=60 back front", THROUGH_FUSE, "new 5 1 True 1"),
+        ("bindfs -o attr_timeout=60 back front", THROUGH_FUSE, "new 5 2 True 1"),
         *((IMAGE.format(kind), MAPPED, "2 2 2") for kind in ("ext4", "xfs", "btrfs")),
         (OVERLAY, MAPPED, "2 2 2"),
     ],

@@ -135,10 +135,10 @@ def test_edits_within_one_tick(kind):
     assert by_stat > 0
 
 
-def test_nfsv3_hides_an_edit_within_the_servers_tick_even_from_open():
+def test_nfsv3_hides_an_edit_within_the_servers_tick_from_open_but_not_from_read_text():
     with share("NFSv3 as advised") as top:
         ours, _, uncached = count_stale(top)
-    assert ours > 0
+    assert ours == 0
     assert uncached > 0
 
 

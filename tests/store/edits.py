@@ -45,16 +45,6 @@ IN_ONE_MODULE = {
         "T = {'n': 30}\nclass C:\n    def get(self): return T['n']\n    def put(self, k): T[k] = 0",
         "C().get()",
     ),
-    "a memo": (
-        "M = {}\ndef get():\n    if not M: M['n'] = 30\n    return M['n']",
-        "get()",
-    ),
-    "a lazy singleton": (
-        "import sqlite3\nC = None\ndef get():\n    global C\n    C = C or sqlite3.connect('')\n"
-        "    return C.execute('select 30').fetchone()[0]",
-        "get()",
-    ),
-    "a default dict": ("import collections\nD = collections.defaultdict(lambda: 30)", "D[0]"),
     "a context variable": (
         "import contextvars\nV = contextvars.ContextVar('v')\nV.set(30)",
         "V.get()",
@@ -76,6 +66,19 @@ IN_ONE_MODULE = {
     "a literal lookup": (PARSE, "globals()['parse']()"),
     "a data frame": ("import pandas\nF = pandas.DataFrame({'n': [30]})", "F.n[0]"),
     "an item getter": ("import operator\nG = operator.itemgetter(30)", "G(range(99))"),
+}
+# A hit could not repeat what these loads do to a global.
+CHANGE_A_GLOBAL = {
+    "a memo": (
+        "M = {}\ndef get():\n    if not M: M['n'] = 30\n    return M['n']",
+        "get()",
+    ),
+    "a lazy singleton": (
+        "import sqlite3\nC = None\ndef get():\n    global C\n    C = C or sqlite3.connect('')\n"
+        "    return C.execute('select 30').fetchone()[0]",
+        "get()",
+    ),
+    "a default dict": ("import collections\nD = collections.defaultdict(lambda: 30)", "D[0]"),
 }
 # These cannot be described without their source.
 BY_SOURCE_ALONE = {

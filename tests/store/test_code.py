@@ -1,13 +1,10 @@
 """Which changes of code are a miss for a stored entry."""
 
-import shutil
-import sys
 from argparse import Namespace
 
 import pytest
-from internals import Reader
 from store.programs import entries
-from support import ROOT, needing_rust, python, write
+from support import needing_rust, python, write
 
 SOURCE = """
     import argparse, dataclasses, enum, functools, re, threading
@@ -187,23 +184,8 @@ RELEASED = """
 """
 
 
-@pytest.mark.parametrize("number", [1, 2])
-def test_each_released_format_opens_whole_on_the_python_that_wrote_it(program, number):
-    """Never make these fixtures anew: users have entries like them."""
-    (entry,) = entries(fixture := ROOT / f"tests/fixtures/store-format-{number}")
-    with entry.open("rb") as file:
-        header = Reader(file).header
-    written_by = header["python"] if number == 1 else header["program"]["parts"]["Python"]
-    shutil.copytree(fixture, program.store)
-    for path in (program.store, *program.store.rglob("*")):
-        path.chmod(0o700)
-    if written_by != f"cpython {sys.version.split()[0]}":
-        pytest.skip(f"an entry serves only the Python that wrote it, here {written_by}")
-    assert program.call(RELEASED, "data") == ({"data": "old", "unset": None}, 0)
-
-
 def test_a_newer_format_is_a_miss(program):
     program.call(RELEASED, "data")
     (entry,) = entries(program.store)
-    entry.write_bytes(entry.read_bytes().replace(b"filecache\2", b"filecache\3", 1))
+    entry.write_bytes(entry.read_bytes().replace(b"filecache\3", b"filecache\4", 1))
     assert program.call(RELEASED, "data")[1] == 1

@@ -12,8 +12,7 @@ PIECES = [
     "def {name}(n={n}): return n + {inner}",
     "N_{name} = {n}\ndef {name}(): return N_{name} + {inner}",
     "__{name}__ = {n}\ndef {name}(): return __{name}__ + {inner}",
-    "T_{name} = dict(n={n})\n"
-    "def {name}():\n    T_{name}['m'] = 0\n    return T_{name}['n'] + {inner}",
+    "T_{name} = dict()\nT_{name}['n'] = {n}\ndef {name}(): return T_{name}['n'] + {inner}",
     "class C_{name}:\n    n = {n}\n    def __call__(self): return self.n + {inner}\n"
     "{name} = C_{name}()",
     "class C_{name}:\n    def __init__(self): self.v = {inner}\n    v = property(lambda s: s.w)\n"
@@ -30,6 +29,13 @@ PIECES = [
     "E_{name} = int(os.environ['V'])\ndef {name}(): return {n} * E_{name} + {inner}",
     "def {name}(): return {n} * int(os.getenv('V')) + {inner}",
     "def {name}(): return {n} * int(sys.argv[1]) + {inner}",
+    "def up_{name}(n): setattr(math, 'at_{name}', n)\nup_{name}({n})\n"
+    "def {name}(): return math.at_{name} + {inner}",
+    "math.from_{name} = {n} * int(open('setting').read())\n"
+    "def {name}(): return math.from_{name} + {inner}",
+    "math.by_{name} = {n} * int(read_text('set' + 'ting'.lower()))\n"
+    "def {name}(): return math.by_{name} + {inner}",
+    "math.env_{name} = {n} * int(os.getenv('V'))\ndef {name}(): return math.env_{name} + {inner}",
     "@cached_by_file(store=STORE)\ndef {name}(): return {n} * int(read_text('data')) + {inner}",
     "@cached_by_file()\ndef {name}(): return {n} * int(read_text('data')) + {inner}",
 ]
@@ -42,19 +48,24 @@ LINKS = [
     ("import {module}\ndef via(module): return module.{name}()", "via({module})"),
     ("def via():\n    import {module}\n    return {module}.{name}()", "via()"),
     ("def via():\n    from {module} import {name}\n    return {name}()", "via()"),
+    ("", "__import__('{module}'.upper().lower()).{name}()"),
     ("import importlib", "importlib.import_module('{module}').{name}()"),
 ]
 HEAD = """\
 import dataclasses, functools, math, os, struct, sys
 from filecache import *
 STORE = os.environ.get("STORE") or None
+cached_by_file("data", store=STORE)(lambda: None)
 """
 TAIL = """\
 @cached_by_file(store=STORE)
 def load():
     print("RAN", file=sys.stderr)
-    return int(read_text("data")) + {inner}
-print(load())
+    return int(read_text("data")) * math.factor + {inner}
+def main():
+    math.factor = {n}
+    print(load())
+main()
 """
 
 
@@ -71,7 +82,7 @@ def generate(choose):
             lines.append(choose.choice(PIECES).format(name=name, n=n, inner=inner))
             inner = f"{name}()"
         modules[module] = "\n".join([*lines, ""])
-    modules["main"] += TAIL.format(inner=inner)
+    modules["main"] += TAIL.format(inner=inner, n=choose.randrange(100, 999))
     return modules
 
 
@@ -89,17 +100,20 @@ def edit(choose, modules, inputs):
 )
 def test_a_store_changes_no_result(scripts, seed, pytestconfig):
     choose = random.Random(seed + 1000 * int(pytestconfig.option.programs))
-    modules, inputs = generate(choose), {"data": "1", "variable": "1", "argument": "1"}
+    modules, inputs = (
+        generate(choose),
+        {"data": "1", "setting": "1", "variable": "1", "argument": "1"},
+    )
 
     def run(store):
         for name, text in modules.items():
             scripts.put(f"{name}.py", text)
-        scripts.put("data", inputs["data"])
+        scripts.put("data", inputs["data"]), scripts.put("setting", inputs["setting"])
         return scripts.run("main.py", inputs["argument"], V=inputs["variable"], STORE=store)
 
     first = run("store")
     modules = {name: f"{text}# A comment.\n" for name, text in modules.items()}
-    assert (run("store"), scripts.stderr) == ((first[0], 0), ""), modules
+    assert (run("store"), scripts.stderr) == ((first[0], 0), ""), scripts.stderr
     for _ in range(2):
         edit(choose, modules, inputs)
         assert run("store")[0] == run("")[0], modules

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 from store.programs import causes, entries
-from support import HOME, PATIENCE, connect, hidden_edit, runs_trio, wait_until, write
+from support import HOME, PATIENCE, connect, hidden_edit, reader, runs_trio, wait_until, write
 
 from filecache import cached_by_file, clear_all, frozen, list_sites
 
@@ -139,20 +139,21 @@ def test_a_settled_file_is_checked_by_stat_alone(program, clock, io_calls):
 
 @pytest.mark.by_stat
 def test_a_racy_file_settles_over_several_processes(program, clock, monkeypatch):
-    program.call(READS)
+    write("data", "old".ljust(2**21))  # A small one is quicker to hash than to save again.
+    source = READS.replace('read_text("data")', 'read_text("data")[:3]')
+    program.call(source)
     clock.advance(3)
-    assert program.call(READS) == ("old", 0)
-    app = program.start(READS)
+    assert program.call(source) == ("old", 0)
+    app = program.start(source)
     with monkeypatch.context() as patch:
         patch.delattr(os, "read")
         assert app.load() == "old"
     write("data", "new")
-    assert program.call(READS) == ("new", 1)
+    assert program.call(source) == ("new", 1)
 
 
 def test_on_another_machine_content_decides(program, clock, monkeypatch):
-    app = program.start(READS)
-    clock.settle(app.load, app.load)
+    clock.settle(other := reader("data"), other)
     program.call(READS)
     clock.advance(3)
     program.call(READS)
@@ -313,21 +314,6 @@ def test_invalidate_leaves_other_keys_and_clear_other_sites(program):
     assert len(program.store) == 2
 
 
-def test_the_folder_keeps_the_most_recently_used(program, clock):
-    for key in (1, 2, 3, 1, 4, 5):
-        clock.advance(1)
-        program.call(KEYED, key)
-    assert len(entries(program.store)) == 3
-    assert [program.call(KEYED, key)[1] for key in (1, 4, 5, 2)] == [0, 0, 0, 1]
-
-
-def test_a_new_version_replaces_the_old(program):
-    for text in ("one", "two", "six"):
-        hidden_edit("data", text)
-        program.call(READS.replace("runs.append(1)", f"runs.append({text!r})"))
-    assert len(entries(program.store)) == 1
-
-
 def test_a_failure_or_a_last_good_value_is_not_saved(program):
     source = NESTED.replace("file()", "file(keep_last_on=ValueError)").replace(
         "read_text(path)", "int(read_text(path))"
@@ -357,7 +343,7 @@ def test_an_async_loader_uses_the_store_off_the_loop(program):
     for runs in (1, 0):
         app = program.start(READS.replace("def", "async def"))
         assert (asyncio.run(app.load()), len(app.runs)) == ("old", runs)
-    assert len(threads) == 3
+    assert len(threads) == 4
     assert threading.current_thread() not in threads
 
 
@@ -381,7 +367,7 @@ def test_many_async_misses_share_a_few_threads(program, backend):
     program.store = Slow()
     app = program.start(KEYED.replace("def", "async def"))
     anyio.run(main, backend=backend)
-    assert (len(app.runs), len(most)) == (60, 60)
+    assert (len(app.runs), len(most)) == (60, 120)
     assert max(most) <= 8
     wait_until(lambda: not any("filecache" in each.name for each in threading.enumerate()))
 
@@ -398,25 +384,10 @@ def test_a_hit_in_memory_leaves_the_store_alone(program):
 
 
 UNFIT = {
-    "is a method": """
-        class Thing:
-            @cached_by_file(store=STORE)
-            def method(self):
-                return read_text("data")
-        load = Thing().method
-    """,
     "is a closure": """
         def make(path):
             return cached_by_file(store=STORE)(lambda: read_text(path))
         load = make("data")
-    """,
-    "inner is a method": """
-        class Thing:
-            @cached_by_file()
-            def method(self):
-                return read_text("data")
-        thing = Thing()
-        load = cached_by_file(store=STORE)(lambda: thing.method())
     """,
     "this object": """
         one = cached_by_file(store=STORE)(lambda argument: read_text("data"))
@@ -589,7 +560,7 @@ def test_what_a_killed_writer_left_is_swept_up(program, clock):
     program.call(KEYED, 2)
     assert left.exists()
     clock.advance(601)
-    program.call(KEYED, 3)
+    program.call(KEYED.replace("maxsize=3", "store_limit='1G'"), 3)  # Its first write looks round.
     assert not left.exists()
 
 

@@ -1,0 +1,63 @@
+"""What a load does beside returning: it draws random numbers, and lends its value to others."""
+
+import pickle
+import sys
+from typing import Any
+
+from .._base.interrupts import try_foreign
+from .._graph.recording import current_recording
+from . import entry
+from .errors import Outdated
+from .spelling import digest
+
+# The modules with a global generator, and how to get and set its state.
+_GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
+
+
+def random_states() -> dict[str, bytes]:
+    found = (
+        (name, getattr(sys.modules.get(name), get, None)) for name, (get, _) in _GENERATORS.items()
+    )
+    return {name: pickle.dumps(get(), 5) for name, get in found if get}
+
+
+def draws_since(before: dict[str, bytes]) -> dict[str, tuple[str, str]]:
+    """For each generator that has been used: a digest of its state before, and its state now."""
+    now = random_states()
+    return {
+        name: (digest(then), now[name].hex()) for name, then in before.items() if now[name] != then
+    }
+
+
+def check_draws(draws: dict[str, list[str]]) -> None:
+    now = random_states() if draws else {}
+    for name, (then, _) in draws.items():
+        if digest(now.get(name)) != then:
+            raise Outdated(f"the state of {name}, from which the loader draws")
+
+
+def repeat_draws(draws: dict[str, Any]) -> None:
+    for name, (_, state) in draws.items():
+        getattr(sys.modules[name], _GENERATORS[name][1])(pickle.loads(bytes.fromhex(state)))
+
+
+class Seal:
+    """It tells whether a value has been changed in place, at any depth and of any type.
+
+    That takes a pass over the value. So it looks only as a loader takes the value, and once after.
+    """
+
+    def __init__(self, value: object, is_lent: bool, checksums: object = None) -> None:
+        self._value, self._is_lent = value, is_lent
+        self._checksums = checksums if checksums and not is_lent else self._sum()
+
+    def __call__(self) -> bool:
+        is_lending = current_recording.get() is not None
+        if (is_lending or self._is_lent) and self._sum() != self._checksums:
+            self._is_lent = True
+            return False
+        self._is_lent = is_lending
+        return True
+
+    def _sum(self) -> object:
+        return try_foreign(lambda: entry.checksums(entry.pickle_value(self._value)))

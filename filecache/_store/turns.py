@@ -1,0 +1,45 @@
+"""Letting one of several processes run a load, while the others wait for its entry."""
+
+import os
+import time
+
+from .._base.interrupts import raise_unless_io_error, try_io
+from .._files.held import close_held
+
+PATIENCE = 15.0  # Seconds, unless an earlier load shows that it takes longer.
+
+_ours: dict[str, "Turn"] = {}
+
+
+class Turn:
+    """A lock on a scratch file. The kernel gives it up if its holder is killed."""
+
+    def __init__(self, path: str) -> None:
+        self._path, self._held = path, list[int]()
+
+    def take(self, patience: float) -> None:
+        """Return without it after so many seconds, since its holder may hang."""
+        if os.name != "posix" or _ours.setdefault(self._path, self) is not self:
+            return
+        import fcntl
+
+        for _ in range(int(max(patience, PATIENCE) / 0.05)):
+            self._held.extend(map(os.open, [self._path], [os.O_RDWR | os.O_CREAT], [0o600]))
+            try:
+                fcntl.flock(self._held[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(self._held[0]).st_nlink:  # Or its holder has just finished.
+                    return
+            except OSError as error:
+                raise_unless_io_error(error)
+                if not isinstance(error, BlockingIOError):  # This file system has no locks.
+                    return
+                close_held(self._held)
+                time.sleep(0.05)
+            close_held(self._held)
+
+    def end(self) -> None:
+        if self._held:
+            try_io(os.unlink, self._path)
+            close_held(self._held)
+        if _ours.get(self._path) is self:
+            del _ours[self._path]

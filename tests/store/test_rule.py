@@ -1,0 +1,282 @@
+"""When a stored result holds, in real processes."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+from store.edits import CHANGE_A_GLOBAL
+from store.programs import entries
+
+pytestmark = pytest.mark.long
+
+PRECISION = ("import decimal", "decimal.getcontext().prec")
+SET = "decimal.getcontext().prec = "
+# Above the stage, what it returns, the script that calls it, and other files. 30 becomes 60.
+SETUPS = {
+    "a seed": (
+        "import random",
+        "random.random()",
+        "import util\ndef main():\n util.seed(30)\n print(load())\nmain()",
+        {"util.py": "from random import seed"},
+    ),
+    "from a file": (
+        *PRECISION,
+        f"import decimal\n{SET}int(open('n').read())\nprint(load())",
+        {"n": "30"},
+    ),
+    "from a computed name": (
+        *PRECISION,
+        f"import decimal\n{SET}int(open(chr(110)).read())\nprint(load())",
+        {"n": "30"},
+    ),
+    "from a file, before any store": (
+        *PRECISION,
+        "print(load())",
+        {"n": "30", "first.py": f"import decimal\nN = 'n'\n{SET}int(open(N).read())"},
+    ),
+    "from another loader": (
+        *PRECISION,
+        f"import decimal, filecache as f\n{SET}"
+        "f.cached_by_file()(lambda: int(f.read_text(chr(110))))()\nprint(load())",
+        {"n": "30"},
+    ),
+    "in main": (*PRECISION, f"import decimal\ndef main():\n {SET}30\n print(load())\nmain()", {}),
+    "in a caller's caller": (
+        *PRECISION,
+        f"import decimal\ndef f(): return load()\ndef g():\n if 1:\n  {SET}30\n  print(f())\ng()",
+        {},
+    ),
+    "in an argument": (*PRECISION, f"import decimal\ndef up(n): {SET}n\nprint(up(30), load())", {}),
+    "later in a loop": (
+        *PRECISION,
+        f"import decimal\nfor n in (0, 1):\n n and print(load())\n {SET}30",
+        {},
+    ),
+    "later in a function called twice": (
+        *PRECISION,
+        f"import decimal\ndef f(n):\n n and print(load())\n {SET}30\nf(0), f(1)",
+        {},
+    ),
+    "in a later stage": (
+        *PRECISION,
+        "import decimal, filecache\n@filecache.cached_by_file()\n"
+        f"def later():\n {SET}30\n return load()\nprint(later())",
+        {},
+    ),
+    "a class that the data names": (
+        "import pickle",
+        "pickle.loads(b'cmodel\\nM\\n)R.').f()",
+        "print(load())",
+        {"model.py": "class M:\n def f(s): return 30"},
+    ),
+    "a function that the data names": (
+        "import pickle",
+        "pickle.loads(b'cmodel\\nf\\n)R.')",
+        "print(load())",
+        {"model.py": "def f(): return 30"},
+    ),
+    "a memo": (
+        "import functools\nget = functools.cache(lambda: open('n').read())",
+        "get()",
+        "import stages\nstages.get()\nprint(load())",
+        {"n": "30"},
+    ),
+    "click": (
+        "import click",
+        "click.get_current_context().params['n']",
+        "import click\n@click.command()\n@click.option('--n', default=30)\n"
+        "def main(n): print(load())\nmain()",
+        {},
+    ),
+    **{name: (*parts, "print(load())", {}) for name, parts in CHANGE_A_GLOBAL.items()},
+}
+
+
+def stage(result, options=""):
+    return f"@cached_by_file('data', store=STORE{options})\ndef load():\n ran()\n return {result}"
+
+
+@pytest.mark.parametrize("case", SETUPS)
+def test_what_ran_before_the_call_counts(scripts, case):
+    above, result, main, others = SETUPS[case]
+    pytest.importorskip("click") if case == "click" else None
+    seen = []
+    for n in ("30", "60"):
+        scripts.script("stages.py", above.replace("30", n), stage(result))
+        scripts.put("first.py", "")
+        for name, text in {
+            "main.py": f"import first\nfrom stages import load\n{main}",
+            **others,
+        }.items():
+            scripts.put(name, text.replace("30", n))
+        seen.append(scripts.run("main.py")[0])
+    for entry in entries(scripts.top / "store"):
+        entry.unlink()
+    assert seen[0] != seen[1] == scripts.run("main.py")[0]
+
+
+def test_what_follows_the_call_and_later_stages_do_not_count(scripts):
+    for n, runs in ((1, 1), (2, 0)):
+        later = f"@cached_by_file(store=STORE)\ndef later():\n k = {n}\n return load() * k"
+        main = f"def main():\n 'Draft {n}.'\n print(later() + {n})\n print({n})"
+        scripts.script("job.py", f"# {n}", stage("3"), later, main, "main()", f"print({n})")
+        assert scripts.run("job.py") == (f"{4 * n}\n{n}\n{n}", runs)
+
+
+def test_a_hit_draws_the_same_random_numbers(scripts):
+    use = "random.seed(1)\nprint(load(), random.random())"
+    scripts.script("job.py", "import random", stage("random.random()"), use)
+    first = scripts.run("job.py")
+    assert scripts.run("job.py") == (first[0], 0)
+
+
+@pytest.mark.parametrize("options", ["store=STORE", ""])
+def test_a_stage_that_changes_a_frame_spoils_nothing(scripts, options):
+    pytest.importorskip("pandas")
+    job = f"""
+        import pandas
+        @cached_by_file("data", {options})
+        def raw(): return pandas.DataFrame({{"x": [1]}})
+        @cached_by_file(store=STORE)
+        def doubled():
+            frame = raw()
+            frame["x"] *= 2
+            return frame.x.sum()
+        @cached_by_file(store=STORE)
+        def plain(): return raw().x.sum()
+        print(doubled(), raw().x.sum(), plain())
+    """
+    scripts.script("job.py", job)
+    assert [scripts.run("job.py")[0] for _ in range(2)] == ["2 1 1"] * 2
+
+
+@pytest.mark.parametrize("options", [", store=STORE", ""])
+def test_clearing_an_inner_loader_reaches_other_processes(scripts, options):
+    inner = f"@cached_by_file('data'{options})\ndef inner(): return 1"
+    scripts.script("stages.py", inner, stage("inner()"))
+    scripts.put("job.py", "import stages; stages.load()")
+    scripts.put("clear.py", "import stages; stages.inner.cache_clear()")
+    assert [scripts.run(name)[1] for name in ("job.py", "job.py", "clear.py", "job.py")] == [
+        1,
+        0,
+        0,
+        1,
+    ]
+
+
+def test_the_same_version_from_another_commit(scripts):
+    scripts.script("job.py", "import team", stage("team.N"), "print(load())")
+    for n in "12":
+        scripts.put("site/team.py", f"N = {n}")
+        scripts.put("site/team-1.dist-info/RECORD", f"team.py,sha256={n},5\n")
+        assert scripts.run("job.py", PYTHONPATH=f"{scripts.top / 'site'}") == (n, 1)
+
+
+def test_a_notebook_needs_no_extension(scripts):
+    pytest.importorskip("IPython")
+    cells = [
+        "from filecache import *",
+        "def f(): return 1",
+        "load = cached_by_file('data')(lambda: f())",
+    ]
+    cells += ["print(load())", "def f(): return 2", "print(load())"]
+    shell = "from IPython import InteractiveShell as S\nrun = S.instance().run_cell"
+    scripts.put("kernel.py", shell, f"list(map(run, {cells}))")
+    assert scripts.run("kernel.py", IPYTHONDIR=str(scripts.top / "ipython"))[0] == "1\n2"
+
+
+def test_versions_live_side_by_side(scripts):
+    seen = []
+    for code, data in ("11", "21", "12", "11", "21", "12"):
+        scripts.put("data", data), scripts.script("job.py", stage(code), "load()")
+        seen.append(scripts.run("job.py")[1])
+    assert seen == [1, 1, 1, 0, 0, 0]
+
+
+def test_maxsize_does_not_bound_the_folder(scripts):
+    load = "@cached_by_file('data', store=STORE)\ndef load(n): ran()"
+    scripts.script("job.py", load, "list(map(load, range(300)))")
+    assert [scripts.run("job.py")[1] for _ in range(2)] == [300, 0]
+
+
+def test_the_limit_drops_the_least_recently_used_but_nothing_in_use(scripts):
+    job = """
+        options = {"store": STORE, "store_limit": "350K", "isolated": True}
+        @cached_by_file("data", **options)
+        def part(name): ran(); return name * 100_000
+        @cached_by_file(**options)
+        def whole(names): return len([part(name) for name in names])
+        whole(os.environ["N".upper()])
+    """
+    scripts.script("job.py", job)
+    asked = ["a", "b", "c", "a", "d", "ac", "b", "efghi", "ihgfe"]
+    assert [scripts.run("job.py", N=names)[1] for names in asked] == [1, 1, 1, 0, 1, 0, 1, 5, 0]
+
+
+def start(scripts):
+    return subprocess.Popen([sys.executable, scripts.top / "job.py"], cwd=scripts.top, stderr=-1)
+
+
+@pytest.mark.posix("flock")
+def test_cold_processes_load_once_and_a_killed_one_holds_nobody_up(scripts):
+    pause = "__import__('time').sleep(1.5)"
+    scripts.script("job.py", stage(pause), "load()")
+    time.sleep(0.05)
+    with start(scripts) as doomed:
+        doomed.stderr.readline()
+        workers = [start(scripts) for _ in range(3)]
+        doomed.kill()
+    assert sum(worker.communicate(timeout=12)[1].count(b"RAN") for worker in workers) == 1
+    assert len(entries(scripts.top / "store")) == 1
+
+
+def test_objects_go_by_their_content(scripts):
+    job = """
+        class Model:
+            def __init__(self, slope): self.slope = slope
+            @cached_by_file("data", store=STORE)
+            def apply(self, other): ran(); return self.slope * other.slope
+        print(Model(2).apply(Model(5)), Model(3).apply(Model(5)), Model(3).apply(Model(7)))
+    """
+    scripts.script("job.py", job)
+    assert [scripts.run("job.py") for _ in range(2)] == [("10 15 21", 3), ("10 15 21", 0)]
+
+
+def test_one_new_partition_is_one_parse_through_a_pool(scripts):
+    job = """
+        from concurrent.futures import ThreadPoolExecutor
+        @cached_by_file(store=STORE)
+        def day(path): ran(); return int(path.read_text())
+        @cached_by_file(store=STORE)
+        def total():
+            with ThreadPoolExecutor(4) as pool:
+                return sum(pool.map(day, Path("days").iterdir()))
+        print(total())
+    """
+    scripts.script("job.py", job)
+    for day in range(200):
+        scripts.put(f"days/{day}", "1")
+    scripts.run("job.py"), scripts.put("days/new", "1")
+    assert scripts.run("job.py") == ("201", 1)
+
+
+@pytest.mark.parametrize(("options", "runs"), [("", 1), (", isolated=True", 0)])
+def test_only_an_isolated_stage_is_shared(scripts, options, runs):
+    scripts.script("stages.py", stage("3", options))
+    scripts.put("train.py", "import stages\nstages.load()")
+    scripts.put(
+        "plot.py",
+        "import csv, stages, filecache\nstages.load()\nprint(filecache.explain(stages.load).cause)",
+    )
+    assert [scripts.run("train.py")[1], scripts.run("train.py", "--fast")[1]] == [1, runs]
+    cause, count = scripts.run("plot.py")
+    assert (count, "isolated=True" in cause) == (runs, bool(runs))
+
+
+def test_joblibs_workers_use_an_isolated_parents_entries(scripts):
+    pytest.importorskip("joblib")
+    use = "import joblib\nprint(load(), joblib.Parallel(2)(joblib.delayed(load)() for _ in 'ab'))"
+    scripts.script("job.py", stage("os.getpid()", ", isolated=True"), use)
+    printed, runs = scripts.run("job.py")
+    assert (printed.count(printed.split()[0]), runs) == (3, 1)
