@@ -113,13 +113,10 @@ def test_the_root_of_fat_whose_stat_never_changes():
         assert len(globbed()) == len(listed()) == 1
 
 
-def count_stale(top, **options):
-    """Same-size rewrites, back to back: stale reads through us, by stat alone, and uncached."""
-    path = top.ours / "file"
+def count_stale(top, *ways):
+    """Same-size rewrites, back to back: the stale reads of each way."""
     write(top.theirs / "file", "old")
-    by_stat = functools.lru_cache(1)(lambda signature: path.read_text())
-    ways = [reader(path, **options), lambda: by_stat(signature(path)), path.read_text]
-    stale = [0, 0, 0]
+    stale = [0] * len(ways)
     for number in range(200):
         with open(top.theirs / "file", "r+") as file:
             file.write(text := f"{number:03}")
@@ -127,19 +124,21 @@ def count_stale(top, **options):
     return stale
 
 
-@pytest.mark.parametrize("kind", ["ext4", "FAT", "NFS as advised", "SMB as advised"])
+@pytest.mark.parametrize(
+    "kind", ["ext4", "FAT", "NFS as advised", "NFSv3 as advised", "SMB as advised"]
+)
 def test_edits_within_one_tick(kind):
     with share(kind) as top:
-        ours, by_stat, _ = count_stale(top)
+        path = top.ours / "file"
+        cached = functools.lru_cache(1)(lambda signature: path.read_text())
+        ours, by_stat = count_stale(top, reader(path), lambda: cached(signature(path)))
     assert ours == 0
     assert by_stat > 0
 
 
-def test_nfsv3_hides_an_edit_within_the_servers_tick_from_open_but_not_from_read_text():
+def test_nfsv3_hides_an_edit_within_the_servers_tick_from_a_plain_open():
     with share("NFSv3 as advised") as top:
-        ours, _, uncached = count_stale(top)
-    assert ours == 0
-    assert uncached > 0
+        assert count_stale(top, (top.ours / "file").read_text)[0] > 0
 
 
 def test_sys():

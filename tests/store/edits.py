@@ -63,7 +63,6 @@ IN_ONE_MODULE = {
         "    g = functools.partialmethod(f, 30)",
         "A().g()",
     ),
-    "a literal lookup": (PARSE, "globals()['parse']()"),
     "a data frame": ("import pandas\nF = pandas.DataFrame({'n': [30]})", "F.n[0]"),
     "an item getter": ("import operator\nG = operator.itemgetter(30)", "G(range(99))"),
 }
@@ -115,6 +114,7 @@ WITH_A_HELPER = {
 }
 # Any function could be meant, so none is unrelated.
 COMPUTED = {
+    "a literal lookup": (PARSE, "globals()['parse']()", ""),
     "a computed getattr": ("import helpers\nN = 'rse'", "getattr(helpers, 'pa' + N)()", PARSE),
     "a computed global": (f"{PARSE}\nN = 'rse'", "globals()[f'pa{N}']()", ""),
     "a computed import": (

@@ -427,7 +427,7 @@ def test_the_cause_names_what_differs_and_a_refresh_replaces_the_entry(scripts):
             def load():
                 ran()
                 return helper.tidy(int(read_text("data"))) * SCALE, os.getpid()
-            pid = (load.cache_refresh if os.access("refresh", os.F_OK) else load)()[1]
+            pid = (load.cache_refresh if os.access(chr(95), os.F_OK) else load)()[1]
             print(explain(load).cause, pid, sep="|")
             """,
         )
@@ -435,7 +435,7 @@ def test_the_cause_names_what_differs_and_a_refresh_replaces_the_entry(scripts):
 
     assert run(1, "n")[0] == "first load"
     assert run(1, "n")[0] == "first load; found in the store"
-    flag = scripts.put("refresh", "")
+    flag = scripts.put("_", "")  # A file that the script named would count.
     cause, pid = run(1, "n")
     flag.unlink()
     assert [cause, run(1, "n")] == ["refreshed", ["first load; found in the store", pid]]
