@@ -177,7 +177,8 @@ class Follower:
         return [edge for edge in edges if edge.record.problem != SPECIAL or _may_be_data(edge.path)]
 
     def _note_if_young(self, edge: Edge, record: FileRecord) -> None:
-        if not self._observer.always_digest and (due := rerun_time(record)):
+        is_kernels = edge.describe().local_path.startswith(("/proc/", "/sys/"))  # Never settles.
+        if not (self._observer.always_digest or is_kernels) and (due := rerun_time(record)):
             self._reruns[edge] = due
 
     def _is_needless(self, edge: ProbeEdge, found: dict[tuple[str, Hashable], Edge]) -> bool:

@@ -244,7 +244,9 @@ class Code:
 
 def _is_made_here(code: Any) -> bool:
     is_ours = str(getattr(code, "__module__", "")).startswith("filecache")
-    return not is_ours and (type(code) is FunctionType or "<" in str(getattr(code, "__qualname__", "")))
+    return not is_ours and (
+        type(code) is FunctionType or "<" in str(getattr(code, "__qualname__", ""))
+    )
 
 
 def _is_only_code(function: Any) -> bool:

@@ -69,6 +69,12 @@ def paths_in(header: Header) -> list[str]:
     return [file[0] for file in header["files"]] + [each[0][0] for each in header["listings"]]
 
 
+def versions_in(header: Header) -> object:
+    """Without the devices, which another host numbers differently."""
+    marks = sorted((file[0], (file[2] or [])[:4]) for file in header["files"])
+    return marks, sorted(listing[1] for listing in header["listings"])
+
+
 class Search:
     """For the files of one entry. It keeps what it has hashed, which a load would hash again."""
 

@@ -121,6 +121,7 @@ class Visit:
         self._record: tuple[str, entry.Part] = "", b""  # Of the program.
         self._entries: list[tuple[object, str, str]] = []
         self._outdated: dict[str, tuple[int, float, str]] = {}  # When saved, its seconds, and why.
+        self._stood: object = None  # Versions that were fresh for an earlier load, and not now.
         self._search: files.Search | None = None  # Kept, so that a load need not hash again.
         # All that one outermost call uses counts as used at once, and none of it is evicted.
         self._used_ns: int = recording.shared.setdefault(Store, clock.system_ns())
@@ -232,6 +233,8 @@ class Visit:
             raise Damaged
         if header["saved_ns"] <= store.distrusts_until_ns:
             raise Outdated("its age")
+        if 0 < (header["rerun_ns"] or 0) <= clock.system_ns():
+            self._stood = files.versions_in(header)
         rerun_at_ns = _rerun_time(header)
         if header["place"] and header["place"] != Place(site).digest():
             raise Outdated("the place where it was made")
@@ -280,7 +283,8 @@ class Visit:
             "name": f"{store.group}-{self._name}",
             "program": self._record[0],
             "loaders": loaders.write_down(sites[1:]),
-            "rerun_ns": basis.rerun_at_ns
+            "rerun_ns": files.versions_in(header) != self._stood
+            and basis.rerun_at_ns
             and basis.rerun_at_ns - header["steady_ns"] + header["saved_ns"],
         }
         parts = or_unfit("pickled", lambda: entry.pickle_value(value))

@@ -280,3 +280,17 @@ def test_joblibs_workers_use_an_isolated_parents_entries(scripts):
     scripts.script("job.py", stage("os.getpid()", ", isolated=True"), use)
     printed, runs = scripts.run("job.py")
     assert (printed.count(printed.split()[0]), runs) == (3, 1)
+
+
+@pytest.mark.parametrize("path", ["data", "/proc/version"])
+def test_a_file_of_unknown_age_does_not_cost_every_process_a_run(scripts, path):
+    if not (scripts.top / path).parent.exists():
+        pytest.skip("needs /proc")
+    scripts.put("data", "1")
+    remote = "import filecache._files.libc as libc\nlibc.file_system_of = lambda path: 'smbfs'"
+    scripts.script("job.py", remote, stage(f"len(Path({path!r}).read_text())"), "load()")
+    runs = []
+    for pause in (2.6, 2.6, 0):
+        runs.append(scripts.run("job.py")[1])
+        time.sleep(pause)
+    assert runs == [1, 1, 0]
