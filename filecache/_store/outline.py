@@ -1,11 +1,12 @@
 """A module's source as steps, in the order in which they run, and the names that each mentions."""
 
 import ast
+import functools
 import re
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 from .spelling import digest
 
@@ -71,11 +72,15 @@ class Step:
         return type(node).__name__, *spelled
 
 
-class Unit(NamedTuple):
+class Unit:
     """A function, or a name that is imported. It does nothing until something mentions it."""
 
-    steps: list[Step]
-    is_loader: bool = False
+    def __init__(self, header: Any, body: Iterable[Any] = (), is_loader: bool = False) -> None:
+        self._header, self._body, self.is_loader = header, body, is_loader
+
+    @functools.cached_property
+    def steps(self) -> list[Step]:
+        return [Step(self._header, 0), *(s for each in self._body for s in _steps_of(each, 1))]
 
 
 class Outline:
@@ -91,22 +96,18 @@ class Outline:
         if isinstance(node, ast.ImportFrom):
             for alias in [each for each in node.names if each.name != "*"]:
                 node.names.remove(alias)
-                step = Step(ast.ImportFrom(node.module, [alias], node.level), 0)
-                step.mentions = Counter([alias.name] * 2 if alias.asname else ())
-                self.units[alias.asname or alias.name].append(Unit([step]))
+                unit = Unit(ast.ImportFrom(node.module, [alias], node.level))
+                unit.steps[0].mentions = Counter([alias.name] * 2 if alias.asname else ())
+                self.units[alias.asname or alias.name].append(unit)
         elif isinstance(node, _FUNCTIONS):
             body, is_loader = node.body[ast.get_docstring(node) is not None :], _is_loader(node)
             # The options that bear on a result count by value.
             node.body, node.decorator_list = [], [d for d in node.decorator_list if not _is_ours(d)]
-            steps = [
-                header := Step(node, 0),
-                *(step for each in body for step in _steps_of(each, 1)),
-            ]
-            self.units[node.name].append(Unit(steps, is_loader))
+            self.units[node.name].append(unit := Unit(node, body, is_loader))
             is_handed_on = node.decorator_list or node.name.startswith("__")
             if not is_loader and (is_handed_on or ast.Call in map(type, ast.walk(node.args))):
-                header.mentions[node.name] += 2
-                self.steps.append(header)
+                unit.steps[0].mentions[node.name] += 2
+                self.steps.append(unit.steps[0])
             return
         self.steps += _steps_of(node, 0)
 

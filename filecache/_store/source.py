@@ -41,12 +41,13 @@ class Selection:
                 everything = 2 * (module in whole or EVERY in self.named)
                 for name, units in outline.units.items():
                     times = min(max(given.get(name, self.named[name]), everything), 2)
-                    for number, (steps, is_loader) in enumerate(units):
-                        if is_loader and name not in self._loaders:
-                            steps = steps[1 : cuts.get(name, 0)]
-                        elif not (is_loader or times):
+                    for number, unit in enumerate(units):
+                        if not (times or (unit.is_loader and name in (*cuts, *self._loaders))):
                             continue
-                        elif times == 1 and not is_loader:  # Or it has run to its end before.
+                        steps = unit.steps
+                        if unit.is_loader and name not in self._loaders:
+                            steps = steps[1 : cuts.get(name, 0)]
+                        elif times == 1 and not unit.is_loader:  # Or it has run to its end before.
                             steps = steps[: cuts.get(name)]
                         self._count(module, (name, number), steps, times or 1)
 
@@ -88,7 +89,8 @@ def cuts_of(frames: Iterable[tuple[str, Outline, CodeType, int]]) -> dict[str, C
     cuts: dict[str, Cuts] = {}
     for module, outline, code, instruction in frames:
         name = "" if code.co_name == "<module>" else code.co_qualname
-        units = outline.units.get(name, ()) if name else [(outline.steps, False)]
+        units = [(unit.steps, unit.is_loader) for unit in outline.units.get(name, ())]
+        units = units if name else [(outline.steps, False)]
         for steps, is_loader in units if len(units) == 1 else ():
             span = _span_of(code, instruction)
             in_body = islice(enumerate(steps), bool(name), None)  # A header spans its function.

@@ -62,6 +62,8 @@ class Speller:
             if kind is str and (value[:1] in "/\\" or value[1:2] == ":"):
                 self.paths.add(value)
             return value
+        if kind is type and _is_built_in(value):
+            return "type", value.__name__
         if id(value) in self._known:
             self.code.append(value)
             return "known", self._known[id(value)]
@@ -98,8 +100,7 @@ class Speller:
         return "buffer", sha256(content).hexdigest()
 
     def named(self, code: Any) -> object:
-        is_everywhere = issubclass(type(code), ModuleType) or _is_built_in(code)
-        if not (is_everywhere or is_importable(code)):
+        if not (issubclass(type(code), ModuleType) or is_importable(code)):
             return self.other(code)
         self.code.append(code)
         is_ours = str(getattr(code, "__module__", "")).startswith("filecache.")  # It may move.
@@ -193,4 +194,4 @@ class Arguments(Weighing):
 
 def _is_built_in(thing: Any) -> bool:
     """A key holds each argument's type, and that of a function cannot be imported by its name."""
-    return isinstance(thing, type) and thing.__module__ == "builtins" and not thing.__flags__ & HEAP
+    return not thing.__flags__ & HEAP and thing.__module__ == "builtins"

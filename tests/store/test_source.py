@@ -442,4 +442,4 @@ def test_the_cause_names_what_differs_and_a_refresh_replaces_the_entry(scripts):
     assert run(1, "n + 1")[0].endswith("the stored entry differs in function helper.tidy")
     scripts.put("data", "4")
     assert run(1, "n + 1")[0].endswith("the stored entry differs in file data")
-    assert run(2, "n + 1")[0].endswith("the stored entry differs in global __main__.SCALE")
+    assert run(2, "n")[0].endswith("the stored entry differs in global __main__.SCALE")
