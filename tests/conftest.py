@@ -142,3 +142,12 @@ def scripts(tmp_path):
 def as_if_alone(monkeypatch):
     """Read as a program with one thread does, whatever threads pytest has."""
     monkeypatch.setattr(*setting("_has_threads"), lambda: False)
+
+
+@pytest.fixture(autouse=True)
+def _forget_earlier_reads():
+    """After one test with a store, every later open would be hashed, and count for the next."""
+    yield
+    if earlier := sys.modules.get("filecache._store.earlier"):
+        earlier.is_listening[:] = [False] * len(earlier.is_listening)
+        earlier.files.clear(), earlier.of_loaders.clear(), earlier._latest.clear()

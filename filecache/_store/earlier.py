@@ -1,43 +1,48 @@
-"""The files that the process reads outside its stored loads. They may set up a library."""
+"""The files that the process has read before a call. They may have set up a library."""
 
 import os
 import sys
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import islice
 from traceback import walk_stack
 from typing import Any
 
 from .._base import clock
+from .._base.interrupts import try_io
 from .._base.origin import library_folders
 from .._base.speedups import compiled
 from .._cache.backing import INHERITED
+from .._cache.options import GUARDED_TAGS
+from .._cache.registry import live_sites
 from .._files.freshness import LARGE_FILE_SIZE, examine_file
-from .._files.version import last_change_ns, try_stat
+from .._files.version import is_folder, last_change_ns, try_stat
 from .._graph.answer import unrecorded
 from .._graph.recording import current_recording
-from .spelling import digest
+from .spelling import digest, token
 
-_MAX_FILES = 10_000
+MAX_FILES = 10_000
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
+_READ_SOURCE = ("importlib._", "_frozen", "tokenize", "_pytest.", "coverage.")
+_FOR_THE_PROGRAM = ("", "filecache._graph.reads", "filecache._cache.call")
+_OURS = "that it made"  # Stands for the path of a scratch file, which differs in each process.
 
 files: dict[str, str] = {}  # For each path, a digest of the versions that have been read.
-changes: list[None] = []  # One item for each time that this has changed.
+of_loaders: dict[str, dict[str, str]] = {}  # The same, for each stored loader's first call.
+changes: list[None] = []  # One item for each time that those have changed.
 _latest: dict[str, str] = {}
-_is_listening: list[bool] = []
+_created: set[str] = set()
+is_listening: list[bool] = []
 
 
 def listen() -> None:
-    if not _is_listening:
-        _is_listening.append(True)
+    if not is_listening:
         compiled.hear(None, {"open": 1}, _on_event) if compiled else sys.addaudithook(_on_event)
-
-
-def is_full() -> bool:
-    return len(changes) >= _MAX_FILES
+    is_listening[:] = [True]
 
 
 def version_of(path: str) -> str:
     """Empty if it is no data. A large file is seldom a setting, and goes by its time and size."""
-    if path.endswith((".py", ".pyc")) or path.startswith((*library_folders(), *_NOT_DATA)):
+    if path.startswith((*library_folders(), *_NOT_DATA)):
         return ""
     if isinstance(st := try_stat(path), str):
         return st
@@ -46,31 +51,72 @@ def version_of(path: str) -> str:
     return examine_file(path, st, True, clock.moment()).digest[:16]
 
 
-def suppose(path: str) -> None:
-    """It may have been read before we began to listen. One that is newer is an output."""
-    st = try_stat(path)
-    if path not in files and not isinstance(st, str) and last_change_ns(st) < clock.STARTED_NS:
-        _note(path)
+def masking() -> Callable[[str, str], str]:
+    """A short secret can be guessed from its digest. So mix in what the entry does not hold."""
+    sites = (site for site in live_sites() if GUARDED_TAGS.intersection(site.options.tags))
+    entries = (entry for site in sites for slot in site.table.slots() if (entry := slot.entry))
+    edges = (edge for entry in entries for edge in entry.basis.all_edges())
+    secrets = {os.path.abspath(edge.describe().local_path) for edge in edges}
+
+    def mask(path: str, version: str) -> str:
+        if os.path.abspath(path) not in secrets or isinstance(st := try_stat(path), str):
+            return version
+        return digest((version, st.st_ino, st.st_ctime_ns))[:16]
+
+    return mask
+
+
+def named(tokens: Collection[str], folders: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """Yield the name and path of each file that the program may have read before we listened.
+
+    Those lie in the *folders* or above, and each part of their name is among the *tokens*.
+    """
+    pending, seen = [("", os.path.abspath(each)) for each in folders if tokens], set()
+    for above, folder in pending:
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
+        pending += [("", os.path.dirname(folder))] * (not above)
+        names = try_io(os.listdir, folder)
+        for name in sorted(names) if isinstance(names, list) else ():
+            if token(name) not in tokens:
+                continue
+            if is_folder(path := os.path.join(folder, name)):
+                pending.append((f"{above}{name}/", path))
+            elif isinstance(st := try_stat(path), str) or last_change_ns(st) < clock.STARTED_NS:
+                yield above + name, path  # One that is newer is an output.
+
+
+def note_call(loader: str, paths: list[str]) -> None:
+    """Its first result may be the settings. To count them all would tie each part to the last."""
+    if loader not in of_loaders:
+        of_loaders[loader] = {path: version_of(path) for path in paths}
+        changes.append(None)
 
 
 def _note(path: str) -> None:
-    if not is_full() and (version := version_of(path)) and version != _latest.get(path):
-        files[path] = digest((files[path], version))[:16] if path in files else version
-        _latest[path] = version
+    name = _OURS if path in _created else path
+    if (version := version_of(path)) and version != _latest.get(name):
+        files[name] = digest((files[name], version))[:16] if name in files else version
+        _latest[name] = version
         changes.append(None)
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if event != "open" or args[2] & (os.O_WRONLY | os.O_CREAT) or type(args[0]) is not str:
+    if event != "open" or type(path := args[0]) is not str or path.endswith(".pyc"):
         return
     recording = current_recording.get()
-    if (recording and INHERITED in recording.shared) or args[0].endswith(".pyc"):
+    is_full = len(changes) >= MAX_FILES
+    if is_full or is_listening != [True] or (recording and INHERITED in recording.shared):
         return
-    # Of our own reads, only those count that the program asks for, as with `read_text`.
+    if args[2] & (os.O_WRONLY | os.O_CREAT):
+        _created.update([path] if args[2] & (os.O_TRUNC | os.O_EXCL) else ())
+        if len(_created) > MAX_FILES:
+            _created.clear()
+        return
     frames = islice(walk_stack(sys._getframe()), 1, None)
-    modules = (str(frame.f_globals.get("__name__")) for frame, _ in frames)
-    ours = next(
-        (each for each in modules if each.startswith("filecache._") and "._files" not in each), ""
-    )
-    if ours in ("", "filecache._graph.reads", "filecache._cache.call"):
-        unrecorded(_note, args[0])
+    callers = [str(frame.f_globals.get("__name__")) for frame, _ in frames]
+    # Of our own reads, only those count that the program asks for, as with `read_text`.
+    ours = (each for each in callers if each.startswith("filecache._") and "._files" not in each)
+    if next(ours, "") in _FOR_THE_PROGRAM and not "".join(callers[:1]).startswith(_READ_SOURCE):
+        unrecorded(_note, path)

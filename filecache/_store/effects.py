@@ -2,6 +2,7 @@
 
 import pickle
 import sys
+from importlib import import_module
 from typing import Any
 
 from .._base.interrupts import try_foreign
@@ -21,11 +22,13 @@ def random_states() -> dict[str, bytes]:
     return {name: pickle.dumps(get(), 5) for name, get in found if get}
 
 
-def draws_since(before: dict[str, bytes]) -> dict[str, tuple[str, str]]:
+def draws_since(before: dict[str, bytes], seeds: bool) -> dict[str, tuple[str, str]]:
     """For each generator that has been used: a digest of its state before, and its state now."""
-    now = random_states()
+    # One that the load imported has a state that is worth repeating only if the load *seeds*.
     return {
-        name: (digest(then), now[name].hex()) for name, then in before.items() if now[name] != then
+        name: (digest(before.get(name)), now.hex())
+        for name, now in random_states().items()
+        if now != before.get(name, None if seeds else now)
     }
 
 
@@ -38,7 +41,7 @@ def check_draws(draws: dict[str, list[str]]) -> None:
 
 def repeat_draws(draws: dict[str, Any]) -> None:
     for name, (_, state) in draws.items():
-        getattr(sys.modules[name], _GENERATORS[name][1])(pickle.loads(bytes.fromhex(state)))
+        getattr(import_module(name), _GENERATORS[name][1])(pickle.loads(bytes.fromhex(state)))
 
 
 class Seal:

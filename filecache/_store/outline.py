@@ -113,10 +113,10 @@ class Outline:
 
 
 def has_effect(step: Step) -> bool:
-    """Tell whether it is there for what it does, and not for a value."""
+    """Tell whether it may do more than work out a value."""
     targets = getattr(step.node, "targets", ())
     is_stored = any(isinstance(each, ast.Attribute | ast.Subscript) for each in targets)
-    return is_stored or isinstance(step.node, ast.Expr | ast.With)
+    return is_stored or isinstance(step.node, ast.Expr | ast.With | ast.Call)
 
 
 def compile_quietly(source: bytes, flags: int = 0) -> Any:

@@ -1,11 +1,14 @@
 """All that a stored result rests on beside its arguments and its reads, and whether that holds."""
 
+import functools
 import json
 import os
 import re
 import sys
 import zlib
-from collections.abc import Hashable, Iterable
+from collections import ChainMap
+from collections.abc import Callable, Hashable, Iterable
+from pathlib import PurePath
 from traceback import walk_stack
 from types import CodeType
 from typing import Any, NamedTuple
@@ -17,12 +20,13 @@ from .errors import Unfit
 from .modules import Module
 from .outline import EVERY
 from .source import Selection, cuts_of
-from .spelling import digest, module_name
+from .spelling import digest, module_name, token
 from .texts import text_of
 
 Stack = tuple[tuple[str, CodeType, int], ...]  # Outermost first: module, code and instruction.
 
 _FOR_NATIVE_CODE = ("LANG", "LC_", "TZ")
+_WORD = re.compile(r"[A-Za-z]\w*")
 _REMEMBERED = 64
 
 _verdicts: dict[Hashable, "Verdict"] = {}
@@ -138,7 +142,15 @@ class Program:
         ]
         selection.complete(whole)
         defined = {name for outline in outlines.values() for name in outline.units} | {EVERY}
-        variables = {word for text in selection.texts() for word in re.findall(r"\w+", text[:200])}
+        words = {word for text in selection.texts() for word in _WORD.findall(text[:200])}
+        variables = sorted({token(word.upper() if word[-1] == "_" else word) for word in words})
+        has_files = not self._is_isolated or any(code.opaque for code in self.codes)
+        if has_files and len(earlier.changes) >= earlier.MAX_FILES:
+            raise Unfit("the program has read too many files to compare, unless isolated=True")
+        texts_of_files = selection.file_names() if has_files else ()
+        names = sorted({token(part) for each in texts_of_files for part in PurePath(each).parts})
+        others = (found for name, found in earlier.of_loaders.copy().items() if name not in used)
+        read, mask = ChainMap(earlier.files.copy(), *others) if has_files else {}, earlier.masking()
         return {
             "parts": self.parts,
             "isolated": self._is_isolated,
@@ -170,10 +182,12 @@ class Program:
             "packages": {
                 packages.name_of(each): packages.digest_of(each) for each in loaded.distributions
             },
-            "variables": (names := sorted(filter(str.isupper, variables))),
-            "settings": self._settings(names, loaded.libraries),
+            "variables": variables,
+            "names": names,
+            "settings": self._settings(variables, loaded.libraries) | _named(names, texts, mask),
             "libraries": sorted(loaded.libraries),
-            "files": self._earlier_files(selection, own),
+            "order": [name for name in [*sys.modules][:modules_before] if name in texts],
+            "files": {path: mask(path, version) for path, version in read.items()},
         }
 
     def _needs(self, module: Module, modules_before: int) -> bool:
@@ -181,7 +195,7 @@ class Program:
         is_named = any(module.name in code.opaque or code.computes_imports() for code in self.codes)
         return is_named or module.name in [*sys.modules][modules_before:]
 
-    def _settings(self, names: list[str], libraries: Iterable[str]) -> dict[str, str]:
+    def _settings(self, tokens: list[str], libraries: Iterable[str]) -> dict[str, str]:
         """The command line and the variables. Native code reads some that no source shows."""
         starts = (
             ()
@@ -189,24 +203,15 @@ class Program:
             else (*_FOR_NATIVE_CODE, *(f"{each.upper()}_" for each in libraries))
         )
         found = {
-            f"variable {n}": v for n, v in os.environ.items() if n in names or n.startswith(starts)
+            f"variable {name}": value
+            for name, value in os.environ.items()
+            if name.startswith(starts) or not _tokens_of(name).isdisjoint(tokens)
         }
         if not self._is_isolated and "ipykernel" not in sys.modules:
             found["the command line"] = repr(
                 sys.orig_argv[1:] if sys.argv[:1] == ["-c"] else sys.argv[1:]
             )
         return {label: digest(value)[:16] for label, value in found.items()}
-
-    def _earlier_files(self, selection: Selection, own: list[Module]) -> dict[str, str]:
-        if self._is_isolated and not any(code.opaque for code in self.codes):
-            return {}
-        for module in own:
-            for text in selection.file_names(module.name) if module.name in selection.steps else ():
-                for folder in ("", os.path.dirname(module.file)):
-                    earlier.suppose(os.path.join(folder, text))
-        if earlier.is_full():
-            raise Unfit("the program has read too many files outside its loaders to compare")
-        return earlier.files.copy()
 
     def _difference(self, saved: dict[str, Any]) -> tuple[str, bool]:
         if label := difference(self.parts, saved["parts"]):
@@ -224,20 +229,28 @@ class Program:
         if saved["isolated"] and not self._is_isolated:
             return "isolated=", False
         self._is_isolated, is_outside = saved["isolated"], not saved["isolated"]
-        if label := difference(
-            self._settings(saved["variables"], saved["libraries"]), saved["settings"]
-        ):
-            return label, is_outside
+        is_edited, mask = False, earlier.masking()
         for name, (text_digest, steps_digest, cuts) in saved["modules"].items():
             text = (module := modules.find(name)) and text_of(module)
             if text and text.digest != text_digest and text.outline:
                 selection = Selection(saved["named"], saved["loaders"])
                 selection.add(name, text.outline, cuts)
                 selection.complete(saved["whole"], recounts=False)
-                if selection.digest_of(name)[:16] == steps_digest:
+                if is_edited := selection.digest_of(name)[:16] == steps_digest:
                     continue
             if not text or text.digest != text_digest:
                 return f"module {name}", is_outside
+        # In ``from app import setup``, only a run can tell a module from a name that is unused.
+        if (
+            is_edited
+            and [name for name in [*sys.modules] if name in saved["order"]] != saved["order"]
+        ):
+            return "the modules that are imported", is_outside
+        now = self._settings(saved["variables"], saved["libraries"])
+        if label := difference(
+            now | _named(saved["names"], saved["modules"], mask), saved["settings"]
+        ):
+            return label, is_outside
         if is_outside:
             loaded = modules.loaded(self._own_package, with_distributions=False)
             new = {*loaded.libraries, *(each.name for each in loaded.own)}.difference(
@@ -246,7 +259,7 @@ class Program:
             if new:
                 return f"module {min(new)}, which is now imported", True
         for path, version in saved["files"].items():
-            if (earlier.files.get(path) or earlier.version_of(path)) != version:
+            if mask(path, earlier.files.get(path) or earlier.version_of(path)) != version:
                 return f"file {path}, which the program read earlier", is_outside
         return "", False
 
@@ -258,6 +271,22 @@ def difference(now: dict[str, str], then: dict[str, str], labels: Iterable[str] 
     ]
     both = now.keys() & then.keys()  # One of those is the likelier cause.
     return _plain(min(different, key=lambda each: (each not in both, each), default=""))
+
+
+def _named(
+    tokens: list[str], own: Iterable[str], mask: Callable[[str, str], str]
+) -> dict[str, str]:
+    homes = (os.path.dirname(each.file) for each in map(modules.find, own) if each)
+    found = earlier.named({*tokens}, ["", *homes, os.path.expanduser("~")])
+    versions = ((name, mask(path, earlier.version_of(path))) for name, path in found)
+    return {f"file {name}#{version}": version for name, version in versions}
+
+
+@functools.cache
+def _tokens_of(variable: str) -> set[str]:
+    """Code may name it whole, or only a prefix such as ``APP_``."""
+    prefixes = (variable[: found.end()].upper() for found in re.finditer("_", variable))
+    return set(map(token, [variable, *prefixes]))
 
 
 def _plain(label: str) -> str:

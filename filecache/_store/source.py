@@ -6,6 +6,7 @@ not. In each frame of the stack, the steps that follow the call are cut off.
 
 import functools
 import re
+import sys
 from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -15,6 +16,8 @@ from .outline import EVERY, Outline, Step, has_effect
 from .spelling import digest
 
 READS = re.compile(r"open|read|load|parse|connect|from_file|config|list_dir|depends_on", re.I)
+_LOOKS = re.compile(rf"(?!parse_\w*args)(.*({READS.pattern}|exists|is_?file|run_path))", re.I)
+_ARGV = {"argv", "parse_args", "parse_known_args"}
 
 Cuts = dict[str, int]  # How many steps count: of the module under "", and of its functions.
 
@@ -58,17 +61,18 @@ class Selection:
     def texts(self) -> set[str]:
         return {text for step in self._weights for text in step.texts}
 
-    def file_names(self, module: str) -> set[str]:
-        """The texts of the statements that may read a file, and of those that feed them."""
-        lines: dict[int, list[Step]] = {}
-        for (name, _), steps in self.steps[module].items():
-            for step in () if name in self._loaders else steps:
-                lines.setdefault(getattr(step.node, "end_lineno", None) or 0, []).append(step)
+    def file_names(self) -> set[str]:
+        """The texts of the statements that may look at a file, and of those that feed them."""
+        lines: dict[tuple[str, int], list[Step]] = {}
+        for module, units in self.steps.items():
+            for (name, _), steps in units.items():
+                for step in () if name in self._loaders else steps:
+                    lines.setdefault((module, getattr(step.node, "end_lineno", 0)), []).append(step)
         names = {name for steps in lines.values() for step in steps for name in step.mentions}
-        wanted, found = set(filter(READS.search, names)), set()
+        wanted, found = set(filter(_LOOKS.match, names.difference(self._loaders))), set[str]()
         while new := [n for n, steps in lines.items() if any(_uses(s, wanted) for s in steps)]:
             for step in (step for number in new for step in lines.pop(number)):
-                found |= step.texts
+                found.update(step.texts, sys.argv[1:] * (not _ARGV.isdisjoint(step.mentions)))
                 wanted.update(f"={name}" for name in step.mentions)
         return found
 

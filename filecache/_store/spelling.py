@@ -33,6 +33,11 @@ def digest(spelled: object) -> str:
     return sha256(ascii(spelled).encode()).hexdigest()
 
 
+def token(word: str) -> str:
+    """Enough to find a name again, and too little to give away a text that may be a password."""
+    return digest(word)[:7]
+
+
 def module_name(name: object) -> str:
     return "__main__" if name == "__mp_main__" else str(name)  # As multiprocessing calls it.
 

@@ -139,7 +139,9 @@ class Visit:
         if found:
             found.add_to(recording)
             self._found = found
-            keep = self.save if self._is_due() else None
+            self._note_call(found.header)
+            # Saving it again may spare the next process a long hash.
+            keep = self.save if self._search and self._search.has_learnt else None
             seal = partial(seal, checksums=found.checksums)
             return Lookup(True, found.value, maker, keep, "found in the store", seal)
         self._stack = recording.shared.get(Visit, ()) + stack_here()
@@ -175,9 +177,10 @@ class Visit:
         self._name = self._names[0]  # To save under.
         return True
 
-    def _is_due(self) -> bool:
-        """Tell whether to save a found entry again, which spares the next process a long hash."""
-        return bool(self._search and self._search.has_learnt)
+    def _note_call(self, header: entry.Header) -> None:
+        if not self._recording.is_inner:
+            name, paths = self._site.name.rpartition(".")[2], [file[0] for file in header["files"]]
+            attempt(None, partial(earlier.note_call, name, paths))
 
     def _look_or_wait(self, since: int) -> Found | None:
         shelf = self._store.shelf
@@ -267,6 +270,7 @@ class Visit:
         saved = (e for e in edges if e.describe().kind != "choice")
         header = files.write_down(e for e in saved if not isinstance(e, AnswerEdge | CodeEdge))
         paths = files.paths_in(header)
+        self._note_call(header)
         answers = [edge for edge in basis.selectors() if isinstance(edge, AnswerEdge)]
         asked, functions = b"", list[object]()
         if answers:
@@ -324,7 +328,7 @@ class Visit:
             "place": place.digest()
             if place.matters(program.codes, self._arguments.paths, paths)
             else "",
-            "draws": effects.draws_since(states),
+            "draws": effects.draws_since(states, any("seed" in code.names for code in codes)),
             "seconds": time.monotonic() - began,
             "uses": sorted(
                 {(group, name) for key, group, name in entries if key == store.shelf.key}

@@ -1,12 +1,16 @@
 """When a stored result holds, in real processes."""
 
+import hashlib
 import subprocess
 import sys
 import time
+import zlib
 
 import pytest
 from store.edits import CHANGE_A_GLOBAL
 from store.programs import entries
+
+from filecache._store.entry import Reader
 
 pytestmark = pytest.mark.long
 
@@ -34,6 +38,33 @@ SETUPS = {
         *PRECISION,
         "print(load())",
         {"n": "30", "first.py": f"import decimal\nN = 'n'\n{SET}int(open(N).read())"},
+    ),
+    "from a joined path, before any store": (
+        *PRECISION,
+        "print(load())",
+        {
+            "conf/n": "30",
+            "paths.py": "FOLDER = 'conf'",
+            "first.py": "import decimal, pathlib, paths\n"
+            f"{SET}int((pathlib.Path(paths.FOLDER) / 'n').read_text())",
+        },
+    ),
+    "from a script that is executed": (
+        *PRECISION,
+        "exec(open(chr(110) + '.py').read())\nprint(load())",
+        {"n.py": f"import decimal\n{SET}30"},
+    ),
+    "from another stored loader": (
+        *PRECISION,
+        "import decimal, filecache\n@filecache.cached_by_file(store='store')\n"
+        f"def n(): return int(open(chr(110)).read())\n{SET}n()\nprint(load())",
+        {"n": "30"},
+    ),
+    "in an assignment of a later stage": (
+        *PRECISION,
+        "import decimal as d, filecache\n@filecache.cached_by_file()\n"
+        "def later():\n old = d.setcontext(d.Context(30))\n return load()\nprint(later())",
+        {},
     ),
     "from another loader": (
         *PRECISION,
@@ -294,3 +325,67 @@ def test_a_file_of_unknown_age_does_not_cost_every_process_a_run(scripts, path):
         runs.append(scripts.run("job.py")[1])
         time.sleep(pause)
     assert runs == [1, 1, 0]
+
+
+def setting_up(scripts, setup):
+    main = f"import decimal, os, sys\n{setup}\nfrom stages import load\nprint(load())"
+    scripts.script("stages.py", PRECISION[0], stage(PRECISION[1]))
+    scripts.put("main.py", main)
+
+
+@pytest.mark.parametrize(
+    ("name", "asked"), [("app_n", "'app_n'"), ("APP_N", "'app_'.upper() + chr(78)")]
+)
+def test_a_variable_counts_however_it_is_named(scripts, name, asked):
+    setting_up(scripts, f"{SET}int(os.getenv({asked}, 9))")
+    given = ({}, {name: "3"}, {name: "5"})
+    assert [scripts.run("main.py", **each)[0] for each in given] == ["9", "3", "5"]
+
+
+@pytest.mark.parametrize("path", ["'n'", "sys.argv[1]"])
+def test_a_file_counts_when_it_appears(scripts, path):
+    setting_up(scripts, f"if os.path.exists({path}):\n {SET}int(open({path}).read())")
+    seen = [scripts.run("main.py", "n")[0]]
+    for text in "35":
+        scripts.put("n", text)
+        seen.append(scripts.run("main.py", "n")[0])
+    assert seen == ["28", "3", "5"]
+
+
+def test_an_import_counts_when_it_goes(scripts):
+    scripts.put("app/__init__.py", "x = 1"), scripts.put("app/up.py", f"import decimal\n{SET}3")
+    for names, expected in (("x, up", "3"), ("x", "28")):
+        setting_up(scripts, f"from app import {names}")
+        assert scripts.run("main.py")[0] == expected
+
+
+def test_a_hit_repeats_a_seed_of_a_generator_that_the_load_imported(scripts):
+    pytest.importorskip("numpy")
+    load = stage("0").replace("ran()", "ran(); import numpy.random; numpy.random.seed(1)")
+    scripts.script("job.py", load, "load()\nimport numpy.random\nprint(numpy.random.rand())")
+    first = scripts.run("job.py")
+    assert scripts.run("job.py") == (first[0], 0)
+
+
+def test_a_scratch_file_and_an_output_cost_no_run(scripts):
+    before = """
+        import tempfile
+        OUT = "out"
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "x").write_text("1"), Path(folder, "x").read_text()
+    """
+    scripts.script("job.py", stage("1"), before, "load()", "Path(OUT).write_text(str(os.getpid()))")
+    assert [scripts.run("job.py")[1] for _ in range(3)] == [1, 0, 0]
+
+
+def test_an_entry_holds_no_text_of_the_program_and_no_digest_of_a_secret(scripts):
+    scripts.put("pin", "4821")
+    secret = "cached_by_file(tags=['secret'])(lambda: read_text('pin'))"
+    before = f"URL = 'db://u:HUNTER2@host/x'\nos.path.exists(URL)\n(pin := {secret})()"
+    scripts.script("job.py", stage("1"), before, "load()")
+    assert [scripts.run("job.py")[1] for _ in range(2)] == [1, 0]
+    with entries(scripts.top / "store")[0].open("rb") as file:
+        record = zlib.decompress(Reader(file).leading_parts()[0]).decode()
+    assert "pin" in record
+    assert "HUNTER2" not in record
+    assert hashlib.sha256(b"4821").hexdigest()[:16] not in record

@@ -75,7 +75,7 @@ def test_the_clearing_fixture_neither_reads_writes_nor_deletes_a_store(run):
     tests = """
 def stored():
     return {path: path.read_bytes() for path in pathlib.Path("store").glob("*/*")}
-@cached_by_file(store="store")
+@cached_by_file(store="store", isolated=True)
 def load(key):
     return read_text(DATA)
 load(1)
