@@ -19,6 +19,7 @@ from .callers import RELAY_FILE, running_follower
 Function = Callable[..., Any]
 Wrap = Callable[[Function], Function]
 
+_LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _RELAY = """
 def outer({names}):
     def relay(*args, **kwargs):
@@ -107,7 +108,11 @@ def _apply(target: str, wrap: Wrap, module: Any) -> None:
     owner = functools.reduce(lambda at, each: getattr(at, each, None), owners, module)
     if (real := getattr(owner, name, None)) is None or type(real) is StandIn:
         return
-    if type(function := inspect.unwrap(real)) is FunctionType:
+    # Python 3.13 deprecates giving a generator function the code of a plain one.
+    if (
+        type(function := inspect.unwrap(real)) is FunctionType
+        and not function.__code__.co_flags & _LAZY
+    ):
         _swap_code(function, wrap)
     elif isinstance(owner, type) and not inspect.isbuiltin(real):
         setattr(owner, name, functools.wraps(real)(wrap(real)))

@@ -147,7 +147,7 @@ class Program:
         has_files = not self._is_isolated or any(code.opaque for code in self.codes)
         if has_files and len(earlier.changes) >= earlier.MAX_FILES:
             raise Unfit("the program has read too many files to compare, unless isolated=True")
-        texts_of_files = selection.file_names() if has_files else ()
+        texts_of_files = selection.file_names(_command_line()) if has_files else ()
         names = sorted({token(part) for each in texts_of_files for part in PurePath(each).parts})
         others = (found for name, found in earlier.of_loaders.copy().items() if name not in used)
         read, mask = ChainMap(earlier.files.copy(), *others) if has_files else {}, earlier.masking()
@@ -207,10 +207,8 @@ class Program:
             for name, value in os.environ.items()
             if name.startswith(starts) or not _tokens_of(name).isdisjoint(tokens)
         }
-        if not self._is_isolated and "ipykernel" not in sys.modules:
-            found["the command line"] = repr(
-                sys.orig_argv[1:] if sys.argv[:1] == ["-c"] else sys.argv[1:]
-            )
+        if not self._is_isolated:
+            found["the command line"] = repr(_command_line())
         return {label: digest(value)[:16] for label, value in found.items()}
 
     def _difference(self, saved: dict[str, Any]) -> tuple[str, bool]:
@@ -271,6 +269,11 @@ def difference(now: dict[str, str], then: dict[str, str], labels: Iterable[str] 
     ]
     both = now.keys() & then.keys()  # One of those is the likelier cause.
     return _plain(min(different, key=lambda each: (each not in both, each), default=""))
+
+
+def _command_line() -> list[str]:
+    given = sys.orig_argv if sys.argv[:1] == ["-c"] else sys.argv
+    return [] if "ipykernel" in sys.modules else given[1:]  # A kernel's is new each time.
 
 
 def _named(

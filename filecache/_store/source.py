@@ -6,7 +6,6 @@ not. In each frame of the stack, the steps that follow the call are cut off.
 
 import functools
 import re
-import sys
 from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import islice
@@ -61,7 +60,7 @@ class Selection:
     def texts(self) -> set[str]:
         return {text for step in self._weights for text in step.texts}
 
-    def file_names(self) -> set[str]:
+    def file_names(self, arguments: list[str]) -> set[str]:
         """The texts of the statements that may look at a file, and of those that feed them."""
         lines: dict[tuple[str, int], list[Step]] = {}
         for module, units in self.steps.items():
@@ -72,7 +71,7 @@ class Selection:
         wanted, found = set(filter(_LOOKS.match, names.difference(self._loaders))), set[str]()
         while new := [n for n, steps in lines.items() if any(_uses(s, wanted) for s in steps)]:
             for step in (step for number in new for step in lines.pop(number)):
-                found.update(step.texts, sys.argv[1:] * (not _ARGV.isdisjoint(step.mentions)))
+                found.update(step.texts, arguments * (not _ARGV.isdisjoint(step.mentions)))
                 wanted.update(f"={name}" for name in step.mentions)
         return found
 
