@@ -73,7 +73,7 @@ def named(tokens: Collection[str], folders: Iterable[str]) -> Iterator[tuple[str
     """
     pending, seen = [("", os.path.abspath(each)) for each in folders if tokens], set()
     for above, folder in pending:
-        if (real := os.path.realpath(folder)) in seen:
+        if (real := os.path.realpath(folder)) in seen or f"{real}/".startswith(_NOT_DATA):
             continue
         seen.add(real)
         pending += [("", os.path.dirname(folder))] * (not above)
@@ -83,7 +83,9 @@ def named(tokens: Collection[str], folders: Iterable[str]) -> Iterator[tuple[str
                 continue
             if is_folder(path := os.path.join(folder, name)):
                 pending.append((f"{above}{name}/", path))
-            elif isinstance(st := try_stat(path), str) or last_change_ns(st) < clock.STARTED_NS:
+            elif (
+                not isinstance(st := try_stat(path), str) and last_change_ns(st) < clock.STARTED_NS
+            ):
                 yield above + name, path  # One that is newer is an output.
 
 

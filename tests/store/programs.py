@@ -5,10 +5,21 @@ import sqlite3
 import sys
 import textwrap
 import types
+from pathlib import Path
 
 from support import python, write
 
 from filecache import audit
+from filecache._store import modules
+
+
+def _without_the_tests(*args, real=modules.loaded, **options):
+    """They are no part of the program in another process, and would take long to go through."""
+    found, tests = real(*args, **options), str(Path(__file__).parents[1])
+    return found._replace(own=[each for each in found.own if not each.file.startswith(tests)])
+
+
+modules.loaded = _without_the_tests
 
 PRELUDE = """
 import os
