@@ -366,10 +366,13 @@ def test_many_async_misses_share_a_few_threads(program, backend):
 
     program.store = Slow()
     app = program.start(KEYED.replace("def", "async def"))
+    others = set(threading.enumerate())
     anyio.run(main, backend=backend)
     assert (len(app.runs), len(most)) == (60, 120)
     assert max(most) <= 8
-    wait_until(lambda: not any("filecache" in each.name for each in threading.enumerate()))
+    wait_until(
+        lambda: not any("filecache" in each.name for each in {*threading.enumerate()} - others)
+    )
 
 
 def test_a_hit_in_memory_leaves_the_store_alone(program):
