@@ -19,6 +19,7 @@ from .callers import RELAY_FILE, running_follower
 Function = Callable[..., Any]
 Wrap = Callable[[Function], Function]
 
+_IMMUTABLE = 1 << 8
 _LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _RELAY = """
 def outer({names}):
@@ -107,6 +108,8 @@ def _apply(target: str, wrap: Wrap, module: Any) -> None:
     *owners, name = target.partition(":")[2].split(".")
     owner = functools.reduce(lambda at, each: getattr(at, each, None), owners, module)
     if (real := getattr(owner, name, None)) is None or type(real) is StandIn:
+        return
+    if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE:  # Such as gevent's `queue.Queue`.
         return
     # Python 3.13 deprecates giving a generator function the code of a plain one.
     if (

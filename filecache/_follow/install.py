@@ -49,7 +49,7 @@ class LoadFollower(Follower):
 
     def begin(self) -> None:
         # There are some only for a result from a backing, which stands in for their runs too.
-        inner = (basis.author.site() for basis in self.recording.calls)
+        inner = (basis.author.site() for basis in self.recording.calls.copy())
         self._state = State(self._call, [site.function for site in inner if site])
         self.look_ahead()
         self.read(self._state.open_files(), is_incidental=True)

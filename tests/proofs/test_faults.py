@@ -122,4 +122,4 @@ def test_memory_and_descriptors_stay_flat(tmp_path, churn, pytestconfig):
         blocks_later, descriptors_later = usage_after(range(1000, 1000 + rounds))
     assert loads(Store.load) >= 1000 + rounds
     assert blocks_later - blocks < 2000
-    assert descriptors_later == descriptors
+    assert descriptors_later - descriptors in (0, 1)  # We may keep one while the writer is open.

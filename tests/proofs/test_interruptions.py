@@ -158,8 +158,12 @@ def prepare(clock, file, call, state):
     return file.read_text()
 
 
+# A load after an edit passes through the lines of a cold one.
+STATES = [pytest.param("cold", marks=pytest.mark.full), "racy", "settled", "edited"]
+
+
 @pytest.mark.long
-@pytest.mark.parametrize("state", ["cold", "racy", "settled", "edited"])
+@pytest.mark.parametrize("state", STATES)
 @pytest.mark.parametrize(
     ("error", "caught_by"), [(TimeoutError, "an outer loader"), (KeyboardInterrupt, "the caller")]
 )
@@ -213,7 +217,7 @@ def test_at_every_line_of_the_store(program, state, pytestconfig):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("state", ["cold", "racy", "settled", "edited"])
+@pytest.mark.parametrize("state", STATES)
 def test_at_every_line_of_an_async_call(clock, file, state):
     async def interrupted(load, injection):
         with contextlib.suppress(Timeout), injection:
@@ -235,7 +239,11 @@ def test_at_every_line_of_an_async_call(clock, file, state):
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 @pytest.mark.parametrize("state", [pytest.param("cold", marks=pytest.mark.full), "edited"])
 @pytest.mark.parametrize(
-    "where", ["this thread", pytest.param("a forked child", marks=pytest.mark.posix("fork"))]
+    "where",
+    [
+        "this thread",
+        pytest.param("a forked child", marks=[pytest.mark.posix("fork"), pytest.mark.full]),
+    ],
 )
 def test_a_handler_may_call_the_loader_at_every_line(clock, file, state, where):
     def handler():

@@ -136,7 +136,7 @@ def test_a_real_fuse_mount_falls_back(run, name):
             load = listening(root / "{name}/view/key")
             load()
             hidden_edit(key, "new")  # Behind the mount's back, so there is no event on it.
-            result = [load(), "stat" in ways(), "fuse" in causes()[0]]
+            result = [load(), "server" in ways(), "fuse" in causes()[0]]
         finally:
             shell("umount -l {name}/view")
     """
@@ -262,7 +262,7 @@ def test_a_python_without_ctypes(run):
         result = [load(), ways(), "needs Linux" in causes()[0]]
     """
     before = "import sys; sys.modules['ctypes'] = None"
-    assert run(script, before=before) == ["new", ["stat"], True]
+    assert run(script, before=before) == ["new", ["content"], True]
 
 
 @pytest.mark.alone

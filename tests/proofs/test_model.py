@@ -297,6 +297,6 @@ def test_a_few_histories(machine):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("machine", [Cache, Deploys])
+@pytest.mark.parametrize("machine", [Cache, pytest.param(Deploys, marks=pytest.mark.full)])
 def test_many_histories(machine):
     run_state_machine_as_test(machine, settings=settings(stateful_step_count=25))

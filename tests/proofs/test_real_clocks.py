@@ -47,6 +47,7 @@ def run_script(request, tmp_path, way):
     return run
 
 
+@pytest.mark.parametrize("run_script", ["ramfs", *FULL_ONLY], indirect=True)
 def test_rewrites_and_real_writers(run_script):
     results = run_script("rewrites.py")
     assert len(results) == 7
@@ -64,6 +65,7 @@ def test_edits_behind_the_accelerator(run_script):
 
 
 @pytest.mark.alone
+@pytest.mark.parametrize("run_script", ["ramfs", *FULL_ONLY], indirect=True)
 def test_no_read_is_older_than_the_last_finished_write(run_script):
     counts = run_script("stress.py")
     for kind in ("threads", "tasks", "children"):
@@ -72,6 +74,7 @@ def test_no_read_is_older_than_the_last_finished_write(run_script):
     assert counts["control stale"] > 0
 
 
+@pytest.mark.full
 @pytest.mark.parametrize("way", [{}], ids=["events"])
 @pytest.mark.parametrize("run_script", ["ramfs", *FULL_ONLY], indirect=True)
 def test_threads_racing_to_drain_the_queue(run_script):

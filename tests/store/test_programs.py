@@ -96,7 +96,11 @@ def edit(choose, modules, inputs):
 
 
 @pytest.mark.parametrize(
-    "seed", [pytest.param(seed, marks=[pytest.mark.long] * (seed > 1)) for seed in range(24)]
+    "seed",
+    [
+        pytest.param(seed, marks=[pytest.mark.long, pytest.mark.full][: (seed > 1) + (seed > 11)])
+        for seed in range(24)
+    ],
 )
 def test_a_store_changes_no_result(scripts, seed, pytestconfig):
     choose = random.Random(seed + 1000 * int(pytestconfig.option.programs))
