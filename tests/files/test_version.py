@@ -41,6 +41,7 @@ def test_restored_mtime_does_not_age_a_file(file):
     assert file_cache_version(file).digest
 
 
+@pytest.mark.posix("a change time")
 def test_freezegun_drives_the_window(tmp_path):
     file = write(tmp_path / "f", "x")
     with freeze_time("2099-01-01"):
