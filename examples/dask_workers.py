@@ -27,7 +27,8 @@ else:
     FOLDER = Path(WHERE)
 
 
-@cached_by_file(store=FOLDER / "store")
+# Nothing outside this loader sets up its libraries, so all workers can share its entries.
+@cached_by_file(store=FOLDER / "store", isolated=True)
 def prices(path):
     return {name: int(price) for name, price in csv.reader(open_file(path))}
 

@@ -191,7 +191,7 @@ def test_at_every_line(clock, file, state, error, caught_by, pytestconfig):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("state", ["empty", "stored"])
+@pytest.mark.parametrize("state", ["empty", pytest.param("stored", marks=pytest.mark.full)])
 def test_at_every_line_of_the_store(program, state, pytestconfig):
     source = """
         inner = cached_by_file(lambda name: f"./{name}")(lambda name: read_text(name))

@@ -33,7 +33,7 @@ print(report(ROOT))
 """
 
 
-@pytest.mark.parametrize("place", ["disk", "bucket"])
+@pytest.mark.parametrize("place", ["disk", pytest.param("bucket", marks=pytest.mark.full)])
 def test_through_edits_of_data_and_code(scripts, request, place):
     pytest.importorskip("pandas"), pytest.importorskip("upath")
     if place == "bucket":

@@ -39,6 +39,7 @@ def check_an_edit(scripts, above, result, helper, folder="app", has_unrelated=Tr
 @pytest.mark.parametrize(
     "name", [pytest.param(name, marks=[long] * bool(at % 8)) for at, name in enumerate(EDITS)]
 )
+@pytest.mark.full
 def test_an_edit_is_a_miss_and_an_unrelated_one_is_not(scripts, name):
     skip_without_libraries(EDITS[name][0])
     check_an_edit(scripts, *EDITS[name], has_unrelated=name not in COMPUTED)

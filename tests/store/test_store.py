@@ -490,6 +490,7 @@ def test_an_entry_that_others_can_write_to_is_a_miss(program):
 
 
 @pytest.mark.long
+@pytest.mark.full
 def test_any_damage_is_a_miss(program, caplog):
     program.store = store = {}
     program.call(READS)
