@@ -40,8 +40,8 @@ class Verdict(NamedTuple):
 
 
 def stack_here() -> Stack:
-    frames = [*walk_stack(sys._getframe())][::-1]
-    return tuple((str(f.f_globals.get("__name__")), f.f_code, f.f_lasti) for f, _ in frames)
+    frames = walk_stack(sys._getframe())  # A list of them would hold this one, and make a cycle.
+    return tuple((str(f.f_globals.get("__name__")), f.f_code, f.f_lasti) for f, _ in frames)[::-1]
 
 
 class Program:
