@@ -140,4 +140,5 @@ def test_processes_that_race_and_are_killed_get_nothing_stale_or_half(tmp_path):
                 racer.kill(), racer.wait()
     assert set((tmp_path / "log").read_text().split()) == {"loaded", "found"}
     assert (tmp_path / "errors").read_text() == ""
-    assert len([path for path in entries(tmp_path / "store") if path.suffix != ".tmp"]) == 1
+    versions = [path for path in entries(tmp_path / "store") if path.suffix != ".tmp"]
+    assert 1 <= len(versions) <= 9  # A call's first result, and eight later ones.
