@@ -5,6 +5,7 @@ import os
 import site
 import sys
 
+IMMUTABLE = 1 << 8  # The flag of a native class whose attributes cannot be set.
 _OURS = os.path.dirname(os.path.dirname(__file__))
 
 

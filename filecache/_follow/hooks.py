@@ -11,7 +11,7 @@ from typing import Any
 import wrapt
 
 from .._base.interrupts import is_interruption
-from .._base.origin import library_folders
+from .._base.origin import IMMUTABLE, library_folders
 from .._graph.recording import current_recording, interrupt_recording
 from .._graph.sources import signature_of
 from .callers import RELAY_FILE, running_follower
@@ -19,7 +19,6 @@ from .callers import RELAY_FILE, running_follower
 Function = Callable[..., Any]
 Wrap = Callable[[Function], Function]
 
-_IMMUTABLE = 1 << 8
 _LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 _RELAY = """
 def outer({names}):
@@ -109,7 +108,7 @@ def _apply(target: str, wrap: Wrap, module: Any) -> None:
     owner = functools.reduce(lambda at, each: getattr(at, each, None), owners, module)
     if (real := getattr(owner, name, None)) is None or type(real) is StandIn:
         return
-    if isinstance(owner, type) and owner.__flags__ & _IMMUTABLE:  # Such as gevent's `queue.Queue`.
+    if isinstance(owner, type) and owner.__flags__ & IMMUTABLE:  # Such as gevent's `queue.Queue`.
         return
     # Python 3.13 deprecates giving a generator function the code of a plain one.
     if (

@@ -21,6 +21,7 @@ from typing import Any
 
 from .._base.interrupts import raise_if_interruption
 from .._base.names import is_importable
+from .._base.origin import IMMUTABLE
 from .._cache.site import Loader, Site, site_of
 from .bytecode import Facts, facts_of
 from .modules import Module, Space, home_of, module_of, variables_of
@@ -52,7 +53,6 @@ _NOISE = (
     *("__classdictcell__", "__dataclass_params__"),
 )
 _OF_TYPING = ("__value__", "__bound__", "__constraints__")
-_IMMUTABLE = 1 << 8
 
 _heavy: dict[str, tuple[object, bytes, "Portrait"]] = {}
 
@@ -87,7 +87,7 @@ class Portrait(Weighing):
                 self.others.append(code)
             return home.name
         home = module_of(code.__globals__) if kind is FunctionType else home_of(code.__module__)
-        is_compiled = isinstance(code, type) and code.__flags__ & (HEAP | _IMMUTABLE) != HEAP
+        is_compiled = isinstance(code, type) and code.__flags__ & (HEAP | IMMUTABLE) != HEAP
         if not self._is_own(home) or is_compiled:
             return self._of_a_library(code, home)
         if code is not self._subject and _stands_alone(code):
@@ -226,7 +226,7 @@ def _stands_alone(code: Any) -> bool:
 def _is_made_at_run_time(code: Any) -> bool:
     """As a class from `make_dataclass` is, which claims to be the library's."""
     flags = code.__flags__ if isinstance(code, type) else 0
-    return flags & (HEAP | _IMMUTABLE) == HEAP and not is_importable(code)
+    return flags & (HEAP | IMMUTABLE) == HEAP and not is_importable(code)
 
 
 def _members_of(kind: type) -> list[tuple[str, object]]:

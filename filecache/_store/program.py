@@ -115,11 +115,7 @@ class Program:
 
     def _record(self, stack: Stack, modules_before: int) -> dict[str, Any]:
         loaded = modules.loaded(self._own_package)
-        own = [
-            each
-            for each in loaded.own
-            if not self._is_isolated or self._needs(each, modules_before)
-        ]
+        own = self._needed(loaded.own, modules_before) if self._is_isolated else loaded.own
         texts = {each.name: text for each in own if (text := text_of(each))}
         outlines = {name: text.outline for name, text in texts.items() if text.outline}
         cuts = cuts_of(
@@ -190,10 +186,12 @@ class Program:
             "files": {path: mask(path, version) for path, version in read.items()},
         }
 
-    def _needs(self, module: Module, modules_before: int) -> bool:
-        """For an isolated loader: the load imported it, or its source must speak for its values."""
-        is_named = any(module.name in code.opaque or code.computes_imports() for code in self.codes)
-        return is_named or module.name in [*sys.modules][modules_before:]
+    def _needed(self, own: list[Module], modules_before: int) -> list[Module]:
+        """For an isolated loader: those that the load imported, or whose source must speak."""
+        if any(code.computes_imports() for code in self.codes):
+            return own
+        names = set([*sys.modules][modules_before:]).union(*(code.opaque for code in self.codes))
+        return [each for each in own if each.name in names]
 
     def _settings(self, tokens: list[str], libraries: Iterable[str]) -> dict[str, str]:
         """The command line and the variables. Native code reads some that no source shows."""
@@ -202,10 +200,11 @@ class Program:
             if self._is_isolated
             else (*_FOR_NATIVE_CODE, *(f"{each.upper()}_" for each in libraries))
         )
+        named = set(tokens)
         found = {
             f"variable {name}": value
             for name, value in os.environ.items()
-            if name.startswith(starts) or not _tokens_of(name).isdisjoint(tokens)
+            if name.startswith(starts) or not named.isdisjoint(_tokens_of(name))
         }
         if not self._is_isolated:
             found["the command line"] = repr(_command_line())
@@ -262,11 +261,9 @@ class Program:
         return "", False
 
 
-def difference(now: dict[str, str], then: dict[str, str], labels: Iterable[str] = ()) -> str:
-    """Name a part that differs, among the *labels* or else among all."""
-    different = [
-        each for each in labels or now.keys() | then.keys() if now.get(each) != then.get(each)
-    ]
+def difference(now: dict[str, str], then: dict[str, str]) -> str:
+    """Name a part that differs."""
+    different = [each for each in now.keys() | then.keys() if now.get(each) != then.get(each)]
     both = now.keys() & then.keys()  # One of those is the likelier cause.
     return _plain(min(different, key=lambda each: (each not in both, each), default=""))
 
