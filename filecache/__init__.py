@@ -7,8 +7,8 @@ import importlib as _importlib
 import typing as _typing
 
 from . import _pickles as _pickles
-from ._cache.registry import clear_all
-from ._files.frozen import freeze, frozen
+from ._cache.registry import clear_all, freeze
+from ._files.frozen import frozen
 from ._files.version import (
     RACY_MTIME_WINDOW_NS,
     FileVersion,

@@ -2,7 +2,7 @@
  * things that Python cannot do well: an audit hook, and a read that risks no lock.
  *
  * It knows nothing of edges or guards. After a hit of its own, Python leaves a *ticket* on the
- * entry: a tuple that says what must be so for the same value to be served again. `_cache/front.py`
+ * entry: a tuple that says what must be so for the same value to be served again. `_cache/fetch.py`
  * makes tickets, and `_files/freshness.py` has the plain twin of `moved`.
  */
 #define PY_SSIZE_T_CLEAN
@@ -255,9 +255,9 @@ is_quiet(PyObject *queue)
 
 /* ---- The front of a loader ---- */
 
-/* What `front.py` gives each front, in this order. The last four are descriptors of slots. */
+/* What `fetch.py` gives each front, in this order. The last four are descriptors of slots. */
 typedef struct {
-    PyObject *fetch, *key_of, *slots, *inspectors, *block, *recording, *on_error, *eras;
+    PyObject *fetch, *key_of, *slots, *block, *recording, *on_error, *eras;
     PyObject *freshness, *os, *os_names, *real_stat, *stand_in;
     PyObject *entry, *used, *ticket, *current;
 } Given;
@@ -292,8 +292,7 @@ is_plain(const Given *given)
     PyObject *block = context_value(given->block);
     Py_XDECREF(block);
     PyObject *stat = PyDict_GetItemWithError(given->os_names, s_stat);
-    return block == Py_None && PyList_GET_SIZE(given->inspectors) == 0 &&
-           PyDict_GetItemWithError(given->freshness, s_os) == given->os &&
+    return block == Py_None && PyDict_GetItemWithError(given->freshness, s_os) == given->os &&
            (stat == given->real_stat || stat == PyList_GET_ITEM(given->stand_in, 0));
 }
 

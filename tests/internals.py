@@ -3,12 +3,12 @@
 from filecache._base import clock
 from filecache._base.interrupts import try_foreign
 from filecache._base.speedups import compiled
-from filecache._cache import stalls
+from filecache._cache import sharing
 from filecache._cli.probe import probe
 from filecache._files import descriptors, libc, locks, mounts, walk
-from filecache._graph.edge import SLOW, Codec, Description, Edge, Reason, codecs
+from filecache._graph.edge import Edge
 from filecache._graph.external import External
-from filecache._graph.recording import active_recording, records
+from filecache._graph.recording import record, records
 from filecache._scan.scanner import PAGE, REMEDIES, Scanner
 from filecache._store.entry import Reader
 from filecache._testing.coarse import retimed
@@ -17,21 +17,16 @@ from filecache._testing.compare import differs
 __all__ = [
     "PAGE",
     "REMEDIES",
-    "SLOW",
-    "Codec",
-    "Description",
     "Edge",
     "External",
     "Reader",
-    "Reason",
     "Scanner",
-    "active_recording",
     "clock",
-    "codecs",
     "compiled",
     "differs",
     "listening",
     "probe",
+    "record",
     "records",
     "retimed",
     "setting",
@@ -39,8 +34,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "PATIENCE": stalls,
-    "_LOOKS": stalls,
+    "PATIENCE": sharing,
     "lock_holder": locks,
     "_has_threads": descriptors,
     "file_system_of": libc,

@@ -8,11 +8,10 @@ from typing import Any, ParamSpec
 
 from .._base import clock
 from .._cache import causes
-from .._cache.call import Call
 from .._cache.fetch import key_for
-from .._cache.history import cause_of
-from .._cache.keys import Args, Kwargs
+from .._cache.keys import Args, Key, Kwargs
 from .._cache.site import Site, site_of
+from .._cache.table import Slot
 from .._files.frozen import Block, current_block
 from .._graph.basis import Basis
 from .._graph.edge import Reason
@@ -63,50 +62,52 @@ class _Inquiry:
             key = key_for(site, args, kwargs)
         except _MustLoad as inner:
             return Explanation(site.name, "outdated", next_cause=f"{inner} must load first")
-        call = self._look_up(Call(site, key, args, kwargs, self._since))
-        entry, setback = call.other_entry() or call.entry, site.table.setback_of(call.key)
-        if (last := entry or setback) is None:
-            return Explanation(site.name, "absent", next_cause=cause_of(call))
-        basis, note = last.basis, last.note
+        slot = self._slot_of(site, key)
+        entry = (slot.other_entry(self._since) or slot.entry) if slot else None
+        if (last := entry or (slot.uncached if slot else None)) is None:
+            cause = site.table.lost.cause(hash(self._real(key)))
+            return Explanation(site.name, "absent", next_cause=cause)
+        basis = last.basis
         spells = [each.spell for each in basis.bases() if each.spell]
         self._suspects = {name: path for spell in spells for name, path in spell.suspects.items()}
-        is_failing = bool(note.error) and not note.is_masked
-        if is_failing and setback and setback.good:
-            self._suspects |= causes.suspects(setback.good, basis)
+        is_failing = basis.error and not basis.spell
+        if is_failing and last.good:
+            self._suspects |= causes.suspects(last.good, basis)
         parts = tuple(self._parts(basis))
         if entry and not entry.is_intact():
             self._reasons.append(Reason("mutated"))
         if basis.rerun_at_ns and clock.steady_ns() >= basis.rerun_at_ns:
             self._reasons.append(Reason("rerun"))
 
-        is_sound = entry is not None and basis.doubt is None
+        is_sound = last is entry and last.is_sound
         state: State = "last-good" if spells else "fresh" if is_sound else "outdated"
-        next_cause = None if is_sound else causes.after(note.error, basis.doubt)
+        next_cause = None if is_sound else causes.after(basis)
         if self._reasons:
             state, next_cause = "outdated", causes.sentence(min(self._reasons, key=_is_slight))
         spell = min(spells, key=lambda each: each.since, default=None)
         return Explanation(
             site.name,
             "failing" if is_failing else state,
-            cause=note.cause,
+            cause=last.cause,
             next_cause=next_cause,
-            loaded_at=note.ended,
-            load_seconds=note.seconds,
-            error=note.error or (spell and spell.error),
+            loaded_at=last.ended,
+            load_seconds=last.seconds,
+            error=basis.error or (spell and spell.error),
             last_good_since=spell and spell.since,
             parts=parts,
         )
 
-    def _look_up(self, call: Call) -> Call:
-        """Its key ends in the token of our own block, which no entry has."""
-        call.key = call.key[:-1] + ((self._real_block.token,) if self._real_block else ())
-        call.look_up()
-        return call
+    def _real(self, key: Key) -> Key:
+        """The key ends in the token of our own block, which no entry has."""
+        return key[:-1] + ((self._real_block.token,) if self._real_block else ())
 
-    def _peek(self, call: Call) -> Any:
-        entry = self._look_up(call).entry
-        if entry is None or entry.basis.doubt or entry.basis.stat_guard.check(call.began):
-            raise _MustLoad(call.site.name)
+    def _slot_of(self, site: Site, key: Key) -> Slot | None:
+        return site.find(self._real(key))
+
+    def _peek(self, site: Site, key: Key) -> Any:
+        entry = slot.entry if (slot := self._slot_of(site, key)) else None
+        if entry is None or not entry.is_sound or entry.basis.check(self._since):
+            raise _MustLoad(site.name)
         return entry.value
 
     def _parts(self, top: Basis) -> Iterator[Part]:
@@ -160,7 +161,7 @@ class _Inquiry:
         cleared = set()
         for inner, slot in (call for basis in bases for call in basis.calls.items()):
             groups[inner.author.name].append(inner)
-            if slot.has_voided(inner):
+            if slot.voided > inner.began:
                 cleared.add(inner.author.name)
         for name, group in groups.items():
             new = [inner for inner in dict.fromkeys(group) if inner not in seen]

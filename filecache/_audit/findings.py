@@ -13,7 +13,7 @@ from .._files.paths import real_path, working_directory
 from .._files.version import try_stat
 from .._files.walk import Tree, walk
 from .._graph.disk import mistaken_for
-from .._graph.external import USE_A_UPATH, Unfetched
+from .._graph.external import External
 from .._graph.observer import Observer
 from .._graph.sources import Picker, source_below
 from .._loader.plug_ins import observer_for
@@ -74,7 +74,7 @@ def _judge_policy(site: Subject) -> Iterator[Finding]:
         cause = f"it is serving its last good value after {spell.error} on {files}"
         yield finding_of("serving-last-good", site, cause, path)
     if failed := site.failed:
-        cause, path = f"its latest load raised {failed.note.error}", None
+        cause, path = f"its latest load raised {failed.basis.error}", None
         if failed.good:
             files, path = _naming(suspects(failed.good, failed.basis, may_look=False))
             cause += f" on {files}"
@@ -90,8 +90,8 @@ def _flaws_of(site: Subject) -> Iterator[Finding]:
     for code, (cause, remedy) in site.flaws.items():
         yield Finding("warning", code, site.name, None, cause, remedy)
     for source in site.sources:  # These show without a load.
-        if isinstance(source, Unfetched):
-            yield Finding("warning", "watches-nothing", site.name, None, source.cause, USE_A_UPATH)
+        if isinstance(source, External) and source.warning:
+            yield Finding("warning", source.warning[0], site.name, None, *source.warning[1:])
         elif (
             isinstance(source, str)
             and try_stat(source) in MISSING

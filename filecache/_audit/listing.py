@@ -84,7 +84,7 @@ def describe(site: Subject) -> SiteInfo:
         entries=entries,
         errors=errors,
         load_seconds=site.load_seconds,
-        last_cause=site.latest and site.latest.cause,
+        last_cause=site.last_cause,
         last_good_since=since,
         calls=tuple(sorted(calls)),
     )

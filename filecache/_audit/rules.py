@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Literal
 
-from .._cache.flaws import REMEDIES
+from .._cache.warnings import REMEDIES
 from .listing import Record
 from .subjects import Subject
 

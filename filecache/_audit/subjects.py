@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from .._cache.registry import live_sites
 from .._cache.site import Site
-from .._cache.table import Note, Setback, total
+from .._cache.table import Entry
 from .._graph.basis import Basis, Spell
 from .._graph.sources import Fixed, Picker, Resolved
 from .._loader.watcher import Watcher, live_watchers
@@ -50,8 +50,8 @@ class Subject:
     flaws: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
     counts: tuple[int, ...] = (0,) * 5  # Hits, loads, digest catches, entries and errors.
     load_seconds: float = 0.0
-    latest: Note | None = None
-    failed: Setback | None = None  # The latest load, if it raised and nothing stands in.
+    last_cause: str | None = None
+    failed: Entry | None = None  # The latest load, if it raised and nothing stands in.
     last_error: str | None = None
     parameters: frozenset[str] = frozenset()  # The loader's.
 
@@ -84,13 +84,17 @@ def subject_of(site: Site) -> Subject:
     options, table = site.options, site.table
     code = getattr(site.function, "__code__", None)
     doc = inspect.cleandoc(getattr(site.function, "__doc__", None) or "")
-    entries = [(slot.key, entry) for slot in table.slots() if (entry := slot.entry)]
+    slots = table.all_slots()
+    entries = [(slot.key, entry) for slot in slots if (entry := slot.entry)]
     loads = [LatestLoad(e.basis, site.keys.picked(key), e.basis.spell) for key, e in entries]
     errors = [load.spell and load.spell.error for load in loads]
-    if setback := table.setback():
-        loads.append(LatestLoad(setback.basis, site.keys.picked(setback.key), None))
-        errors.insert(0, setback.note.error)
-    info, latest = table.info(), table.latest
+    uncached = [(slot.key, last) for slot in slots[::-1] if (last := slot.uncached)]
+    # The latest. An error outranks another key's uncached result.
+    key, last = max(uncached, key=lambda each: bool(each[1].basis.error), default=((), None))
+    if last:
+        loads.append(LatestLoad(last.basis, site.keys.picked(key), None))
+        errors.insert(0, last.basis.error)
+    info, is_failing = table.info(), last and last.basis.error and not last.basis.spell
     return Subject(
         name=site.name,
         modules=site.modules,
@@ -116,20 +120,16 @@ def subject_of(site: Site) -> Subject:
         counts=(
             info.hits,
             info.misses,
-            total(table.digest_catches),
+            table.digest_catches,
             len(entries),
-            total(table.errors),
+            table.errors,
         ),
         load_seconds=table.seconds,
-        latest=latest,
-        failed=setback if setback and setback.note is latest and _is_failure(latest) else None,
+        last_cause=table.latest[0],
+        failed=last if last and is_failing and last.ended == table.latest[1] else None,
         last_error=next(filter(None, errors), None),
         parameters=site.keys.parameter_names(),
     )
-
-
-def _is_failure(note: Note | None) -> bool:
-    return note is not None and note.error is not None and not note.is_masked
 
 
 def _of_watchers(watchers: list[Watcher]) -> Subject:

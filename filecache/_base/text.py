@@ -1,5 +1,6 @@
 """Users' text, as we show it."""
 
+import re
 from collections.abc import Collection
 
 
@@ -18,3 +19,8 @@ def some_of(names: Collection[str]) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def without_secrets(url: str) -> str:
+    """Drop the user, the password, the query and the fragment."""
+    return re.split("[?#]", re.sub(r"(:[/\\]+).*@", r"\1", url, flags=re.DOTALL))[0]

@@ -35,6 +35,13 @@ def reference_in(references: dict[Hashable, Any], key: Hashable, value: T) -> we
     return weakref.ref(value, MethodType(next, iter(remove, True)))
 
 
+def find_or_add(references: dict[Hashable, Any], key: Hashable, value: T) -> T:
+    """Return what ``references[key]`` refers to, which is *value* if nothing alive was there."""
+    while (found := references.setdefault(key, reference_in(references, key, value))()) is None:
+        _remove_dead_weakref(references, key)
+    return found  # type: ignore[no-any-return]
+
+
 class Living(Generic[T]):
     """Those of the objects added that are still alive, in the order of adding."""
 

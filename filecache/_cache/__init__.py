@@ -1,5 +1,4 @@
 """One decorated loader: its keys, its table, and the way of a call through them.
 
-`fetch` serves a hit. Any other call becomes a `Miss`, which waits for another's `Flight` or runs a
-`Load`. `history` says what becomes of the result.
+`fetch` serves a hit. On a miss, `sharing` waits for another caller's load or runs a `load`.
 """

@@ -1,10 +1,15 @@
 """Why a load ran, and why one failed, in words. They hold names, and never a value."""
 
+import itertools
+import weakref
+from typing import Any
+
 from .._base import clock
 from .._base.text import printable
 from .._graph.basis import Basis, Doubt
 from .._graph.edge import SLOW, Edge, Reason
 
+_REMEMBERED, _SAMPLING = 1024, 64
 _SENTENCES = {
     "changed": "{} was edited or touched",
     "answer": "{} gave another answer",
@@ -31,11 +36,47 @@ def sentence(reason: Reason) -> str:
     return f"{text}, which only its content showed" if reason.is_hidden else text
 
 
-def after(error: str | None, doubt: Doubt | None) -> str:
+def after(basis: Basis) -> str:
     """For the load that follows one whose result could not be kept."""
-    if error:
-        return f"after a failure ({error})"
-    return _DOUBTS.get(doubt, "after a failure within the last load")
+    if basis.error:
+        return f"after a failure ({basis.error})"
+    return _DOUBTS.get(basis.doubt, "after a failure within the last load")
+
+
+def of_load(table: Any, slot: Any, key: object, old: Any, reason: Reason) -> str:
+    """Say why a call cannot be served from the entry *old*, if there is one."""
+    if reason.kind not in ("no entry", "doubt"):
+        return sentence(reason.refined(may_read=False))
+    past = old or (slot and slot.uncached)
+    return after(past.basis) if past else table.lost.cause(hash(key))
+
+
+class LostKeys:
+    """How keys lost their entries. It keeps only hashes, so a lost key's arguments are let go."""
+
+    def __init__(self) -> None:
+        self._lost: dict[int, tuple[str, list[weakref.ref[object]]]] = {}
+        self._forgotten = ""  # How the latest key that we could not remember was lost.
+        self._turns = itertools.count()
+
+    def note(self, slot: Any, how: str) -> None:
+        if len(self._lost) >= _REMEMBERED:
+            # Forget slowly, so that a key is still known after a long round of others.
+            self._forgotten = how if how in ("evicted", "cleared") else self._forgotten
+            if next(self._turns) % _SAMPLING:
+                return
+            self._lost.pop(next(iter(self._lost.copy()), 0), None)
+        owners = [each() for each in slot.owners if isinstance(each, weakref.ref)]
+        self._lost[hash(slot.key)] = how, [weakref.ref(each) for each in owners if each is not None]
+
+    def cause(self, key_hash: int) -> str:
+        how, owners = self._lost.get(key_hash, ("", ()))
+        if how and all(owner() is not None for owner in owners):  # Else its id has been reused.
+            return how
+        return f"first load, or {self._forgotten} earlier" if self._forgotten else "first load"
+
+    def forget(self, key_hash: int) -> None:
+        self._lost.pop(key_hash, None)
 
 
 def suspects(good: Basis, failed: Basis, may_look: bool = True) -> dict[str, str]:

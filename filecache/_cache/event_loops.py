@@ -1,4 +1,4 @@
-"""What an async call needs of its event loop: asyncio's, or trio's."""
+"""How a task waits, on asyncio or on trio. A program with no async loader never imports this."""
 
 import asyncio
 import contextvars
@@ -6,138 +6,119 @@ import inspect
 import os
 import sys
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar, cast
+from operator import attrgetter
+from typing import Any
 
-from .._base.interrupts import raise_if_interruption
-from .flight import Flight, Outcome
-
-Execute = Callable[[], Coroutine[Any, Any, Outcome]]
-T = TypeVar("T")
+from .._base.interrupts import try_foreign
+from .._files.freshness import LARGE_FILE_SIZE
+from .._graph.edge import Job
+from .queue import join, release
+from .waiting import Signal, Threads
 
 MAX_THREADS = 8  # For each loop and purpose, so that a dead server holds up only its own site.
 
-_threads = weakref.WeakValueDictionary[tuple[int, int, object], Any]()
+# Locks and pools of threads, by lane and purpose. Each lasts only while it is in use.
+_shared = weakref.WeakValueDictionary[Hashable, Any]()
 
 
-def current() -> "Asyncio | Trio":
+def current_loop() -> Threads:
     # If nobody has imported trio, we are not in it. Either loop can be the guest of the other.
-    trio = sys.modules.get("trio")
-    if (
-        trio is None
-        or _is_in(asyncio.current_task)
-        or not _is_in(lambda: trio.lowlevel.current_task())
-    ):
-        return Asyncio()
-    return Trio(trio)
+    trio: Any = sys.modules.get("trio")
+    is_asyncio = trio is None or try_foreign(lambda: asyncio.current_task() is not None)
+    is_trio = not is_asyncio and try_foreign(lambda: trio.lowlevel.current_task())
+    return Trio() if is_trio else Asyncio()
 
 
-class Asyncio:
-    def lane(self) -> int:
-        return id(asyncio.get_running_loop())
+class _Loop(Threads):
+    is_async = True
+    new_lock: Callable[[], Any]
 
-    def new_lock(self) -> Any:
-        return asyncio.Lock()
-
-    async def lead(self, flight: Flight, execute: Execute) -> Outcome:
-        """Load in a task of its own, which goes on for as long as anyone is waiting."""
-        task = asyncio.create_task(execute())
-        asyncio.gather(task, return_exceptions=True)  # Or asyncio logs an unseen error's message.
-        flight.tasks.append(weakref.ref(task))
-        await asyncio.wait([task])
-        return task.result()
-
-    async def rescue(self, flight: Flight, execute: Execute) -> Outcome:
-        """Load beside a stalled load, in the caller's task, which may hold a lock that it needs."""
-        if flight.was_rescue_cut:  # Callers time out sooner than a load can end.
-            flight.was_rescue_cut = False
-            return await self.lead(flight, execute)
-        try:
-            return await execute()
-        except asyncio.CancelledError:
-            flight.was_rescue_cut = True
-            raise
-
-    async def wait(self, flight: Flight, seconds: float) -> bool:
-        """Wait until the load ends, or return False after so many *seconds*."""
-        if flight.is_running() and flight.tasks:
-            woken = asyncio.get_running_loop().create_future()
-            flight.wakers[woken.cancel] = None
-            try:
-                either = [woken, flight.tasks[0]()]
-                await asyncio.wait(either, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                del flight.wakers[woken.cancel]
-        return not flight.is_running()
-
-    async def stop_if_cancelled(self) -> None:
-        """Nothing to do: a cancelled load's flight has ended, so its result is not kept."""
-
-    async def in_thread(self, work: Callable[[], object], purpose: object) -> bool:
-        # Not the program's pool, which may be full of callers that wait for this load.
-        pool = _shared(self.lane(), purpose, lambda: ThreadPoolExecutor(MAX_THREADS, "filecache"))
-        try:
-            done = pool.submit(_run, contextvars.copy_context(), work, pool)
-        except RuntimeError as error:  # At exit, no thread can be had.
-            raise_if_interruption(error)
+    async def offload(self, find_jobs: Callable[[], list[Job]]) -> bool:
+        """Callers take turns, and look again: the one before may have done the work for them."""
+        if not _is_heavy(jobs := find_jobs()):
             return False
-        await asyncio.wrap_future(done)
+        subject = max(jobs, key=attrgetter("weight")).subject
+        async with _shared.setdefault((self.lane(), "turn", subject), self.new_lock()):
+            if _is_heavy(jobs := find_jobs()):
+                await self.in_thread(lambda: any(job.work() for job in jobs), "reading")
         return True
 
 
-class Trio:
-    def __init__(self, trio: Any) -> None:
-        self._trio = trio
+class Asyncio(_Loop):
+    new_lock = asyncio.Lock
 
-    def lane(self) -> int:
-        return id(self._trio.lowlevel.current_trio_token())
+    def lane(self) -> Hashable:
+        return os.getpid(), id(asyncio.get_running_loop())
 
-    def new_lock(self) -> Any:
-        return self._trio.Lock()
+    def new_signal(self) -> Signal:
+        woken = asyncio.get_running_loop().create_future()
 
-    async def lead(self, flight: Flight, execute: Execute) -> Outcome:
-        """Load in the caller's task. If that is cancelled the flight ends, and a waiter leads."""
-        return await execute()
+        async def wait(seconds: float) -> bool:
+            await asyncio.wait([woken], timeout=seconds)
+            return woken.done()
 
-    rescue = lead
+        return woken.cancel, wait
 
-    async def wait(self, flight: Flight, seconds: float) -> bool:
-        if flight.is_running():
-            woken = self._trio.Event()
-            flight.wakers[woken.set] = None
-            try:
-                with self._trio.move_on_after(seconds):
-                    await woken.wait()
-            finally:
-                del flight.wakers[woken.set]
-        return not flight.is_running()
+    async def lead(self, load: Any, run: Callable[[Any], Any]) -> None:
+        """Load in a task of its own, which goes on for as long as anyone is waiting."""
+        queue = join(load)
+        # A caller that gave up waiting may hold a lock that only its own task can take again. But
+        # it may also time out sooner than a load can end. So such callers try each way in turn.
+        queue.uses_own_task = bool(load.leader) and not queue.uses_own_task
+        if queue.uses_own_task:
+            await run(load)
+            return
+        task = asyncio.create_task(run(load))
+        load.task, queue.in_tasks = weakref.ref(task), [*queue.running_tasks(), load]
+        # Asking for its exception keeps asyncio from logging the message.
+        task.add_done_callback(lambda done: done.cancelled() or done.exception())
+        task.add_done_callback(lambda _: release(load))  # It may be cancelled before it starts.
+        await asyncio.wait([task])
+        task.result()
+
+    async def in_thread(self, work: Callable[[], object], purpose: object) -> None:
+        # Not the program's pool, which may be full of callers that wait for this load.
+        new = ThreadPoolExecutor(MAX_THREADS, "filecache")
+        pool, context = _shared.setdefault((self.lane(), purpose), new), contextvars.copy_context()
+        # The work holds the pool, so that it counts against the limit even if its caller has gone.
+        if done := try_foreign(pool.submit, lambda _: context.run(work), pool):  # It fails at exit.
+            await asyncio.wrap_future(done)
+
+
+class Trio(_Loop):
+    """A load runs in its first caller's task. If that is cancelled, a waiting caller takes over."""
+
+    def __init__(self) -> None:
+        self._trio = sys.modules["trio"]
+        self.new_lock = self._trio.Lock
+
+    def lane(self) -> Hashable:
+        return os.getpid(), id(self._trio.lowlevel.current_trio_token())
+
+    def new_signal(self) -> Signal:
+        woken = self._trio.Event()
+
+        async def wait(seconds: float) -> bool:
+            with self._trio.move_on_after(seconds):
+                await woken.wait()
+            return bool(woken.is_set())
+
+        return woken.set, wait
 
     async def stop_if_cancelled(self) -> None:
         await self._trio.lowlevel.checkpoint_if_cancelled()
 
-    async def in_thread(self, work: Callable[[], object], purpose: object) -> bool:
+    async def in_thread(self, work: Callable[[], object], purpose: object) -> None:
         run_sync = self._trio.to_thread.run_sync
         known = inspect.signature(run_sync).parameters
         abandon = "abandon_on_cancel" if "abandon_on_cancel" in known else "cancellable"  # 0.22's.
-        limiter = _shared(self.lane(), purpose, lambda: self._trio.CapacityLimiter(MAX_THREADS))
+        limiter = _shared.setdefault(
+            (self.lane(), purpose), self._trio.CapacityLimiter(MAX_THREADS)
+        )
         await run_sync(work, limiter=limiter, **{abandon: True})
-        return True
 
 
-def _is_in(current_task: Callable[[], object]) -> bool:
-    try:
-        return current_task() is not None
-    except (RuntimeError, AttributeError) as error:  # The second while trio is being imported.
-        raise_if_interruption(error)
-        return False
-
-
-def _shared(lane: int, purpose: object, make: Callable[[], T]) -> T:
-    """One for each loop and purpose, for as long as it is in use. So no thread lingers."""
-    return cast(T, _threads.setdefault((os.getpid(), lane, purpose), make()))
-
-
-def _run(context: contextvars.Context, work: Callable[[], object], pool: object) -> None:
-    """It holds the *pool*, so that work whose caller has gone still counts against the limit."""
-    context.run(work)
+def _is_heavy(jobs: list[Job]) -> bool:
+    return sum(job.weight for job in jobs) > LARGE_FILE_SIZE

@@ -1,20 +1,27 @@
-"""Where every call begins."""
+"""Where every call begins: in the accelerator if there is one, and then in a function of these."""
 
+import functools
+import os
 from collections.abc import Callable
 from copy import deepcopy
+from types import MethodType
 from typing import Any, Literal
 
 from .._base.clock import moment
+from .._base.speedups import compiled
+from .._files import freshness
 from .._files.frozen import current_block
-from .._graph.edge import Reason
-from .._graph.recording import interrupt_recording, records
-from .call import Call, serve
+from .._files.version import REAL_STAT, stat_stand_in
+from .._graph.guard import Era, era
+from .._graph.recording import current_recording, interrupt_recording, records
 from .copies import copier
 from .keys import Args, Key, Kwargs
-from .miss import Miss
-from .offload import check_ahead
-from .site import Site, inspectors
-from .table import Entry
+from .load import NO_ENTRY, REFRESH, Load, serve
+from .plug_in import installed
+from .sharing import get_result
+from .site import Site
+from .table import Entry, Slot
+from .waiting import THREADS, run_now
 
 
 def key_for(site: Site, args: Args, kwargs: Kwargs) -> Key:
@@ -24,102 +31,130 @@ def key_for(site: Site, args: Args, kwargs: Kwargs) -> Key:
     return key if block is None else (*key, block.token)
 
 
-def sync_fetcher(site: Site, after_hit: Callable[..., None] | None) -> Callable[..., Any]:
-    table, copy = site.table, site.options.copy
+def sync_fetcher(site: Site) -> Callable[..., Any]:
+    slots, copy = site.table.slots, site.options.copy
 
     def fetch(key: Key | Literal[False], /, *args: Any, **kwargs: Any) -> Any:
         try:
             if key is False:  # Most loaders take no argument, and a call costs a tenth of a hit.
                 is_bare = not (args or kwargs or site.keys.varies or current_block.get())
                 key = () if is_bare else key_for(site, args, kwargs)
-            began = moment()
+            since, entry, reason = moment(), None, NO_ENTRY
             try:
-                slot = table.recent.get(key) or table.find(key)
+                slot = (reference := slots.get(key)) and reference()
             except TypeError as error:
                 raise site.keys.unhashable_error(error) from None
-            if slot is None or (entry := slot.entry) is None:
-                call = Call(site, key, args, kwargs, began)
-                value = stand_in(call) if (stand_in := _stand_in()) else Miss(call).resolve()
-            elif reason := serve(site, slot, entry, args, kwargs, began):
-                call = Call(site, key, args, kwargs, began)
-                call.slot, call.entry, call.reason = slot, entry, reason
-                value = Miss(call).resolve()
-            else:
-                value = entry.value
-                if after_hit:
-                    after_hit(site, slot, entry, args, kwargs)
-                if inspectors:
-                    for inspector in inspectors:
-                        inspector.hit(site, entry, args, kwargs)
-                if copy is deepcopy:
-                    return _deep_copy(entry)
-            return value if copy is None else copy(value)
+            if slot and (entry := slot.entry):
+                if not (reason := serve(site, slot, entry, since, args, kwargs)):
+                    for plug_in in installed.seeing_hits:
+                        run_now(plug_in.hit(site, entry, args, kwargs))
+                    if copy is None and compiled is None:
+                        return entry.value
+                    return _after_hit(site, slot, entry, args, kwargs)
+            elif (block := current_block.get()) and block.stand_in:
+                return block.stand_in(site, key)
+            load = Load(site, key, since, args, kwargs, THREADS)
+            load.old, load.reason = entry, reason
+            run_now(get_result(load))
+            return _outcome(load)
         except BaseException as error:
             interrupt_recording(error)
             raise
 
-    return fetch
+    return _accelerated(site, fetch)
 
 
 def async_fetcher(site: Site) -> Callable[..., Any]:
-    copy = site.options.copy
+    try_hit = _accelerated(site, lambda key, /, *args, **kwargs: _Undecided((key,)))
 
     async def fetch(*args: Any, **kwargs: Any) -> Any:
-        try:
-            call = Call(site, key_for(site, args, kwargs), args, kwargs, moment())
-            if entry := call.look_up():
-                await check_ahead(entry.basis, call.began)
-            if entry and call.is_served_by(entry):
-                for inspector in inspectors:
-                    await inspector.async_hit(site, entry, args, kwargs)
-                if copy is deepcopy:
-                    return _deep_copy(entry)
-                value = entry.value
-            elif stand_in := _stand_in():
-                value = stand_in(call)
-            else:
-                value = await Miss(call).resolve_async()
-            return value if copy is None else copy(value)
-        except GeneratorExit:  # The garbage collector, which runs in someone else's context.
-            raise
-        except BaseException as error:
-            interrupt_recording(error)
-            raise
+        if type(value := try_hit(*args, **kwargs)) is not _Undecided:
+            return value
+        return await fetch_async(site, args, kwargs, *value)
 
     # For tracebacks, task names and the "never awaited" warning.
     fetch.__qualname__ = site.name
     return fetch
 
 
-@records
-def refresh(site: Site, args: Args, kwargs: Kwargs) -> Any:
-    value = Miss(_refreshing(site, args, kwargs)).resolve()
-    return value if site.options.copy is None else site.options.copy(value)
-
-
-async def refresh_async(site: Site, args: Args, kwargs: Kwargs) -> Any:
+async def fetch_async(
+    site: Site, args: Args, kwargs: Kwargs, key: Any = False, is_refresh: bool = False
+) -> Any:
     try:
-        value = await Miss(_refreshing(site, args, kwargs)).resolve_async()
-        return value if site.options.copy is None else site.options.copy(value)
-    except GeneratorExit:
+        key, since = key_for(site, args, kwargs) if key is False else key, moment()
+        loop, slot = _event_loops().current_loop(), site.find(key)
+        entry, reason = slot.entry if slot else None, REFRESH if is_refresh else NO_ENTRY
+        if slot and entry and not is_refresh:
+            await loop.read_ahead(entry.basis, since)
+            if not (reason := serve(site, slot, entry, since, args, kwargs)):
+                for plug_in in installed.seeing_hits:
+                    await plug_in.hit(site, entry, args, kwargs)
+                return _after_hit(site, slot, entry, args, kwargs)
+        elif (block := current_block.get()) and block.stand_in:
+            return block.stand_in(site, key)
+        load = Load(site, key, since, args, kwargs, loop)
+        load.old, load.reason = entry, reason
+        await get_result(load)
+        return _outcome(load)
+    except GeneratorExit:  # The garbage collector, which runs in someone else's context.
         raise
     except BaseException as error:
         interrupt_recording(error)
         raise
 
 
-def _refreshing(site: Site, args: Args, kwargs: Kwargs) -> Call:
-    call = Call(site, key_for(site, args, kwargs), args, kwargs, moment())
-    call.is_refresh, call.reason = True, Reason("refresh")
-    call.look_up()
-    return call
+@records
+def refresh(site: Site, args: Args, kwargs: Kwargs) -> Any:
+    slot = site.find(key := key_for(site, args, kwargs))
+    load = Load(site, key, moment(), args, kwargs, THREADS)
+    load.old, load.reason = slot.entry if slot else None, REFRESH
+    run_now(get_result(load))
+    return _outcome(load)
 
 
-def _deep_copy(entry: Entry) -> Any:
-    entry.copy = entry.copy or copier(entry.value)
-    return entry.copy()
+def _outcome(load: Any) -> Any:
+    if load.error is not None:
+        raise load.error
+    copy = load.site.options.copy
+    return load.result.value if copy is None else copy(load.result.value)
 
 
-def _stand_in() -> Callable[[Call], Any] | None:
-    block = current_block.get()
-    return block.stand_in if block else None
+def _after_hit(site: Site, slot: Slot, entry: Entry, args: Args, kwargs: Kwargs) -> Any:
+    """Return the value, and tell the accelerator what must be so for it to serve the next call."""
+    if (copy := site.options.copy) is deepcopy:
+        entry.copy = entry.copy or copier(entry.value)
+        return entry.copy()
+    if copy is not None:
+        return copy(entry.value)
+    basis, entry.ticket = entry.basis, None
+    is_wanted = compiled and not (basis.rerun_at_ns or installed.seeing_hits)
+    if is_wanted and (proof := basis.guard.proof()):
+        # An outer load needs no more than these two, unless the key came of a question.
+        is_simple = slot.is_inner and not basis.needs_owner
+        for_outer = basis if is_simple and not site.keys.questions(slot.key, args, kwargs) else None
+        snapshots = (*proof.snapshots, entry.snapshot) if entry.snapshot else proof.snapshots
+        checks = (proof.marks, snapshots, proof.queue)
+        entry.ticket = (proof.era, entry.value, for_outer, site.table.ticks, *checks)
+    return entry.value
+
+
+def _accelerated(site: Site, fetch: Callable[..., Any]) -> Callable[..., Any]:
+    """Return what serves a hit in C, and otherwise calls *fetch* with the key or with False."""
+    if compiled is None or site.options.copy is not None:
+        return MethodType(fetch, False)  # As `partial` would, in less time.
+    return compiled.Front(  # type: ignore[no-any-return]
+        *(fetch, site.key_of, site.table.slots, current_block, current_recording),
+        *(interrupt_recording, era, vars(freshness), os, vars(os), REAL_STAT, stat_stand_in),
+        *(vars(Slot)["entry"], vars(Slot)["used"], vars(Entry)["ticket"], vars(Era)["current"]),
+    )
+
+
+class _Undecided(tuple[Any]):
+    """It holds the key of a call that the accelerator could not serve."""
+
+
+@functools.cache
+def _event_loops() -> Any:
+    from . import event_loops  # Only now, since it imports asyncio.
+
+    return event_loops

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._base.interrupts import raise_if_interruption
 from .._files.paths import LOCAL_PATH
-from .._graph.external import remote
+from .._graph.external import external
 from .._graph.sources import Picker, Resolved, pick, resolve, signature_of
 from .._graph.values import MUTABLE, is_a_value, is_hashable, typed
 from .data import PLAIN, copy_of_argument, key_of_argument
@@ -214,7 +214,7 @@ def _sorted_items(kwargs: Kwargs) -> Hashable:
 
 def _is_plain_path(value: object) -> bool:
     is_local = type(value) in (str, LOCAL_PATH)
-    return not str(value).startswith("~") if is_local else remote(value) is not None
+    return not str(value).startswith("~") if is_local else external(value) is not None
 
 
 def _typed_key(key: Hashable) -> Hashable:

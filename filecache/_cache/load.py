@@ -1,8 +1,8 @@
-"""One run of a loader: declare its sources, call it, check what it saw, and keep the result."""
+"""One run of a loader: examine its sources, call it, verify what it saw, and keep the result."""
 
 import sys
+import threading
 import time
-from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -10,255 +10,288 @@ from typing import Any
 
 from .._base import clock
 from .._base.interrupts import is_interruption
+from .._base.snapshot import Snapshot
 from .._files.descriptors import let_go
+from .._files.frozen import current_block
 from .._files.paths import ABSENT
-from .._graph.answer import AnswerEdge
-from .._graph.basis import Basis, Doubt
-from .._graph.edge import SLOW, Edge
-from .._graph.guard import Job, jobs_of
-from .._graph.recording import Follower, Recording, current_recording
+from .._graph.answer import AnswerEdge, add_answer
+from .._graph.basis import Basis, Doubt, Spell
+from .._graph.edge import SLOW, Job, Reason
+from .._graph.guard import jobs_of
+from .._graph.recording import Recording, active_recording, current_recording
 from .._graph.sources import Declaration
-from . import history
-from .backing import INHERITED, Backing, Lookup, Use, suspended
-from .call import Call
-from .errors import copy_error
-from .flight import Flight, Outcome
+from .._graph.values import is_equal
+from . import causes, on_change
 from .iterators import find_iterator
-from .loops import current_loop
-from .offload import check_ahead, off_loop
+from .keys import Args, Key, Kwargs
+from .plug_in import installed
 from .recheck import TrustingGuard
-from .site import inspectors
-from .table import Slot
+from .site import Site
+from .table import Entry, Slot
+from .waiting import Threads
 
-_NOTHING = Lookup()
+NO_ENTRY, UNSOUND, REFRESH = Reason("no entry"), Reason("doubt"), Reason("refresh")
 
-before_load: list[Callable[[Call, Recording], None]] = []  # Each may add edges to every load.
+
+def serve(site: Site, slot: Slot, entry: Entry, since: int, args: Args, kwargs: Kwargs) -> Any:
+    """The hit. Count it, or return the `Reason` why *entry* will not do for this call."""
+    basis = entry.basis
+    if reason := basis.change(since) if entry.is_sound else UNSOUND:
+        return reason
+    if entry.snapshot and not entry.snapshot.holds():
+        return Reason("mutated")
+    slot.used = next(site.table.ticks)
+    if (outer := current_recording.get()) and outer.is_open:
+        record_call(outer, site, slot, basis, args, kwargs)
+    return None
+
+
+def record_call(
+    outer: Recording, site: Site, slot: Slot, basis: Basis, args: Args, kwargs: Kwargs
+) -> None:
+    """Make an outer load depend on this call: on how its key was chosen, and on its result."""
+    instance = site.keys.instance(args, kwargs)
+    for question in site.keys.questions(slot.key, args, kwargs):
+        add_answer(outer, *question, instance)
+    outer.add_call(basis, slot, instance)
 
 
 class Load:
-    """`run` and `run_async` take the same steps. The second does the slow ones off the loop."""
+    """A call that found no valid entry.
 
-    def __init__(self, call: Call, slot: Slot, flight: Flight, recording: Recording) -> None:
-        self._call, self._slot, self._flight, self._recording = call, slot, flight, recording
-        backing: Backing | None = call.site.backing or recording.shared.get(INHERITED)
-        self._backing = None if suspended else backing
-        self._outer = current_recording.get()
-        self._result = history.Result()
-        self._lookup = _NOTHING
-        self._has_run = self._is_concluded = False
+    `run` is a coroutine so that one text serves every loader. In a thread it never suspends.
+    """
 
-    def run(self) -> Outcome:
+    old: Entry | None = None  # The entry that this call found.
+    reason = NO_ENTRY  # Why that cannot be served.
+    began = sys.maxsize  # The moment at which `run` did.
+    value: Any = None
+    error: Exception | None = None
+    snapshot: Snapshot | None = None  # Of the value.
+    result: Entry | None = None
+    _has_run = _keeps_last = _has_declared = False
+    # For plug-ins:
+    is_supplied = False
+    reuse = "take"  # Or "leave" a result from elsewhere where it is, or "never" look for one.
+    remark = ""  # It is added to the cause of the load.
+    maker: object = None  # What they know of the code that ran.
+    kept: Any = None  # What one of them has kept for this call.
+    # For `sharing`:
+    leader: "Load | None" = None  # The load that this caller gave up waiting for.
+    queue: Any = None
+    task: Any = None
+    offer: Any = None
+    has_ended = has_overtaken = goes_alone = False
+
+    def __init__(
+        self, site: Site, key: Key, since: int, args: Args, kwargs: Kwargs, loop: Threads
+    ) -> None:
+        """The call began at the moment *since*, in a thread or on an event *loop*."""
+        self.site, self.key, self.since, self.loop = site, key, since, loop
+        # Copies, since the loader must see what the key was made from.
+        self.args, self.kwargs = site.keys.as_keyed(args, kwargs)
+        self.instance, self.outer = site.keys.instance(args, kwargs), active_recording()
+        self.slot = site.table.open_slot(key, (self.instance, current_block.get()))
+        self.place = self.slot, loop.lane()  # Callers with the same place share a load.
+        self.thread, self.started = threading.get_ident(), time.monotonic()
+        self.plug_ins = installed.all + site.plug_ins
+        observer = site.options.new_observer(site.options.always_digest)
+        observer.hashes_trees = site.author.keeps_last or bool(
+            self.outer and self.outer.observer.hashes_trees
+        )
+        self.recording = Recording(observer, self.instance, self.outer)
+
+    async def run(self) -> None:
+        site, loop, previous = self.site, self.loop, current_recording.get()
         try:
             try:
-                self._begin()
-                if not (self._backing and self._find()):
-                    self._declare().finish()
-                if follower := self._new_follower():
-                    follower.begin()
-                if not self._lookup.is_found:
+                let_go()  # A deleted file is a reason to load, and we may be holding it open.
+                self.began, self.began_ns = clock.moment(), clock.steady_ns()
+                self.started, self.handling = time.monotonic(), sys.exception()
+                if self.old and self.slot.has_voided(self.old.basis):
+                    self.old = None
+                current_recording.set(self.recording)
+                for plug_in in self.plug_ins:
+                    await plug_in.start(self)
+                if not self.is_supplied:
+                    await self.declare_sources()
+                    args, kwargs = self.args, self.kwargs
+                    if site.pickers:  # They are asked again, whatever the loader does to these.
+                        args, kwargs = site.keys.as_keyed(args, kwargs)
                     self._has_run = True
-                    self._accept(self._call.run_loader())
+                    value = site.loader(*args, **kwargs)
+                    self.value = self._checked(await value if loop.is_async else value)
             except Exception as error:
+                current_recording.set(previous)
                 if not self._fail(error):
                     raise
-            basis, unsure = self._finish_recording()
-            for job in self._learning(basis):
-                job.work()
-            outcome = self._conclude(basis, unsure, clock.moment())
-            if keep := self._keeper(outcome):
-                keep()
-            self._end()
+            current_recording.set(previous)
+            if loop.is_async:  # The loader may have turned a cancellation into a value or an error.
+                await loop.stop_if_cancelled()
+            self.recording.is_open = False
+            for plug_in in self.plug_ins[::-1]:
+                plug_in.finish(self)
+            self._keep(self._record(await self._verify()))
+            for plug_in in self.plug_ins:
+                await plug_in.loaded(self)
+            self._end(previous)
         except BaseException:  # Not `finally`: if `_end` itself is interrupted, it must run again.
-            self._end()
+            self._end(previous)
             raise
-        return outcome
 
-    async def run_async(self) -> Outcome:
-        try:
-            try:
-                self._begin()
-                if self._backing:
-                    await self._with_backing(self._find)
-                if not self._lookup.is_found:
-                    await off_loop((declaration := self._declare()).jobs)
-                    declaration.finish()
-                if follower := self._new_follower():
-                    await off_loop(follower.jobs)
-                    follower.begin()
-                if not self._lookup.is_found:
-                    self._has_run = True
-                    self._accept(await self._call.run_loader())
-            except Exception as error:
-                if not self._fail(error):
-                    raise
-            # The loader may have turned this caller's cancellation into a value or an error.
-            await current_loop().stop_if_cancelled()
-            (basis, unsure), ended = self._finish_recording(), clock.moment()
-            await off_loop(lambda: self._learning(basis))
-            if self._seems_wasted():
-                await check_ahead(basis, ended)
-            elif basis.guard is not basis.stat_guard:  # It is about to be prepared.
-                await check_ahead(basis, -1)
-            await off_loop(lambda: jobs_of(unsure, ended))
-            outcome = self._conclude(basis, unsure, ended)
-            if keep := self._keeper(outcome):
-                await self._with_backing(keep)
-            self._end()
-        except GeneratorExit:  # The garbage collector, which runs in someone else's context.
-            self._flight.end()
-            raise
-        except BaseException:
-            self._end()
-            raise
-        return outcome
+    def supply(self, value: object) -> None:
+        """Take a plug-in's *value* in place of running the loader. That counts as a hit."""
+        self.value, self.is_supplied = value, True
+        next(self.site.table.ticks)
 
-    def _begin(self) -> None:
-        let_go()  # A deleted file is a reason to load, and we may be holding it open.
-        self._began, self._started = clock.moment(), time.perf_counter()
-        self._began_ns = clock.steady_ns()
-        self._flight.began = min(self._flight.began, self._began)
-        self._handling = sys.exception()  # It is left out of the errors that waiters get.
-        current_recording.set(self._recording)
-        for hook in before_load:
-            hook(self._call, self._recording)
+    async def declare_sources(self) -> None:
+        """Examine them before the loader opens them. A plug-in may have that done sooner."""
+        if self._has_declared:
+            return
+        self._has_declared, site = True, self.site
+        site.table.count_load()
+        if self.old:
+            self.recording.observer.earlier = self.old.basis.matches
+        if site.options.sources:
+            sources = [*site.fixed, *site.keys.picked(self.key)]
+            await self.loop.offload(
+                (found := Declaration(self.recording, sources, self.since)).jobs
+            )
+            found.finish()
 
-    def _find(self) -> bool:
-        """Take the backing's result in place of a run. Only a run shows an inspector anything."""
-        assert self._backing is not None
-        site, key = self._call.site, self._call.key
-        use: Use = "replace" if self._call.is_refresh else "leave" if inspectors else "take"
-        found = self._backing.find(site, key, self._recording, self._began, use)
-        self._lookup, self._result.value, self._result.remark = found, found.value, found.remark
-        self._result.seal = found.seal
-        if found.is_found:
-            next(site.table.ticks)
-        return found.is_found
-
-    def _declare(self) -> Declaration:
-        call, site = self._call, self._call.site
-        next(site.table.loads)
-        if call.entry is not None:
-            self._recording.observer.earlier = call.entry.basis.matches
-        return Declaration(self._recording, [*site.fixed, *site.keys.picked(call.key)], call.began)
-
-    def _new_follower(self) -> Follower | None:
-        make = self._call.site.options.new_follower
-        return make(self._call, self._recording, not self._lookup.is_found) if make else None
-
-    def _accept(self, value: Any) -> None:
+    def _checked(self, value: Any) -> Any:
         if (kind := type(value)) is CoroutineType:
             value.close()
-            raise TypeError(f"{self._call.site.name} returned a coroutine: make it an async def")
+            raise TypeError(f"{self.site.name} returned a coroutine: make it an async def")
         if kind is GeneratorType or kind is AsyncGeneratorType:
-            raise TypeError(f"{self._call.site.name} returned a generator: return a list instead")
-        self._result.value = value
+            raise TypeError(f"{self.site.name} returned a generator: return a list instead")
+        return value
 
     def _fail(self, error: Exception) -> bool:
         """Take *error* as the result, unless it is an interruption that is the caller's alone."""
-        current_recording.set(self._outer)
-        recording, old, result = self._recording, self._call.entry, self._result
-        if old is not None and isinstance(error, self._call.site.options.keep_last_on):
-            good = old.value_basis  # If it chose otherwise, its value may be another profile's.
-            is_alike = good.has_same_directory() and good.has_same_answers() and old.is_intact()
-            result.keeps_last = is_alike and not (good.doubt and self._iterator_in(old.value))
-        if is_interruption(error) and not (self._has_run and result.keeps_last):
+        old, good = self.old, self.old and self.old.good
+        if old and good and isinstance(error, self.site.options.keep_last_on):
+            # If the last good load chose otherwise, its value may be another profile's.
+            is_alike = good.has_same_directory() and good.has_same_answers(self.since)
+            is_used_up = good.doubt and self._iterator_in(old.value)
+            self._keeps_last = is_alike and old.is_intact() and not is_used_up
+        if is_interruption(error) and not (self._has_run and self._keeps_last):
             return False
-        result.error = error
+        self.error = error
         # Such an error says nothing about the content, so the next call must try again.
-        is_io = isinstance(error, OSError) and (result.keeps_last or not isinstance(error, ABSENT))
+        is_io = isinstance(error, OSError) and (self._keeps_last or not isinstance(error, ABSENT))
         if is_io or is_interruption(error):
-            recording.doubts.append(Doubt.TRANSIENT_ERROR)
-        if old is not None and result.keeps_last:
-            recording.add_selectors_of(old.value_basis)  # This run may have stopped short of them.
+            self.recording.doubts.append(Doubt.TRANSIENT_ERROR)
+        if good and self._keeps_last:
+            self.recording.add_selectors_of(good)  # This run may have stopped short of them.
         return True
 
-    def _finish_recording(self) -> tuple[Basis, list[Edge]]:
-        """Return the basis, and the edges to ask again now that the loader is done."""
-        current_recording.set(self._outer)
-        basis, unsure = self._recording.finish()
-        basis.author, basis.maker = self._call.site.author, self._lookup.maker
-        basis.began, self._result.seconds = self._began, time.perf_counter() - self._started
-        return basis, unsure
+    async def _verify(self) -> Basis:
+        """Return the dependencies, having asked again those that may have changed meanwhile."""
+        site, slot, recording, loop = self.site, self.slot, self.recording, self.loop
+        (basis, unsure), ended = recording.finish(), clock.moment()
+        basis.author, basis.maker, basis.began = site.author, self.maker, self.began
+        if site.options.on_change is not None:  # It must tell an edit from a touch.
+            unknown = [edge for edge in basis.all_edges() if edge.content() is None]
+            jobs = [Job(edge.describe().name, SLOW, edge.learn_content) for edge in unknown]
+            if not await loop.offload(lambda: jobs):
+                any(job.work() for job in jobs)
+        # If this key's loads go unused we ask everything, so that never-hits can be reported.
+        was_never_hit = self.old and slot.used == slot.filled and not slot.is_inner
+        seems_wasted = was_never_hit or site.flaws.is_wasting(self.key)
+        if loop.is_async:
+            if seems_wasted or basis.guard is not basis:
+                await loop.read_ahead(basis, ended if seems_wasted else -1)
+            await loop.offload(lambda: jobs_of(unsure, ended))
 
-    def _learning(self, basis: Basis) -> list[Job]:
-        """`on_change` must tell an edit from a touch, even of a file that we did not hash."""
-        edges = () if self._call.site.options.on_change is None else basis.all_edges()
-        unknown = (edge for edge in edges if edge.content() is None)
-        return [Job(edge.describe().name, SLOW, edge.learn_content) for edge in unknown]
-
-    def _conclude(self, basis: Basis, unsure: list[Edge], ended: int) -> Outcome:
-        call, site, slot = self._call, self._call.site, self._slot
-        questions = site.keys.questions(call.key, call.args, call.kwargs)
+        questions = site.keys.questions(self.key, self.args, self.kwargs)
         if questions and any(AnswerEdge(*question).change(ended) for question in questions):
             basis.doubt = Doubt.SWITCHED
         elif basis.doubt is None and unsure and any(edge.change(ended) for edge in unsure):
             basis.doubt = Doubt.CHANGED
         elif basis.doubt is None:
-            self._recording.observer.prepare(basis)
-            if self._seems_wasted() and basis.guard.check(ended):
+            recording.observer.prepare(basis)
+            if seems_wasted and basis.guard.check(ended):
                 basis.doubt = Doubt.CHANGED
-        if seconds := site.options.recheck_after:
-            basis.guard = TrustingGuard(basis, seconds, self._began_ns)
-        if kind := self._iterator_in(self._result.value):
-            # With any lesser doubt, a caller that is waiting would be given the value.
+        if kind := self._iterator_in(self.value):
+            # For any lesser reason, a caller that is waiting would be given the value.
             basis.doubt = max(basis.doubt, Doubt.UNCOMPARABLE) if basis.doubt else Doubt.ITERATOR
             cause = f"its value is or holds an iterator ({kind.__name__}), so it is not cached"
-            site.flaws.report("returns-iterator", cause)
-        if due := self._recording.observer.rerun_time():
+            recording.warnings.append(("returns-iterator", cause))
+        if seconds := site.options.recheck_after:
+            basis.own_guard = TrustingGuard(basis, seconds, self.began_ns)
+        if due := recording.observer.rerun_time():
             basis.rerun_at_ns = max(due, basis.rerun_at_ns or 0)
-        for inspector in inspectors:
-            inspector.loaded(site)
-
-        is_latest = self._flight.is_current()
-        value, error = history.conclude(call, slot, self._recording, self._result, basis, is_latest)
-        outcome = Outcome(value, error, basis, self._began, self._result.snapshot)
-        if slot.inboxes:
-            self._offer(outcome)
-        self._is_concluded = True
-        return outcome
+        basis.warnings = recording.warnings or ()
+        return basis
 
     def _iterator_in(self, value: object) -> type | None:
-        return None if self._call.site.options.copy is deepcopy else find_iterator(value)
+        return None if self.site.options.copy is deepcopy else find_iterator(value)
 
-    def _seems_wasted(self) -> bool:
-        """If this key's loads go unused we ask every edge, so that never-hits can be reported."""
-        call, slot = self._call, self._slot
-        was_never_hit = call.entry is not None and slot.used == slot.filled and not slot.is_inner
-        return was_never_hit or call.site.flaws.is_wasting(call.key)
-
-    def _offer(self, outcome: Outcome) -> None:
-        if outcome.error is not None:
-            # A copy made now, before this caller raises the error and adds to it.
-            if (spare := copy_error(outcome.error, self._handling)) is None:
-                return
-            outcome = outcome._replace(error=spare)
-        for inbox in self._slot.inboxes.copy():
-            inbox.offer(outcome)
-
-    def _keeper(self, outcome: Outcome) -> Callable[[], None] | None:
-        keep, entry, basis = self._lookup.keep, self._slot.entry, outcome.basis
-        if (
-            keep
-            and self._result.error is None
-            and not basis.doubt
-            and entry
-            and entry.basis is basis
-        ):
-            return partial(keep, self._slot, outcome.value, basis)
-        return None
-
-    async def _with_backing(self, work: Callable[[], object]) -> None:
-        if self._backing and self._backing.is_slow:
-            await current_loop().in_thread(work, self._call.site)
+    def _record(self, basis: Basis) -> Entry:
+        """Decide what callers get, and return the record of this load."""
+        if self.reason is REFRESH:
+            self.old = self.slot.entry or self.old
+        old, past, ended = self.old, self.old or self.slot.uncached, clock.wall_ns() / 1e9
+        value, snapshot, good = self.value, self.snapshot, past.good if past else None
+        if self.error is None:
+            good = basis if old or not basis.doubt else good
+            if old and self.reason.kind == "rerun" and _is_a_repeat(old, value, basis):
+                value, snapshot = old.value, old.snapshot  # Callers keep the object that they have.
         else:
-            work()
+            basis.error = type(self.error).__name__
+            value, snapshot = (old.value, old.snapshot) if old else (None, None)
+            if old and good and self._keeps_last:
+                since = old.basis.spell.since if old.basis.spell else ended
+                basis.spell = Spell(basis.error, since, causes.suspects(good, basis))
+                self.error = None
+        cause = causes.of_load(self.site.table, self.slot, self.key, old, self.reason)
+        cause += f"; {self.remark}" if self.remark else ""
+        seconds, is_sound = time.monotonic() - self.started, self.error is None and not basis.doubt
+        self.result = Entry(value, snapshot, basis, good, cause, ended, seconds, is_sound)
+        return self.result
 
-    def _end(self) -> None:
-        """It can be called again, as after an interruption."""
-        if current_recording.get() is self._recording:
-            current_recording.set(self._outer)
-        self._recording.close()
-        # A caller that gave up waiting ends the flight only if it has something to show.
-        if self._is_concluded or self._flight.recording is self._recording:
-            self._flight.end()
-        self._recording.run_callbacks()
+    def _keep(self, result: Entry) -> None:
+        site, slot, old, basis = self.site, self.slot, self.old, result.basis
+        options, is_refresh, is_change = site.options, self.reason is REFRESH, False
+        result.reported, reports = old and old.reported, options.on_change is not None
+        # A frozen block's values must not reach the rest of the program by this route.
+        if reports and not basis.error and current_block.get() is None:
+            result.reported, is_change = on_change.advance(result.reported, result.value, basis)
+        # One that cannot be served is still kept, for these options to go back to.
+        is_wanted = (options.keep_last_on or reports) and (old or not basis.error)
+        if is_wanted and not basis.error:
+            result.good = basis
+        others = () if is_refresh or reports else slot.to_set_aside(self.reason, self.since)
+        is_kept = site.table.put(self, result if result.is_sound or is_wanted else None, others)
+        if is_kept and is_refresh:  # Outer entries must not go on with what they got before.
+            site.table.note_clear()
+            slot.void(self.began)
+        if is_kept and is_change and old and old.reported:
+            notice = (site.name, options, old.reported.value, result.value)
+            self.recording.callbacks.append(partial(on_change.notify, *notice))
+        site.flaws.review(slot, result, old, bool(is_kept))
+
+    def is_latest(self) -> bool:
+        """Tell whether the result belongs in the slot. The table asks this under its lock."""
+        assert self.result is not None
+        now = self.slot.entry
+        if self.result.basis.doubt is Doubt.SWITCHED:
+            return False
+        if self.reason is REFRESH:  # If it failed, the entry may well hold.
+            return now is None or (self.error is None and now.basis.began < self.began)
+        return now is self.old and self.site.table.running.get(self.place) is (self.leader or self)
+
+    def _end(self, previous: Recording | None) -> None:
+        if current_recording.get() is self.recording:
+            current_recording.set(previous)
+        self.recording.is_open = False
+        for plug_in in self.plug_ins:
+            plug_in.end(self)
+        self.recording.close()
+
+
+def _is_a_repeat(old: Entry, value: object, basis: Basis) -> bool:
+    # The content too: an edit may have come in the meantime, and ``==`` may be blind to it.
+    is_unedited = on_change.content_of(basis) == on_change.content_of(old.basis)
+    return is_unedited and basis.doubt is None and old.is_intact() and is_equal(old.value, value)

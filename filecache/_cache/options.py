@@ -5,7 +5,6 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 from .._graph.observer import Observer
-from .._graph.recording import Follower
 from .._graph.sources import Fixed, Picker
 
 GUARDED_TAGS = frozenset(("secret", "allowlist"))
@@ -23,5 +22,4 @@ class Options:
     tags: tuple[str, ...]
     recheck_after: float
     new_observer: Callable[[bool], Observer]  # Given `always_digest`.
-    new_follower: Callable[..., Follower] | None
     for_plug_ins: Mapping[str, Any]  # The decorator's other arguments, by name.

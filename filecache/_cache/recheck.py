@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from .._base import clock
 from .._graph.basis import Basis
-from .._graph.edge import Reason
-from .._graph.guard import Job, era
+from .._graph.edge import Job, Reason
+from .._graph.guard import era, jobs_of
 from .._graph.recording import current_recording
 
 
@@ -13,7 +13,10 @@ class TrustingGuard:
     """It still asks what picks the data, so that no caller gets another's value."""
 
     def __init__(self, basis: Basis, seconds: float, checked_ns: int) -> None:
-        self._guard, self._selectors = basis.guard, basis.selectors()
+        self._guard, self._selectors = (
+            basis.own_guard or Basis(basis.edges, basis.calls),
+            basis.selectors(),
+        )
         self._trust_ns = round(seconds * 1e9)
         self._trusted = era.current, checked_ns + self._trust_ns
 
@@ -26,7 +29,7 @@ class TrustingGuard:
         return reason
 
     def jobs(self, since: int) -> list[Job]:
-        return [] if self._is_trusted() else self._guard.jobs(since)
+        return jobs_of(self._selectors, since) if self._is_trusted() else self._guard.jobs(since)
 
     def proof(self) -> None:
         return None

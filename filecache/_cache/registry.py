@@ -5,7 +5,9 @@ from typing import TYPE_CHECKING
 from .._base.weak import Living
 from .._files.descriptors import let_go_of_all
 from .._files.freshness import forget_records
-from .._files.frozen import after_freeze
+from .._files.frozen import freeze_for_good
+from .._files.paths import AnyPath
+from .plug_in import installed
 
 if TYPE_CHECKING:
     from .site import Site
@@ -23,10 +25,14 @@ def empty_memory() -> None:
     for site in live_sites():
         site.table.clear()
     forget_records()
+    for plug_in in installed.all:
+        plug_in.forget(None, None)
 
 
-# Once the whole process is frozen, no value from before may be served.
-after_freeze.append(empty_memory)
+def freeze(*paths: AnyPath) -> None:
+    """Keep filecache from opening *paths* for the rest of this process, and empty every cache."""
+    freeze_for_good(paths)
+    empty_memory()
 
 
 def register(site: "Site") -> None:

@@ -4,28 +4,17 @@ import inspect
 import weakref
 from collections.abc import Callable
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
+from .._base import clock
+from .._files.descriptors import let_go
 from .._graph.basis import Author
 from .._graph.sources import Picker
-from .backing import Backing
-from .flaws import Flaws
-from .keys import Args, Key, Keys, Kwargs
+from .keys import Key, Keys
 from .options import Options
-from .table import Entry, Table
-
-
-class Inspector(Protocol):
-    """What ``--filecache-check`` is told."""
-
-    def loaded(self, site: "Site") -> None: ...
-
-    def hit(self, site: "Site", entry: Entry, args: Args, kwargs: Kwargs) -> None: ...
-
-    async def async_hit(self, site: "Site", entry: Entry, args: Args, kwargs: Kwargs) -> None: ...
-
-
-inspectors: list[Inspector] = []
+from .plug_in import PlugIn, installed
+from .table import Slot, Table
+from .warnings import Flaws
 
 
 class Site:
@@ -39,41 +28,42 @@ class Site:
         self.pickers = [source for source in options.sources if isinstance(source, Picker)]
         self.keys = Keys(loader, self.pickers, options.key, is_method)
         self.key_of = [self.keys.key_of if self.keys.varies else None]  # The front reads this.
-        self.backing: Backing | None = None
+        self.plug_ins: tuple[PlugIn, ...] = ()
 
         # Never the loader's repr, which may show a partial's arguments.
         self.function = inspect.unwrap(loader.func if isinstance(loader, partial) else loader)
         named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
         self.name = f"{named.__module__}.{named.__qualname__}"
         self.author = Author(self.name, weakref.ref(self), bool(options.keep_last_on))
-        self.flaws = Flaws(self.name, options)
+        self.flaws = Flaws(self.name, options, self.table)
         self.caller = caller  # The module that decorated it.
         self.modules = {str(named.__module__), caller}
 
-    def clear(self) -> None:
-        self.table.note_clear()
-        self.table.clear()  # Before the backing, so that a load in flight does not stay there.
-        if self.backing is not None:
-            self.backing.forget(self, None)
-            self.table.clear()  # A call in between may have fetched an entry back.
-
-    def invalidate(self, key: Key) -> bool:
+    def find(self, key: Key) -> Slot | None:
         try:
-            self.table.note_clear()
-            had_entry = self.table.invalidate(key)
+            return self.table.find(key)
         except TypeError as error:
             raise self.keys.unhashable_error(error) from None
-        if self.backing is not None and self.backing.forget(self, key):
-            self.table.invalidate(key)
-            return True
-        return had_entry
+
+    def forget(self, key: Key | None) -> bool:
+        """Drop one key's result, or with None all of them. Tell whether there was any."""
+        slot = None if key is None else self.find(key)
+        drop = self.table.clear if key is None else partial(self.table.invalidate, key)
+        had_any = bool(slot and slot.entry)
+        self.table.note_clear()
+        drop()  # First, so that a load in progress does not stay with a plug-in.
+        if sum(plug_in.forget(self, key) for plug_in in installed.all + self.plug_ins):
+            had_any = True
+            drop()  # A call in between may have fetched a result back.
+        let_go()
+        return had_any
 
     def note_new_code(self) -> None:
-        """A backing checks code by itself, so it keeps what it has."""
+        """A plug-in that keeps results checks code by itself."""
         self.keys = Keys(self.loader, self.pickers, self.options.key, self.keys.is_method)
         self.key_of[0] = self.keys.key_of if self.keys.varies else None
         self.table.clear()
-        self.table.clear_whole()
+        self.table.any_key.void(clock.moment())
 
     def become_method(self) -> None:
         self.keys = Keys(self.loader, self.pickers, self.options.key, is_method=True)

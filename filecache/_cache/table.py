@@ -1,31 +1,47 @@
-"""A site's entries and counters.
+"""A site's entries and counters. A hit takes no lock, and each change takes a short one."""
 
-There is no lock, so there is none to be held by a signal handler's thread, at a fork, at exit, or
-while a key's own ``__hash__`` runs. Each change is one atomic step, and a lost race costs a load.
-"""
-
+import dataclasses
+import functools
 import itertools
+import os
+import sys
+import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from operator import attrgetter
+from typing import Any, NamedTuple, TypeVar, cast
 
 from .._base import clock
-from .._base.interrupts import raise_if_interruption
 from .._base.snapshot import Snapshot
-from .._base.weak import can_be_weak, on_death, reference_in
-from .._files.descriptors import let_go
+from .._base.weak import can_be_weak, find_or_add, on_death
 from .._graph.basis import Basis
 from .._graph.edge import Reason
 from .._graph.guard import era
-from . import causes
-from .flight import Flight, Inbox
+from .causes import LostKeys, after
 from .keys import Key
-from .losses import Losses
-from .on_change import Reported
 
-_SETBACKS = 32
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MAX_UNCACHED = 32
 _MAX_OTHERS = 15
+
+# It is re-entrant, since a signal handler or a finalizer may call a loader at any moment.
+_lock = threading.RLock()
+if hasattr(os, "register_at_fork"):  # The child lacks the thread that may be holding it.
+    os.register_at_fork(after_in_child=lambda: globals().update(_lock=threading.RLock()))
+
+
+def locked(function: F) -> F:
+    """It must run no user code. So it returns what it drops, whose finalizers then run outside."""
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if sys.is_finalizing():  # The thread that holds the lock would never run again.
+            return function(*args)
+        # On one line, so that not even a debugger can stop between the call and the release.
+        with _lock: return function(*args)  # noqa: E701 # fmt: skip
+
+    return cast(F, call)
 
 
 class CacheInfo(NamedTuple):
@@ -35,44 +51,21 @@ class CacheInfo(NamedTuple):
     currsize: int
 
 
-class Note(NamedTuple):
-    """What can be told of one load."""
+@dataclasses.dataclass(slots=True, eq=False, repr=False)
+class Entry:
+    """The record of a finished load. If the load raised, the value is an earlier load's or None."""
 
+    value: Any
+    snapshot: Snapshot | None  # It tells whether a caller has changed the value.
+    basis: Basis
+    good: Basis | None  # The dependencies of the load that gave the value.
     cause: str
     ended: float  # As `time.time` gives it.
     seconds: float
-    error: str | None  # The name of what it raised.
-    is_masked: bool  # An older value stood in.
-
-
-class Entry:
-    """A value and what it rests on. When those change, it is replaced."""
-
-    __slots__ = (
-        "basis",
-        "change",
-        "copy",
-        "note",
-        "reported",
-        "snapshot",
-        "ticket",
-        "value",
-        "value_basis",
-    )
-
-    def __init__(
-        self, value: Any, basis: Basis, value_basis: Basis, reported: Reported | None, note: Note
-    ) -> None:
-        self.value = value
-        self.basis = basis  # Of the latest load, which may have failed.
-        # Most are sound, and then a hit can go straight to the guard.
-        self.change = basis.change if basis.doubt or basis.rerun_at_ns else basis.guard.check
-        self.value_basis = value_basis  # Of the load that gave the value.
-        self.reported = reported
-        self.note = note
-        self.snapshot: Snapshot | None = None  # Of the value.
-        self.copy: Callable[[], Any] | None = None  # Made at the first hit that needs it.
-        self.ticket: object = None  # For the compiled front.
+    is_sound: bool  # If not, it is never served.
+    reported: Any = None  # What `on_change` last heard of.
+    copy: Callable[[], Any] | None = None  # Made at the first hit that needs it.
+    ticket: object = None  # For the accelerator.
 
     def is_intact(self) -> bool:
         return self.snapshot is None or self.snapshot.holds()
@@ -90,215 +83,164 @@ class Slot:
     """The place of one key. It lasts while the table, a load or an outer entry holds it."""
 
     __slots__ = (
-        *("__weakref__", "entry", "flights", "inboxes", "is_cleared", "is_inner", "key"),
-        *("lifetime_refs", "filled", "others", "refreshed", "used"),
+        *("__weakref__", "entry", "filled", "is_inner", "key", "others", "owners", "uncached"),
+        *("used", "voided"),
     )
 
     def __init__(self, key: Key) -> None:
         self.key = key
         self.entry: Entry | None = None
         self.others: tuple[Entry, ...] = ()  # For callers whose state picks other data.
-        self.flights: dict[int, Flight] = {}  # The load in progress: of all threads, of each loop.
-        self.inboxes: dict[Inbox, None] = {}
-        self.lifetime_refs: tuple[object, ...] = ()
+        self.uncached: Entry | None = None  # Its latest load, if that raised or was not kept.
+        self.owners: tuple[object, ...] = ()  # References to the objects whose ids are in the key.
         self.is_inner = False  # An outer loader has used it.
-        self.is_cleared = False  # For good: the key gets a new slot.
         self.used = self.filled = -1  # In the table's ticks.
-        self.refreshed = -1  # The moment at which the latest refresh began.
+        self.voided = -1  # Loads that began before this moment were cleared or refreshed.
 
     def has_voided(self, basis: Basis) -> bool:
-        return self.is_cleared or self.refreshed > basis.began
+        return self.voided > basis.began
 
-    def set_aside(self, reason: Reason, is_wanted: bool) -> None:
-        """Before the entry is replaced, for that *reason*: keep it if it suits other callers."""
-        if self.entry and (self.others or reason.kind in ("state", "context")):
-            entries = (self.entry, *self.others) if is_wanted else ()
-            kept = [e for e in entries if not e.basis.doubt and not e.basis.has_same_answers()]
-            # A global seldom goes back to an earlier value, and each entry may be large.
-            room = _MAX_OTHERS if reason.kind == "context" else max(len(self.others), 1)
-            self.others = tuple(kept[:room])
-
-    def refresh(self, began: int) -> None:
-        """Outer entries must not go on with what earlier loads gave them."""
-        self.refreshed, self.others = max(began, self.refreshed), ()
+    def void(self, moment: int) -> None:
+        self.voided = max(self.voided, moment)
         if self.is_inner:
             era.end()
 
-    def clear(self) -> None:
-        self.is_cleared = True
-        if self.is_inner:
-            era.end()
-        self.entry, self.others = None, ()
+    def other_entry(self, since: int) -> Entry | None:
+        """Return the entry that was set aside for a caller with this one's state, if any."""
+        return next((entry for entry in self.others if entry.basis.has_same_answers(since)), None)
 
-
-class Setback(NamedTuple):
-    """A load that failed or went uncached."""
-
-    key: Key
-    lifetime_refs: tuple[object, ...]
-    note: Note
-    basis: Basis
-    good: Basis | None  # The last whole load's, which also keeps its inner entries for the next.
+    def to_set_aside(self, reason: Reason, since: int) -> tuple[Entry, ...]:
+        """Return the entries that suit other callers, as one is replaced for that *reason*."""
+        if not (self.entry and (self.others or reason.kind in ("state", "context"))):
+            return self.others
+        sound = (each for each in (self.entry, *self.others) if each.is_sound)
+        kept = [each for each in sound if not each.basis.has_same_answers(since)]
+        # A global seldom goes back to an earlier value, and each entry may be large.
+        return tuple(kept[: _MAX_OTHERS if reason.kind == "context" else max(len(self.others), 1)])
 
 
 class Table:
     def __init__(self, maxsize: int | None) -> None:
-        self.recent: dict[Hashable, Slot] = {}  # At most `maxsize`.
-        self.alive: dict[Hashable, weakref.ref[Slot]] = {}
+        self.slots: dict[Hashable, weakref.ref[Slot]] = {}
+        self.running: dict[Hashable, Any] = {}  # The loads in progress. See `sharing`.
+        self.queues: dict[Hashable, Any] = {}
+        self.any_key = Slot(())  # It is voided whenever another is.
+        self.cleared_ns = -1  # When a user last cleared or refreshed any key.
+        self.lost = LostKeys()
+        self.ticks = itertools.count()  # A hit takes one, which both counts it and dates its slot.
         self._maxsize = maxsize
-        self.cleared_ns = -1  # When any key last was. What a backing kept before then is void.
-        self._whole: dict[None, Slot] = {}
-        self.losses = Losses()
+        # These hold slots by id, so that no key's own `__eq__` runs under the lock.
+        self._recent: dict[int, Slot] = {}
+        self._uncached: dict[int, Slot] = {}
+        self._by_age: list[tuple[int, int]] = []
         self._reset()
 
     def _reset(self) -> None:
-        # A hit takes one tick, which both counts it and dates its slot. So does a `put`.
-        self.ticks, self._puts = itertools.count(), itertools.count()
-        self.loads, self.digest_catches = itertools.count(), itertools.count()
-        self._by_age: list[tuple[int, weakref.ref[Slot]]] = []
-        self.errors = itertools.count()
+        self._other_ticks = next(self.ticks) + 1
+        self.loads = self.errors = self.digest_catches = 0
         self.seconds = 0.0  # Of all loads.
-        self.latest: Note | None = None
-        self.setbacks: dict[int, Setback] = {}  # By the hash of a key, until that does better.
+        self.latest: tuple[str, float] | tuple[None, None] = None, None  # Its cause, and its end.
 
+    @locked
     def info(self) -> CacheInfo:
-        return CacheInfo(self.hits(), total(self.loads), self._maxsize, len(self.recent))
+        self._other_ticks += 1
+        hits = next(self.ticks) + 1 - self._other_ticks
+        return CacheInfo(hits, self.loads, self._maxsize, len(self._recent))
 
-    def hits(self) -> int:
-        puts = total(self._puts)
-        return total(self.ticks) - puts
+    @locked
+    def count_load(self) -> None:
+        self.loads += 1
 
     def find(self, key: Key) -> Slot | None:
-        slot = self.recent.get(key)
-        if slot is None or slot.is_cleared:  # A load that ends during a clear can put one back.
-            reference = self.alive.get(key)
-            slot = None if reference is None else reference()
-        return None if slot is None or slot.is_cleared else slot
+        return reference() if (reference := self.slots.get(key)) else None
+
+    def all_slots(self) -> list[Slot]:
+        """The most recently used come last."""
+        found = (reference() for reference in self.slots.copy().values())
+        return sorted(filter(None, found), key=attrgetter("used"))
 
     def open_slot(self, key: Key, owners: Sequence[object]) -> Slot:
         """Find or make the slot. It goes when an owner does, before the owner's id is reused."""
         key = _FixedHash(key)
         key.hash = tuple.__hash__(key).__index__
-        while True:
-            slot = Slot(key)  # A new one each time, since a clear may have found the last.
-            for owner in owners:
-                if can_be_weak(owner):
-                    slot.lifetime_refs += (
-                        on_death(owner, self.alive.pop, key),
-                        on_death(owner, self.recent.pop, key),
-                    )
-                elif owner is not None:
-                    slot.lifetime_refs += (owner,)
-            found = self.alive.setdefault(key, reference_in(self.alive, key, slot))()
-            if found is not None and not found.is_cleared:
-                return found
-            self._take_out(key)  # Another thread is just letting go of it.
+        slot = Slot(key)
+        for owner in owners:
+            if can_be_weak(owner):
+                places = (self.slots, key), (self._recent, id(slot)), (self._uncached, id(slot))
+                slot.owners += tuple(on_death(owner, held.pop, name) for held, name in places)
+            elif owner is not None:
+                slot.owners += (owner,)
+        return find_or_add(self.slots, key, slot)
 
-    def _take_out(self, key: Key) -> None:
-        """Clear a slot while other clears can still find it, and then whichever one comes out."""
-        for find in (self.alive.get, self.alive.pop):
-            if (reference := find(key, None)) and (slot := reference()):
-                slot.clear()
-
-    def put(self, slot: Slot, entry: Entry | None) -> None:
-        slot.entry = entry
-        if entry is not None:
-            slot.used = slot.filled = next(self.ticks)
-            next(self._puts)
-            self.recent[slot.key] = slot
-        if slot.is_cleared:  # Just now, by another thread.
-            slot.entry = None
-        if slot.entry is None and self.recent.get(slot.key) is slot:
-            self.recent.pop(slot.key, None)
-        while self._maxsize is not None and len(self.recent) > self._maxsize:
-            self._evict()
-
-    def add_setback(self, setback: Setback) -> None:
-        self.setbacks.pop(key_hash := hash(setback.key), None)
-        self.setbacks[key_hash] = setback
-        for oldest in list(self.setbacks)[:-_SETBACKS]:
-            if past := self.setbacks.pop(oldest, None):
-                how = causes.after(past.note.error, past.basis.doubt)
-                self.losses.note(oldest, how, past.lifetime_refs)
-
-    def setback_of(self, key: Key) -> Setback | None:
-        found = self.setbacks.get(hash(key)) if self.setbacks else None
-        if found is None or found.key != key:
+    @locked
+    def put(self, load: Any, entry: Entry | None, others: tuple[Entry, ...]) -> list[object] | None:
+        """Keep a load's result, and return what it displaces. None if it has come too late."""
+        slot, result, now = load.slot, load.result, load.slot.entry
+        if slot.has_voided(basis := result.basis):
             return None
-        owners = (each() for each in found.lifetime_refs if isinstance(each, weakref.ref))
-        return None if any(owner is None for owner in owners) else found  # Its id has been reused.
-
-    def setback(self) -> Setback | None:
-        """The latest. An error outranks another key's uncached result."""
-        newest_first = list(self.setbacks.values())[::-1]
-        return max(newest_first, key=lambda each: bool(each.note.error), default=None)
-
-    def slots(self) -> list[Slot]:
-        """Return those with an entry, the most recently used last."""
-        return sorted((slot for slot in self._all_slots() if slot.entry), key=attrgetter("used"))
-
-    def whole(self) -> Slot:
-        """A slot that is cleared when any key is, for an outer entry that came from a backing."""
-        slot = self._whole.setdefault(None, Slot(()))
-        slot.is_inner = True
-        return slot
+        self.latest, self.seconds = (result.cause, result.ended), self.seconds + result.seconds
+        self.errors += basis.error is not None
+        if not load.is_latest():
+            return None
+        dropped = [now, slot.others, slot.uncached, self._uncached.pop(id(slot), None)]
+        self.digest_catches += load.reason.is_hidden
+        self._other_ticks += 1
+        slot.used = slot.filled = next(self.ticks)
+        slot.uncached = None
+        # In one step, since a signal handler may have cleared the slot just now.
+        slot.entry, slot.others = (entry, others) if slot.voided < basis.began else (None, ())
+        self._recent[id(slot)] = slot
+        if slot.entry is None:
+            self._recent.pop(id(slot), None)
+        if basis.error or basis.doubt:
+            dropped.append(self._note_uncached(slot, result))
+        while self._maxsize is not None and len(self._recent) > self._maxsize:
+            dropped.append(self._evict())
+        return dropped
 
     def note_clear(self) -> None:
         self.cleared_ns = clock.system_ns()
-        self.clear_whole()
-
-    def clear_whole(self) -> None:
-        for find in (self._whole.get, self._whole.pop):  # As in `_take_out`.
-            if slot := find(None, None):
-                slot.clear()
-
-    def invalidate(self, key: Key) -> bool:
-        slot = self.find(key)
-        had_entry = slot is not None and slot.entry is not None
-        self.recent.pop(key, None)
-        if slot is not None:
-            slot.clear()
-        self._take_out(key)
-        if self.setbacks.pop(hash(key), None) or had_entry:
-            self.losses.note(hash(key), "cleared", slot.lifetime_refs if slot else ())
-        return had_entry
+        self.any_key.void(clock.moment())
 
     def clear(self) -> None:
-        slots, failed = self._all_slots(), self.setbacks.copy()
-        self.recent.clear()
-        self._reset()
-        for slot in slots:
-            slot.is_cleared = True  # All of them, before a value's finalizer can hold us up.
-        if any(slot.is_inner for slot in slots):
-            era.end()
-        for slot in slots:
-            self._take_out(slot.key)
-            slot.clear()
-            self.losses.note(hash(slot.key), "cleared", slot.lifetime_refs)
-        for key_hash in failed:
-            self.losses.note(key_hash, "cleared", ())
-        let_go()
+        self._drop(self.all_slots(), True)
 
-    def _all_slots(self) -> set[Slot]:
-        alive = (reference() for reference in list(self.alive.values()))
-        return {*list(self.recent.values()), *filter(None, alive)}
+    def invalidate(self, key: Key) -> None:
+        self._drop([slot] if (slot := self.find(key)) else [], False)
 
-    def _evict(self) -> None:
+    @locked
+    def _drop(self, slots: list[Slot], resets: bool) -> object:
+        dropped = []
+        for slot in slots:
+            slot.void(clock.moment())
+            dropped.append((slot.entry, slot.others, slot.uncached))
+            if slot.entry or slot.uncached:
+                self.lost.note(slot, "cleared")
+            slot.entry, slot.others, slot.uncached = None, (), None
+            self._recent.pop(id(slot), None)
+            self._uncached.pop(id(slot), None)
+        if resets:
+            self._reset()
+        return dropped
+
+    def _note_uncached(self, slot: Slot, result: Entry) -> object:
+        slot.uncached = dataclasses.replace(result, value=None, snapshot=None, reported=None)
+        self._uncached[id(slot)] = slot
+        if len(self._uncached) <= _MAX_UNCACHED:
+            return None
+        oldest = self._uncached.pop(next(iter(self._uncached.copy())), slot)
+        past, oldest.uncached = oldest.uncached, None
+        self.lost.note(oldest, after((past or result).basis))
+        return oldest, past
+
+    def _evict(self) -> Slot | None:
         # One sort serves many evictions: a slot used since then is newer than all the rest.
-        try:
-            used, reference = self._by_age.pop()
-        except IndexError as error:
-            raise_if_interruption(error)
-            ages = [(slot.used, weakref.ref(slot)) for slot in list(self.recent.values())]
-            self._by_age = sorted(ages, key=itemgetter(0), reverse=True)
-            return
-        slot = reference()
-        if slot is not None and slot.used == used and self.recent.get(slot.key) is slot:
-            self.recent.pop(slot.key, None)
-            if self._maxsize:
-                self.losses.note(hash(slot.key), "evicted", slot.lifetime_refs)
-
-
-def total(counter: "itertools.count[int]") -> int:
-    """Read a counter without advancing it. Unlike ``+= 1``, it counts exactly among threads."""
-    return int(repr(counter).removeprefix("count(").removesuffix(")"))
+        self._by_age = self._by_age or sorted(
+            ((slot.used, name) for name, slot in self._recent.copy().items()), reverse=True
+        )
+        used, name = self._by_age.pop() if self._by_age else (0, 0)
+        if (slot := self._recent.get(name)) is None or slot.used != used:
+            return slot
+        if self._maxsize:
+            self.lost.note(slot, "evicted")
+        return self._recent.pop(name, slot)

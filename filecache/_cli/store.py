@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from .._base.text import counted
-from .._graph.external import unfetched
+from .._graph.external import external
 from .._loader.amounts import NUMBER, bytes_in
 from .._loader.plug_ins import store_upkeep
 from .output import Refusal, as_json
@@ -52,7 +52,7 @@ def _prune(arguments: argparse.Namespace) -> tuple[str, int]:
 
 
 def _in_folder(work: Any, folder: str, *args: object) -> Any:
-    if url := unfetched(folder):
+    if url := external(folder):
         raise Refusal(f"cannot use '{url}': give a local folder")
     try:
         return work(folder, *args)

@@ -15,9 +15,9 @@ from .._files.freshness import LARGE_FILE_SIZE, FileRecord, bytes_to_hash, has_d
 from .._files.paths import working_directory
 from .._files.version import try_stat
 from .._graph.basis import Basis
-from .._graph.edge import Edge, Reason
+from .._graph.edge import Edge, Job, Reason
 from .._graph.file import FileEdge
-from .._graph.guard import Clearable, Job, Proof, StatGuard, era
+from .._graph.guard import Clearable, Proof, StatGuard, era
 from .._graph.listing import ListingEdge
 from .inotify import Inotify
 from .watches import PASSING, Look, Watch
@@ -85,7 +85,9 @@ class Cover:
         self._asked: list[Edge] = []
         self._cleared: dict[Basis, Clearable] = {}
         self._kept = kept  # Watches that a reload or a renewal will want.
-        self.rest: StatGuard | None = None  # For those two.
+        self.rest: StatGuard | None = (
+            None  # It checks those dependencies and cleared calls by stat.
+        )
         self.cwd = ""  # Where its relative paths start, if it has any.
         self.heard = -1  # The count of news at which all its watches were last quiet.
         self.refusals: dict[str, str] = {}  # By path as it is spelled: why stat is asked after all.
@@ -126,7 +128,7 @@ class Cover:
         else:
             bases = graph.bases()
             calls = (call for basis in bases if basis.calls for call in basis.calls.items())
-            new._cleared = {basis: slot for basis, slot in calls if slot.has_voided(basis)}
+            new._cleared = {basis: slot for basis, slot in calls if slot.voided > basis.began}
             new._add([edge for basis in bases for edge in basis.edges], look)
         if not PASSING.isdisjoint(new.refusals.values()):
             new._retry_ns = clock.steady_ns() + _RETRY_NS

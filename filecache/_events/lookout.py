@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 
-from .._files.paths import working_directory
 from .._files.trees import TreeRecord
 from .._files.walk import Folder, Tree
 from .._graph.basis import Basis
@@ -46,16 +45,6 @@ class Lookout(Observer):
         if path not in self._watches:
             self._watches.setdefault(path, self._look().path(path))
 
-    def vouches_for(self, inner: Basis) -> bool:
-        """It does if the entry rests only on files that this load is watching anyway."""
-        if inner.doubt or inner.rerun_at_ns or inner.calls or not self._watches:
-            return False
-        if not self._catch_up() or (
-            inner.cwd and self._first and self._first.cwd != working_directory()
-        ):
-            return False
-        return all(map(self._is_quiet, inner.edges))
-
     def unvouched(self, edges: list[E]) -> list[E]:
         if edges:
             self._look()
@@ -66,8 +55,8 @@ class Lookout(Observer):
 
     def prepare(self, basis: Basis) -> None:
         """Now, so that not even the first hit has anything to hash."""
-        if isinstance(basis.guard, EventGuard) and basis.doubt is None:
-            basis.guard.renew()
+        if isinstance(basis.own_guard, EventGuard) and basis.doubt is None:
+            basis.own_guard.renew()
 
     def _is_quiet(self, edge: Edge) -> bool:
         if type(edge) is FileEdge:
@@ -79,13 +68,6 @@ class Lookout(Observer):
         if watch is None or watch.record is not edge.record or edge.always_digest:
             return False
         return all(watch.bells)
-
-    def _catch_up(self) -> bool:
-        assert self._first is not None
-        kernel = self._first.watches.listener.kernel
-        if not (kernel.is_quiet() and kernel.news[0]):
-            self._look()
-        return self._is_steady
 
     def _look(self) -> Look:
         look = Look()

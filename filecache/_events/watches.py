@@ -17,7 +17,8 @@ from typing import Any, NamedTuple
 from .._base import clock
 from .._base.interrupts import raise_if_interruption, raise_unless_io_error
 from .._base.weak import reference_in
-from .._files.freshness import FileRecord, after_forgetting, examine_file, has_digest
+from .._cache.plug_in import PlugIn, installed
+from .._files.freshness import FileRecord, examine_file, has_digest
 from .._files.frozen import current_block
 from .._files.mounts import Mount, not_local
 from .._files.paths import ABSENT, working_directory
@@ -365,6 +366,13 @@ def _successor_of(ended: Watches) -> Watches:
     return ended.successor.setdefault(None, Watches())
 
 
+class _Closer(PlugIn):
+    def forget(self, site: object, key: object) -> bool:
+        if site is None:
+            _latest.listener.end()
+        return False
+
+
 _latest = Watches()
-after_forgetting.append(lambda: _latest.listener.end())
+installed.switch(_Closer())
 os.register_at_fork(after_in_child=lambda: _latest.listener.kernel.end())

@@ -64,7 +64,6 @@ mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev"
 
 # The latest record of each file and tree, for as long as some entry rests on it.
 _latest: dict[Hashable, weakref.ref[Any]] = {}
-after_forgetting: list[Callable[[], None]] = []
 # The only records that may hold their file's bytes, which could be secret.
 _keepers: list[Callable[[], "FileRecord | None"]] = [lambda: None] * 64
 _turns = itertools.count()
@@ -324,8 +323,6 @@ def has_digest(st: os.stat_result | str) -> bool:
 
 def forget_records() -> None:
     _latest.clear()
-    for callback in after_forgetting:
-        callback()
 
 
 def _record_of(

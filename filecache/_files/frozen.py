@@ -17,13 +17,11 @@ class Block:
         self.paths = paths
         # Stands for the block in cache keys, which must not keep the block alive.
         self.token = object()
-        self.stand_in: Callable[[Any], Any] | None = (
-            None  # Then it takes every call, and none loads.
-        )
+        # If there is one, it is given the site and the key in place of each load.
+        self.stand_in: Callable[[Any, Any], Any] | None = None
 
 
 current_block: ContextVar[Block | None] = ContextVar("filecache.frozen", default=None)
-after_freeze: list[Callable[[], None]] = []
 _process_paths: set[str] = set()
 
 
@@ -45,11 +43,8 @@ def frozen(*paths: AnyPath) -> Iterator[None]:
         current_block.reset(reset)
 
 
-def freeze(*paths: AnyPath) -> None:
-    """Keep filecache from opening *paths* for the rest of this process, and empty every cache."""
+def freeze_for_good(paths: tuple[AnyPath, ...]) -> None:
     _process_paths.update(_names_of(paths))
-    for callback in after_freeze:
-        callback()
 
 
 def is_frozen(path: AnyPath) -> bool:

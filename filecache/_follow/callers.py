@@ -21,9 +21,7 @@ _MACHINERY = frozenset(
     """.split()  # noqa: SIM905
 )
 # A loader, or a task of its own, starts below a frame of one of these.
-_RUNNERS = frozenset(
-    ("filecache._cache.call", "filecache._cache.load", "asyncio.events", "trio._core._run")
-)
+_RUNNERS = frozenset(("filecache._cache.load", "asyncio.events", "trio._core._run"))
 _HOOKS = tuple(
     f"filecache._follow.{name}"
     for name in ("callers", "environment", "events", "hooks", "probes", "readers", "workers")

@@ -33,7 +33,7 @@ class Follower:
     def __init__(self, recording: Recording, since: int) -> None:
         self.recording, self._observer, self._since = recording, recording.observer, since
         self.starts_a_child = False
-        self._found: dict[tuple[str, Hashable], Edge] = {}  # By path and question.
+        self._found: dict[tuple[str, Hashable], Edge] = recording.tentative  # By path and question.
         self._guessed: dict[str, os.stat_result] = {}  # It may read these, unless it writes them.
         self._reruns: dict[Edge, int] = {}
         self._folder_marks: dict[str, object] = {}
@@ -43,13 +43,14 @@ class Follower:
         self._created: set[str] = set()
         self._settings: dict[str, SettingEdge] = {}
         self._has_moved = False
+        self._incidental = recording.incidental = set[str]()
 
     def read(self, paths: Iterable[str], is_incidental: bool = False) -> None:
         """The load is about to open these files. *is_incidental* says that a library chose them."""
         new = []
         for path in filter(None, map(self._input, paths)):
             if not is_incidental:
-                self.recording.incidental.discard(path)
+                self._incidental.discard(path)
             if (path, "content") not in self._found and not self._observer.is_declared(path):
                 new.append(path)
         for edge in self._examine(new, self._since):
@@ -58,7 +59,7 @@ class Follower:
             else:
                 self._found[edge.path, "content"] = edge
             if is_incidental and edge.path not in self._guessed:
-                self.recording.incidental.add(edge.path)
+                self._incidental.add(edge.path)
 
     def list(self, tree: Folder | Tree) -> Sequence[str]:
         """The load is about to list a folder, or to find a tree's files. Return what it will."""
@@ -127,9 +128,6 @@ class Follower:
     def give_up(self, cause: str, remedy: str) -> None:
         self.recording.doubts.append(Doubt.UNFOLLOWED)
         self.recording.warnings.append(("not-followed", f"{cause}, so it is not cached", remedy))
-
-    def edges(self) -> Sequence[Edge]:
-        return [*self._found.copy().values()]
 
     def finish(self) -> None:
         """Add the inputs to the recording."""

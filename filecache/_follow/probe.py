@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from .._base import clock
 from .._base.interrupts import try_io
 from .._files.freshness import SETTLE_NS, FileRecord, Marked, mark_of
-from .._graph.edge import Codec, Description, Edge, Reason, codecs
+from .._graph.edge import Description, Edge, Reason
 
 # What counts of a stat: the file's type, every field, or those that a write leaves alone. Any other
 # number is the one type that was asked about.
@@ -42,13 +42,12 @@ class Probe(NamedTuple):
 
 
 class ProbeEdge(Edge):
-    __slots__ = ("_mark", "_seen_ns", "answer", "probe")
-    selects = False
+    saved_as = "probe"
     is_exact = True
 
     def __init__(self, probe: Probe, result: object = None) -> None:
         result = probe.ask() if result is None else result
-        self.probe, self.answer, self._seen_ns = probe, probe.answer_in(result), clock.steady_ns()
+        self.probe, self.version, self._seen_ns = probe, probe.answer_in(result), clock.steady_ns()
         self._mark = self._mark_in(result, self._seen_ns)
 
     def follows_from(self, record: FileRecord) -> bool:
@@ -57,11 +56,11 @@ class ProbeEdge(Edge):
         return kind is not None and self._mark == kind
 
     def identity(self) -> Hashable:
-        return self.probe, self.answer
+        return self.probe, self.version
 
     def change(self, since: int) -> Reason | None:
         began_ns, result = clock.steady_ns(), self.probe.ask()
-        if self.probe.answer_in(result) == self.answer:
+        if self.probe.answer_in(result) == self.version:
             self._mark = self._mark_in(result, began_ns)
             return None
         is_gone, was_gone = _kind_of(result) == 0, self._mark in (0, ~0)
@@ -70,20 +69,21 @@ class ProbeEdge(Edge):
     def marks(self) -> Sequence[Marked] | None:
         return None if self._mark is None else ((self.probe.path, self._mark),)
 
-    def weight(self, since: int) -> int:
-        return 0
-
-    def content(self) -> object:
-        return self.answer
-
-    def learn_content(self) -> None: ...
-
     def differences(self, earlier: Self | None) -> tuple[()]:
         return ()
 
     def describe(self) -> Description:
         path = self.probe.path
         return Description("path", path, "missing" if self._mark in (0, ~0) else "settled", path)
+
+    def save(self) -> Hashable:
+        return self.identity()
+
+    @classmethod
+    def restore(cls, saved: Any) -> Edge:
+        if (edge := cls(Probe(*saved[0]))).version != saved[1]:
+            raise LookupError(f"path {edge.probe.path}")
+        return edge
 
     def _mark_in(self, result: Any, asked_ns: int) -> Any:
         function, _, detail = self.probe
@@ -101,13 +101,3 @@ def _kind_of(result: Any) -> int | None:
     if isinstance(result, OSError):
         return 0 if type(result) is FileNotFoundError else None
     return S_IFMT(mode) if type(mode := getattr(result, "st_mode", None)) is int else None
-
-
-def _restore(saved: list[Any]) -> ProbeEdge:
-    edge = ProbeEdge(Probe(*saved[0]))
-    if edge.answer != saved[1]:
-        raise LookupError(f"path {edge.probe.path}")
-    return edge
-
-
-codecs[ProbeEdge] = Codec("probe", ProbeEdge.identity, _restore)

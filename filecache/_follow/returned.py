@@ -23,9 +23,9 @@ MAX_ITEMS = 1000
 OF_A_LARGE_ONE = 32  # So that one long list does not hide all that lies beside it.
 
 
-def snapshot_of(value: object, not_its_own: Container[int], seal: Any) -> Snapshot | None:
+def snapshot_of(value: object, not_its_own: Container[int]) -> Snapshot | None:
     """Go breadth first. Once the items are used up, take only the sizes of what has been met."""
-    lookups = [Lookup(seal, (), True)] if seal else []
+    lookups: list[Lookup] = []
     contents, budget = [], MAX_ITEMS
     pending: list[Any] = [value]
     seen = {id(value)}

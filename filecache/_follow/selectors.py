@@ -4,17 +4,17 @@ import os
 import sys
 import weakref
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from hashlib import sha256
-from typing import Any, Self
+from typing import Any
 
 from .._base.interrupts import try_foreign
 from .._base.snapshot import MISSING, Lookup, Snapshot
-from .._cache.call import Call
 from .._cache.data import PLAIN
+from .._cache.load import Load
 from .._cache.site import Site
 from .._files.paths import working_directory
-from .._graph.edge import Codec, Description, Edge, Reason, codecs
+from .._graph.edge import Description, Edge, Reason
 from .names import EVERY, Key
 from .state import Part, Reach
 
@@ -25,27 +25,15 @@ ENVIRONMENT, WORKING_DIRECTORY = (
 
 _environ: Any = sys.modules["os"].environ
 # A site's latest, while some entry has it. Most loads find that it still holds.
-_latest = weakref.WeakKeyDictionary[Site, "weakref.ref[StateEdge]"]()
+_latest = weakref.WeakKeyDictionary[Site, "Callable[[], StateEdge | None]"]()
 
 
-class _Selector(Edge):
+class SettingEdge(Edge):
+    """One environment variable, or `ENVIRONMENT` or `WORKING_DIRECTORY`, as it is now."""
+
+    saved_as = "setting"
     selects = is_exact = True
     snapshot: Snapshot
-
-    def marks(self) -> None:
-        return None
-
-    def weight(self, since: int) -> int:
-        return 0
-
-    def learn_content(self) -> None: ...
-
-    def differences(self, earlier: Self | None) -> tuple[()]:
-        return ()
-
-
-class SettingEdge(_Selector):
-    """One environment variable, or `ENVIRONMENT` or `WORKING_DIRECTORY`, as it is now."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -75,11 +63,20 @@ class SettingEdge(_Selector):
             "variable", f"the {self.name[1:]}" if self.name[:1] == "=" else f"${self.name}"
         )
 
-    def saved(self) -> list[str]:
+    @classmethod
+    def restore(cls, saved: Any) -> Edge:
+        if (edge := cls(saved[0])).save() != saved:
+            raise LookupError(edge.describe().name)
+        return edge
+
+    def save(self) -> list[str]:
         return [self.name, sha256(repr(self.content()).encode()).hexdigest()]
 
 
-class StateEdge(_Selector):
+class StateEdge(Edge):
+    selects = is_exact = True
+    snapshot: Snapshot
+
     def __init__(self, parts: dict[tuple[int, Hashable], Part]) -> None:
         self.parts = parts
         self.connections: list[object] = []
@@ -109,7 +106,7 @@ class StateEdge(_Selector):
 class State:
     """What one load can reach, taken before it runs."""
 
-    def __init__(self, call: Call, inner_functions: Iterable[object] = ()) -> None:
+    def __init__(self, call: Load, inner_functions: Iterable[object] = ()) -> None:
         site = call.site
         self._functions = [site.function, site.loader, *inner_functions]
         self.arguments = _objects_in(call)
@@ -121,15 +118,14 @@ class State:
             and known.code is getattr(site.function, "__code__", site.loader)
             and known.snapshot.holds()
         ):
-            self._edge = known
+            self.edge = known
         else:
-            self._edge = StateEdge((reach := self.reach()).parts)
-            self._edge.connections = reach.connections
-            if reach.is_complete and not (
-                self.arguments or inner_functions or reach.names.assigned
-            ):
-                self._edge.code = getattr(site.function, "__code__", site.loader)
-                _latest[site] = weakref.ref(self._edge)
+            self.edge = StateEdge((reach := self.reach()).parts)
+            self.edge.connections = reach.connections
+            if not (self.arguments or inner_functions or reach.may_change()):
+                (edge := self.edge).code = getattr(site.function, "__code__", site.loader)
+                # No entry has one without parts, and it keeps nothing alive.
+                _latest[site] = weakref.ref(edge) if edge.parts else lambda: edge
 
     def reach(self) -> Reach:
         self._reach = self._reach or Reach(self._functions, self.arguments)
@@ -137,15 +133,13 @@ class State:
 
     def open_files(self) -> list[str]:
         """The databases of the SQLite connections that it can reach, which no hook would show."""
-        rows = (try_foreign(_databases_of, each) for each in self._edge.connections)
+        rows = (try_foreign(_databases_of, each) for each in self.edge.connections)
         return [path for paths in rows for path in paths or ()]
 
-    def edge(self) -> StateEdge | None:
+    def after_load(self) -> StateEdge | None:
         """After the load. Return None if something other than the load has changed the state."""
-        edge, before = self._edge, self._reach
-        if edge.snapshot.holds() and not (
-            before and (before.names.assigned or not before.is_complete)
-        ):
+        edge, before = self.edge, self._reach
+        if edge.snapshot.holds() and not (before and before.may_change()):
             return edge
         after = Reach(self._functions, self.arguments)
         names, scratch = after.names, after.names.assigned - after.names.needed
@@ -168,11 +162,10 @@ class State:
         return StateEdge(parts)
 
 
-def _objects_in(call: Call) -> list[object]:
+def _objects_in(call: Load) -> list[object]:
     """The arguments that the key holds by identity, so that they can change under it."""
-    keys = call.site.keys
-    pending = [*call.args, *call.kwargs.values()] if keys.custom is None else []
-    found = [keys.instance(call.args, call.kwargs)]
+    pending = [*call.args, *call.kwargs.values()] if call.site.keys.custom is None else []
+    found = [call.instance]
     for each in pending:  # It grows.
         if type(each) in (list, tuple, set, frozenset, dict):
             pending += each.values() if type(each) is dict else each
@@ -184,12 +177,3 @@ def _objects_in(call: Call) -> list[object]:
 def _databases_of(connection: Any) -> list[str]:
     cursor = sys.modules["sqlite3"].Cursor(connection)  # With plain rows, whatever the factory.
     return [os.fsdecode(path) for *_, path in cursor.execute("pragma database_list") if path]
-
-
-def _restore(saved: list[str]) -> SettingEdge:
-    if (edge := SettingEdge(saved[0])).saved() != saved:
-        raise LookupError(edge.describe().name)
-    return edge
-
-
-codecs[SettingEdge] = Codec("setting", SettingEdge.saved, _restore)

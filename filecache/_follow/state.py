@@ -72,6 +72,11 @@ class Reach:
                 is_container = issubclass(type(owner[0]), CONTAINERS)
                 (self._look_in_container if is_container else self._look_in)(*owner)
 
+    def may_change(self) -> bool:
+        """Tell whether a run could make the code reach more. To count something up does not."""
+        names = self.names
+        return not (self.is_complete and names.assigned <= names.worked_on - names.read)
+
     def _count_names(self) -> int:
         return sum(map(len, vars(self.names).values()))
 

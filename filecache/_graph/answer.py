@@ -1,21 +1,24 @@
 """The edge to what a function answers, where there is no file to watch."""
 
 import contextvars
+import time
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Set
 from copy import deepcopy
 from types import CoroutineType, MethodType
-from typing import Any, Self, TypeVar, TypeVarTuple
+from typing import Any, TypeVar, TypeVarTuple
 
-from .._base.interrupts import raise_if_interruption, try_foreign
+from .._base.interrupts import raise_if_interruption
 from .._base.weak import can_be_weak
 from .basis import Doubt
-from .edge import Description, Edge, Reason
+from .edge import Description, Edge
 from .recording import Recording, active_recording, current_recording, interrupt_recording
 from .values import is_a_value, is_hashable, parts_of, typed
 
 Ts = TypeVarTuple("Ts")
 T = TypeVar("T")
+
+SLOW_SECONDS = 0.005  # An async caller asks a function that last took longer in a thread.
 
 
 class _WeakOwner(weakref.ref[Any]):
@@ -25,7 +28,6 @@ class _WeakOwner(weakref.ref[Any]):
 class AnswerEdge(Edge):
     """What a function answered: to `depends_on_value`, or as a *choice* of file or key."""
 
-    __slots__ = ("_args", "_function", "_identity", "_kwargs", "answer", "name", "needs_owner")
     selects = True
 
     def __init__(
@@ -42,8 +44,8 @@ class AnswerEdge(Edge):
         *owner* is the instance whose entry gets this edge, which must not keep it alive.
         """
         self._function, self._args, self._kwargs = function, args, kwargs
-        self.answer = answer
-        self.name: str | None = None  # The function's, if it was given to `depends_on_value`.
+        # It gets the function's name if that was given to `depends_on_value`.
+        super().__init__("", answer, is_exact=False)
         values = (*args, *kwargs.values())
         self.needs_owner = can_be_weak(owner) and any(value is owner for value in values)
         if self.needs_owner:
@@ -59,42 +61,26 @@ class AnswerEdge(Edge):
             raise_if_interruption(error)
             self._identity = id(self)
 
-    @property
-    def is_exact(self) -> bool:
-        return self.name is not None
-
     def identity(self) -> Hashable:
         return self._identity
 
-    def change(self, since: int) -> Reason | None:
+    def current_version(self) -> object:
         # If it raises, the reload meets that too, and raises it in its proper place.
-        return None if try_foreign(self._is_answered_alike) else Reason("answer", self.name or "")
-
-    def marks(self) -> None:
-        return None
-
-    def weight(self, since: int) -> int:
-        return 0  # It must be asked in the caller's own thread.
+        (function, args, kwargs), began = self.question(), time.perf_counter()
+        answer = function(*args, **kwargs)
+        self.is_slow = self.is_exact and time.perf_counter() - began > SLOW_SECONDS
+        return answer
 
     def content(self) -> object:
-        return self.answer if self.name else ()  # The files that a choice led to have their own.
-
-    def learn_content(self) -> None: ...
-
-    def differences(self, earlier: Self | None) -> tuple[()]:
-        return ()
+        return self.version if self.name else ()  # The files that a choice led to have their own.
 
     def describe(self) -> Description:
-        return Description("function" if self.name else "choice", self.name or "")
+        return Description("function" if self.name else "choice", self.name)
 
     def question(self) -> tuple[Callable[..., object], tuple[object, ...], Mapping[str, object]]:
         if self.needs_owner:
             return self._function, *self._map(lambda v: v() if type(v) is _WeakOwner else v)
         return self._function, self._args, self._kwargs
-
-    def _is_answered_alike(self) -> bool:
-        function, args, kwargs = self.question()
-        return bool(function(*args, **kwargs) == self.answer)
 
     def _map(
         self, convert: Callable[[Any], object]
@@ -110,12 +96,13 @@ def add_answer(
     kwargs: Mapping[str, object],
     answer: object,
     instance: object = None,
-    name: str | None = None,
-) -> None:
+    name: str = "",
+) -> AnswerEdge:
     edge = AnswerEdge(function, args, kwargs, answer, instance, recording.owner)
-    edge.name = name
+    edge.name, edge.is_exact = name, bool(name)
     recording.needs_owner |= edge.needs_owner
     recording.add(edge)
+    return edge
 
 
 def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
@@ -125,14 +112,14 @@ def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
     call of the loader, so keep it cheap and free of side effects.
     """
     try:
-        recording = active_recording()
+        recording, began = active_recording(), time.perf_counter()
         answer = unrecorded(function, *args)
         if isinstance(answer, CoroutineType):
             answer.close()
             raise TypeError("depends_on_value() cannot await: give it a function that is not async")
         if recording is not None:
             recording.has_declared = True
-            _record(recording, function, args, answer)
+            _record(recording, function, args, answer, time.perf_counter() - began > SLOW_SECONDS)
         return answer
     except BaseException:
         interrupt_recording()
@@ -140,7 +127,11 @@ def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
 
 
 def _record(
-    recording: Recording, function: Callable[..., object], args: tuple[object, ...], answer: object
+    recording: Recording,
+    function: Callable[..., object],
+    args: tuple[object, ...],
+    answer: object,
+    is_slow: bool,
 ) -> None:
     try:
         kept = _outline(answer, deepcopy)  # The function may hand out one object, and change it.
@@ -154,7 +145,9 @@ def _record(
     asked, instance = (function, *args), None
     if isinstance(function, MethodType):  # Taken apart, so that an entry can hold `self` weakly.
         asked = (function.__func__, instance := function.__self__, *args)
-    add_answer(recording, ask_again, asked, {}, kept, instance, _name_of(function))
+    add_answer(
+        recording, ask_again, asked, {}, kept, instance, _name_of(function)
+    ).is_slow = is_slow
 
 
 def ask_again(function: Callable[..., object], *args: object) -> object:

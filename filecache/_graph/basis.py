@@ -24,7 +24,6 @@ class Doubt(enum.IntEnum):
     UNFOLLOWED = enum.auto()  # It may have read files in a way that we cannot see.
     INTERRUPTED = enum.auto()  # A call that it made was cut short, so edges may be lacking.
     SWITCHED = enum.auto()  # What picks its data changed while it loaded.
-    FAILED = enum.auto()  # The loader raised.
 
 
 class Author(NamedTuple):
@@ -43,43 +42,38 @@ class Spell(NamedTuple):
     suspects: dict[str, str]  # What has changed since the last good load: names and paths.
 
 
-_NONE: Mapping[str, Any] = {}
-_NOBODY = Author("a loader", lambda: None, False)
+_NO_MATCHES: Mapping[str, Any] = {}
 
 
-class Basis:
-    """The edges of one load, and the bases of the inner loaders that it called."""
+class Basis(StatGuard):
+    """The dependencies of one load, and through its `calls` those of the inner loaders."""
 
-    __slots__ = (
-        *("author", "began", "calls", "cwd", "doubt", "edges", "error", "guard", "has_edges"),
-        *("has_selectors", "instances", "maker", "matches", "needs_owner", "rerun_at_ns"),
-        *("incidental", "spell", "stat_guard"),
-    )
+    calls: "dict[Basis, Clearable]"  # Holding a slot keeps its value alive, and findable.
+    matches: Mapping[str, Any] = _NO_MATCHES  # The dependencies on the files of its trees.
+    incidental: Collection[str] = ()  # The files that a library chose to open.
+    own_guard: Guard | None = None  # If an option has a quicker way than to ask everything.
+    cwd = ""  # Where its relative paths start, if it has any.
+    doubt: Doubt | None = None
+    warnings: Collection[tuple[str, ...]] = ()  # Each has a code, a cause and perhaps a remedy.
+    rerun_at_ns: int | None = None  # See `freshness.rerun_time`.
+    has_edges = has_selectors = False  # At any depth.
+    needs_owner = False  # Some dependency refers weakly to the method's instance.
+    instances: tuple[object, ...] = ()  # Those that the inner loads need.
+    author = Author("a loader", lambda: None, False)
+    maker: object = None  # What a plug-in knows of the code that ran.
+    error: str | None = None  # The name of what its load raised.
+    began = 0  # The moment.
+    spell: Spell | None = None  # If its load raised, and an older value stands in.
 
-    def __init__(self, edges: tuple[Edge, ...], calls: "dict[Basis, Clearable]") -> None:
-        self.edges = edges
-        self.calls = calls  # Holding a slot keeps its value alive, and findable in its own table.
-        self.matches: Mapping[str, Any] = _NONE  # Those edges that are to the files of its trees.
-        self.incidental: Collection[str] = ()  # The files that a library chose to open.
-        self.stat_guard = StatGuard(edges, calls)
-        self.guard: Guard = self.stat_guard
-        self.cwd = ""  # Where its relative paths start, if it has any.
-        self.doubt: Doubt | None = None
-        self.rerun_at_ns: int | None = None  # See `freshness.rerun_time`.
-        self.has_edges = self.has_selectors = False  # At any depth.
-        self.needs_owner = False  # Some edge refers weakly to the method's instance.
-        self.instances: tuple[object, ...] = ()  # Those that the inner bases need.
-        self.author = _NOBODY
-        self.maker: object = None  # What a backing knows of the code that ran.
-        self.error: str | None = None  # The name of what its load raised.
-        self.began = 0  # The moment.
-        self.spell: Spell | None = None  # If its load raised, and an older value stands in.
+    @property
+    def guard(self) -> Guard:
+        return self.own_guard or self
 
     def change(self, since: int) -> Reason | None:
         """Say why a call that began at the moment *since* cannot be served from this, if so."""
         if self.doubt is not None:
             return Reason("doubt")
-        reason = self.guard.check(since)
+        reason = (self.own_guard or self).check(since)
         if self.rerun_at_ns and not reason and clock.steady_ns() >= self.rerun_at_ns:
             return Reason("rerun")
         return reason
@@ -109,8 +103,8 @@ class Basis:
         found = {edge.identity(): edge for basis in bases for edge in basis.edges if edge.selects}
         return list(found.values())
 
-    def has_same_answers(self) -> bool:
-        return not any(edge.change(clock.moment()) for edge in self.selectors())
+    def has_same_answers(self, since: int) -> bool:
+        return not any(edge.change(since) for edge in self.selectors())
 
     def has_same_directory(self) -> bool:
         """Tell whether the relative paths among the edges still start where they did."""

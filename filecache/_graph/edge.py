@@ -1,13 +1,14 @@
 """The one interface for everything that a value can rest on."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
+from .._base.interrupts import try_foreign
 from .._base.snapshot import Snapshot
 from .._files.freshness import Marked, State
 
 SLOW = 1 << 62  # The weight of what may wait, as for a server.
+_CALLS_REMEMBERED = 64
 
 
 class Reason(NamedTuple):
@@ -55,67 +56,79 @@ class Description(NamedTuple):
     check: str = "stat"  # How a hit finds out: see `PathInfo`.
 
 
-class Edge(ABC):
-    """One thing as a load found it.
+class Job(NamedTuple):
+    """Work that an async caller may do in a thread first. It returns true to stop the rest."""
+
+    subject: Hashable
+    weight: int  # In bytes to read.
+    work: Callable[[], object]
+
+
+class Edge:
+    """One thing as a load found it. A new kind needs only a `kind` and `current_version`.
 
     A *since* is the moment at which a call began. Any look that began later will do for that call.
     """
 
-    __slots__ = ()
-
+    kind = ""  # A word for the listing.
+    is_slow = False  # Then an async caller asks it in a thread.
+    saved_as = ""  # If it has a name here, it can be kept on disk. Never change one.
+    selects = False  # It picks *which* data, so `keep_last_on` and shared loads ask it again.
     snapshot: Snapshot | None = None  # If that is all that it asks, the accelerator can ask it.
+    _answers: tuple[tuple[int, Reason | None], ...] = ()  # Of a slow one, for the latest calls.
 
-    @property
-    @abstractmethod
-    def selects(self) -> bool:
-        """Its answer picks *which* data, so `keep_last_on` and shared loads ask it again."""
+    def __init__(self, name: str, version: Any, is_exact: bool = True) -> None:
+        """Unless the loader got exactly this version, it is asked again after the load."""
+        self.name, self.version, self.is_exact = name, version, is_exact
 
-    @property
-    @abstractmethod
-    def is_exact(self) -> bool:
-        """The loader got this very version. If not, it is asked again after the load."""
+    def current_version(self) -> object:
+        """Return what each edit changes, or None if the thing is absent. Raise if in doubt."""
+        raise NotImplementedError
 
-    @abstractmethod
     def identity(self) -> Hashable:
-        """It is equal for edges that ask the same question and expect the same answer."""
+        """It is equal for dependencies that ask the same question and expect the same answer."""
+        return self.kind, self.name, self.version
 
-    @abstractmethod
     def change(self, since: int) -> Reason | None:
         """Look again. What cannot be compared has changed. Raise only an interruption."""
+        for then, reason in self._answers:
+            if then == since:
+                return reason
+        is_same = try_foreign(lambda: bool(self.current_version() == self.version))
+        kind: Any = "answer" if self.selects else "unreachable" if is_same is None else "changed"
+        reason = None if is_same else Reason(kind, self.name)
+        if self.is_slow:
+            self._answers = (*self._answers[-_CALLS_REMEMBERED:], (since, reason))
+        return reason
 
-    @abstractmethod
     def marks(self) -> Sequence[Marked] | None:
-        """The paths and marks whose standing still proves it unchanged, if there are such."""
+        """The paths and stat keys that prove it unchanged while they match, if there are such."""
+        return None
 
-    @abstractmethod
     def weight(self, since: int) -> int:
         """About how many bytes `change` would read now. An async caller asks much in a thread."""
+        return SLOW if self.is_slow and since not in dict(self._answers) else 0
 
-    @abstractmethod
     def content(self) -> object:
         """What differs after an edit, and not after a ``touch``. None if it is not known."""
+        return (self.version,)
 
-    @abstractmethod
     def learn_content(self) -> None:
         """Find out the `content`, if it is not known and can still be had."""
 
-    @abstractmethod
     def differences(self, earlier: Self | None) -> Iterable[Any]:
-        """What a `Watcher` tells of, given the *earlier* edge with the same kind and name.
+        """What a `Watcher` tells of, given the *earlier* one of that name, if there is one."""
+        is_same = self.selects or self.version == (earlier and earlier.version)
+        return () if is_same else (self.name,)
 
-        There is none if this one is new, or has gone. The items must be hashable and sortable.
-        """
+    def describe(self) -> Description:
+        return Description(self.kind, self.name, "missing" if self.version is None else "settled")
 
-    @abstractmethod
-    def describe(self) -> Description: ...
+    def save(self) -> Any:
+        """Return what JSON can hold, with no content or credential in it."""
+        return self.name, self.version
 
-
-class Codec(NamedTuple):
-    """How another process can ask an edge of some kind again."""
-
-    name: str  # Never change it: users' saved results hold it.
-    write: Callable[[Any], object]  # From an edge to what JSON can hold.
-    read: Callable[[Any], Edge]  # To an exact edge, or a `LookupError` that says what is lacking.
-
-
-codecs: dict[type[Edge], Codec] = {}
+    @classmethod
+    def restore(cls, saved: Any) -> "Edge":
+        """It may raise a `LookupError` that says what is lacking or different."""
+        return cls(*saved)

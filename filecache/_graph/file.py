@@ -30,24 +30,9 @@ _SMALL = 64 * 1024  # Weighing it is not worth a stat.
 class FileEdge(Edge):
     """One version of one file, or its absence."""
 
-    __slots__ = (
-        "_keep_alive",
-        "_mark",
-        "always_digest",
-        "check",
-        "commits",
-        "is_exact",
-        "path",
-        "record",
-    )
-    selects = False
-    is_exact: bool
-
     def __init__(self, path: str, record: FileRecord, always_digest: bool, is_exact: bool) -> None:
-        self.path = path
-        self.record = record
-        self.always_digest = always_digest
-        self.is_exact = is_exact
+        self.path, self.record = path, record
+        self.always_digest, self.is_exact = always_digest, is_exact
         self.check = check_at(path) if record.state == "missing" else record.check
         self.commits = sqlite.pending_commits(path) if record.is_wal else None
         if record.state == "unreadable":  # Its record is shared by all that fail in that way.

@@ -8,7 +8,7 @@ from .._files.paths import AnyPath, AnyUPath, expand
 from .._files.trees import TreeRecord
 from .._files.walk import Tree, compile_tree, walk
 from .disk import list_tree
-from .external import External, Unfetched, remote, unfetched
+from .external import External, external
 from .recording import active_recording, records_files
 
 
@@ -28,11 +28,11 @@ class Glob:
         if not all(isinstance(text, str) for text in (pattern, *excluded)):
             raise TypeError("pattern and exclude take strings, such as '**/*.md'")
         compile_tree(tree := Tree("", pattern, excluded))
-        self._tree: Tree | External
-        if folder := remote(root):
-            self._tree = folder.glob(tree)
-        else:
-            self._tree = unfetched(root) or tree._replace(root=str(PurePath(expand(root))))  # type: ignore[arg-type]
+        self._tree: Tree | External = (
+            folder.glob(tree)
+            if (folder := external(root))
+            else tree._replace(root=str(PurePath(expand(root))))  # type: ignore[arg-type]
+        )
         self._given = (self._tree.root if isinstance(self._tree, Tree) else root, pattern, excluded)
 
     @records_files
@@ -42,9 +42,6 @@ class Glob:
         They are ``UPath`` objects if the root is one.
         """
         recording, tree = active_recording(), self._tree
-        if isinstance(tree, Unfetched):
-            tree.declare(recording, 0) if recording else tree.warn("a Glob")
-            return []
         if not isinstance(tree, Tree):
             return cast(list[Path], cast(Any, tree).paths(recording))
         if recording is None:
@@ -57,7 +54,7 @@ class Glob:
     def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
         root, pattern, exclude = self._given = tuple(state[1]["_tree"])
         self._tree = Tree(root, pattern, exclude)
-        if remote(root) or unfetched(root):
+        if external(root):
             Glob.__init__(self, root, pattern, exclude=exclude)
 
     def __eq__(self, other: object) -> bool:
@@ -68,5 +65,5 @@ class Glob:
 
     def __repr__(self) -> str:
         root, pattern, exclude = self._given
-        name = str(remote(root) or unfetched(root) or root)
+        name = str(external(root) or root)
         return f"Glob({name!r}, {pattern!r}{f', exclude={exclude!r}' if exclude else ''})"

@@ -1,13 +1,13 @@
 """What a hit asks."""
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple, Protocol
 
 from .._base.snapshot import Snapshot
 from .._files.freshness import Marked, moved
-from .edge import SLOW, Edge, Reason
+from .edge import SLOW, Edge, Job, Reason
 
 _SMALL = 8  # An inner plan of more edges is linked to, so that no outer one copies it.
 
@@ -25,14 +25,6 @@ class Era:
 
 
 era = Era()
-
-
-class Job(NamedTuple):
-    """Work that an async caller may do in a thread first. It returns true to stop the rest."""
-
-    subject: Hashable
-    weight: int  # In bytes to read.
-    work: Callable[[], object]
 
 
 class Proof(NamedTuple):
@@ -58,10 +50,10 @@ class Guard(Protocol):
 
 
 class Clearable(Protocol):
-    is_inner: bool
+    """An inner call's slot."""
 
-    def has_voided(self, basis: Any) -> bool:
-        """Tell whether a clear or a refresh came after the load that gave *basis*."""
+    is_inner: bool
+    voided: int  # Loads that began before this moment were cleared or refreshed.
 
 
 class Plan:
@@ -84,13 +76,12 @@ _NO_PLAN = Plan(None, {})
 class StatGuard:
     """The default: it asks every edge, by a bare ``stat`` where that will do."""
 
-    __slots__ = ("_calls", "_edges", "_suspect", "plan")
+    plan = _NO_PLAN
+    _suspect: "StatGuard | None" = None  # A linked one that has been found changed.
 
-    def __init__(self, edges: tuple[Edge, ...], calls: Mapping[Any, Clearable]) -> None:
+    def __init__(self, edges: tuple[Edge, ...], calls: dict[Any, Clearable]) -> None:
         """*calls* has the basis of each inner call, and its slot."""
-        self._edges, self._calls = edges, calls
-        self._suspect: StatGuard | None = None  # A linked one that has been found changed.
-        self.plan = _NO_PLAN
+        self.edges, self.calls = edges, calls
 
     def check(self, since: int, follows_links: bool = True) -> Reason | None:
         if (plan := self.plan).era is not era.current:
@@ -169,8 +160,8 @@ class StatGuard:
         plans: dict[StatGuard, Plan] = {}
         while pending:
             guard, size = pending[-1], len(pending)
-            for basis in guard._calls if guard not in plans else ():
-                if (inner := basis.stat_guard)._calls and inner not in plans:
+            for inner in guard.calls if guard not in plans else ():
+                if inner.calls and inner not in plans:
                     if (plan := inner.plan).era is now:
                         plans[inner] = plan
                     else:
@@ -180,13 +171,12 @@ class StatGuard:
         return plans[self]
 
     def _flatten(self, now: object, plans: dict["StatGuard", Plan]) -> Plan:
-        edges, cleared = list(self._edges), ""
+        edges, cleared = list(self.edges), ""
         links: dict[StatGuard, None] = {}
-        for basis, slot in self._calls.items():
-            cleared = basis.author.name if slot.has_voided(basis) else cleared
-            inner = basis.stat_guard
-            plan = plans[inner] if inner._calls else None
-            copied = plan.edges if plan else inner._edges
+        for inner, slot in self.calls.items():
+            cleared = inner.author.name if slot.voided > inner.began else cleared
+            plan = plans[inner] if inner.calls else None
+            copied = plan.edges if plan else inner.edges
             if copied is None or len(copied) + len(plan.links if plan else ()) > _SMALL:
                 links[inner] = None
                 continue
@@ -222,7 +212,8 @@ def _with_others(reason: Reason, changed: list[Edge], plan: Plan, since: int) ->
 def jobs_of(edges: Iterable[Edge], since: int) -> list[Job]:
     weighed = ((edge, edge.weight(since)) for edge in edges)
     return [
-        Job(edge.describe().name, weight, partial(edge.change, since))
+        # Each caller needs a selector's answer for itself, so they do not take turns at that.
+        Job(since if edge.selects else edge.describe().name, weight, partial(edge.change, since))
         for edge, weight in weighed
         if weight
     ]

@@ -15,17 +15,11 @@ from .edge import Description, Edge, Reason
 class ListingEdge(Edge):
     """Which files match a `Glob`, or which names a folder has."""
 
-    __slots__ = ("_keep_alive", "always_digest", "is_exact", "record", "tree")
-    selects = False
-    is_exact: bool
-
     def __init__(
         self, tree: Tree | Folder, record: TreeRecord, always_digest: bool, is_exact: bool
     ) -> None:
-        self.tree = tree
-        self.record = record
-        self.always_digest = always_digest
-        self.is_exact = is_exact
+        self.tree, self.record = tree, record
+        self.always_digest, self.is_exact = always_digest, is_exact
 
     def identity(self) -> Hashable:
         return self.tree, self.record, self.always_digest
@@ -47,13 +41,8 @@ class ListingEdge(Edge):
         landmarks, _, is_settled = self.record.folders
         return landmarks if is_settled and not self.always_digest else None
 
-    def weight(self, since: int) -> int:
-        return 0  # It reads no file.
-
     def content(self) -> object:
         return self.record.paths, self.record.problem
-
-    def learn_content(self) -> None: ...
 
     def differences(self, earlier: Self | None) -> tuple[()]:
         return ()  # The edges of its files tell.

@@ -59,16 +59,12 @@ class Observer:
 
     def before_reading(self, path: str) -> None: ...
 
-    def vouches_for(self, inner: Basis) -> bool:
-        """Tell whether an inner entry is known to hold, so that its guard need not be asked."""
-        return False
-
     def unvouched(self, edges: list[E]) -> list[E]:
         """Leave out those that are known to have stood still since the load found them."""
         return edges
 
-    def guard_for(self, basis: Basis) -> Guard:
-        return basis.stat_guard
+    def guard_for(self, basis: Basis) -> Guard | None:
+        return None
 
     def prepare(self, basis: Basis) -> None:
         """Get that guard ready for its first hit."""
@@ -112,7 +108,7 @@ class Observer:
         return [*unread, *_moved(self.unvouched(self._looked_at))]
 
     def rerun_time(self) -> int | None:
-        """Once those have held: when the last file that may have gone A, B, A has settled."""
+        """Return when to reload, in case a file changed and changed back within one tick."""
         young = self.young.copy()
         return max(young.values()) if young and self.unvouched([*young]) else None
 

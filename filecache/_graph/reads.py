@@ -16,7 +16,7 @@ from .._files.version import try_stat
 from .._files.walk import Folder
 from .answer import add_answer
 from .disk import add_file, add_listing
-from .external import remote, unfetched
+from .external import external
 from .file import FileEdge
 from .recording import Recording, active_recording, records_files
 from .sources import Source, declare, parse
@@ -100,11 +100,8 @@ def list_dir(path: AnyPath | AnyUPath) -> list[str]:
     content too, use a `Glob`.
     """
     recording = active_recording()
-    if external := remote(path):
-        return external.names(recording)  # type: ignore[no-any-return]
-    if recording and (url := unfetched(path)):
-        url.declare(recording, 0)
-        recording = None
+    if source := external(path):
+        return source.names(recording)
     folder = _locate(path, recording)
     if recording is None:
         return sorted(os.listdir(folder))
@@ -128,16 +125,13 @@ def depends_on(*sources: Source) -> None:
 
 
 def _name_of(path: Any) -> str:
-    return str(remote(path) or unfetched(path) or expand(path))
+    return str(external(path) or expand(path))
 
 
 def _read(given: Any) -> bytes:
     recording = active_recording()
-    if type(given) is not LOCAL_PATH and (external := remote(given)):
-        return external.read(recording)  # type: ignore[no-any-return]
-    if recording and (url := unfetched(given)):  # A ``CloudPath`` still fetches itself, below.
-        url.declare(recording, 0)
-        recording = None
+    if source := external(given):
+        return source.read(recording)
     path = _locate(given, recording)
     if is_frozen(path):
         # Not an OSError, which a loader might take for a missing file and swallow.

@@ -1,17 +1,16 @@
 """Collecting the edges of a load while it runs."""
 
 import functools
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable
 from contextvars import ContextVar
 from operator import attrgetter
-from typing import Any, ParamSpec, Protocol, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
 from .._base.interrupts import is_interruption, raise_if_interruption
-from .._base.snapshot import Snapshot
 from .._files.paths import ABSENT, working_directory
 from .basis import Basis, Doubt
 from .edge import Edge
-from .guard import Clearable, Job
+from .guard import Clearable
 from .observer import Observer
 
 P = ParamSpec("P")
@@ -26,6 +25,15 @@ def active_recording() -> "Recording | None":
     # A task or thread that a loader started keeps its context after the load has ended.
     recording = current_recording.get()
     return recording if recording is not None and recording.is_open else None
+
+
+def record(edge: Edge, absence: Exception | None = None) -> None:
+    """Make the running load depend on *edge*. Raise the *absence* that it stands for, if any."""
+    if recording := active_recording():
+        recording.add(edge)
+        recording.recorded_error = absence or recording.recorded_error
+    if absence:
+        raise absence
 
 
 def interrupt_recording(error: BaseException | None = None) -> None:
@@ -64,49 +72,29 @@ def records_files(function: Callable[P, R]) -> Callable[P, R]:
     )
 
 
-class Follower(Protocol):
-    """It finds what a loader reads without telling us."""
-
-    def jobs(self) -> list[Job]:
-        """What `begin` would have to read."""
-
-    def begin(self) -> None: ...
-
-    def edges(self) -> Sequence[Edge]:
-        """Those found so far."""
-
-    def finish(self) -> None:
-        """Add to the recording those that count."""
-
-    def snapshot(self, value: object, seal: Any) -> Snapshot | None:
-        """Return what shows whether a caller has changed the load's value."""
-
-    def close(self) -> None: ...
-
-
 class Recording:
     """A basis in the making. Threads that share its context may all add to it."""
+
+    follower: Any = None  # What hears of the loader's own reads, if anything does.
+    incidental: Collection[str] = ()
+    recorded_error: Exception | None = None  # The last whose cause is among the dependencies.
+    has_declared = False  # The loader has said what it depends on.
+    needs_owner = False
 
     def __init__(
         self, observer: Observer, owner: object = None, outer: "Recording | None" = None
     ) -> None:
-        self.observer = observer
-        self.owner = owner  # The instance, if the loader is a method.
-        self.is_open = True
-        self.is_inner = outer is not None
+        self.observer, self.owner = observer, owner  # The owner is a method's instance.
+        self.is_open, self.is_inner = True, outer is not None
         # Notes that last for one outermost load, and that all the loads within it share.
         self.shared: dict[Hashable, Any] = {} if outer is None else outer.shared
         self.calls: dict[Basis, Clearable] = {}
         self.doubts: list[Doubt] = []
-        self.warnings: list[tuple[str, ...]] = []  # The arguments for `Flaws.report`.
-        self.recorded_error: Exception | None = None  # The last whose cause is among the edges.
+        self.warnings: list[tuple[str, ...]] = []
         self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
         self.callbacks: list[Callable[[], object]] = []  # Due once the outermost load has ended.
-        self.follower: Follower | None = None
-        self.has_declared = False  # The loader has said what it rests on.
-        self.incidental: set[str] = set()
-        self.needs_owner = False
         self.instances: dict[int, object] = {}
+        self.tentative: dict[Any, Edge] = {}  # A plug-in has found these, and may yet add them.
         self._edges: dict[Hashable, Edge] = {}
 
     def add(self, edge: Edge) -> None:
@@ -139,7 +127,7 @@ class Recording:
 
     def so_far(self) -> Basis:
         added, matches = self._edges.copy().values(), self.observer.matches.copy()
-        followed = follower.edges() if (follower := self.follower) and self.is_open else ()
+        followed = self.tentative.copy().values() if self.is_open else ()
         basis = Basis(edges := (*added, *followed, *matches.values()), calls := self.calls.copy())
         basis.incidental = self.incidental or ()
         basis.matches = matches or basis.matches
@@ -167,24 +155,19 @@ class Recording:
 
         Those are inner loaders' choices of file, and what it was free to open itself.
         """
-        self.is_open = False
-        if self.follower:
-            self.follower.finish()
         basis = self.so_far()
         inexact = [
             edge for edge in (*self._edges.copy().values(), *basis.selectors()) if not edge.is_exact
         ]
         unsure = self.observer.to_ask_again(inexact, basis)
-        basis.guard = self.observer.guard_for(basis)
+        basis.own_guard = self.observer.guard_for(basis)
         return basis, unsure
 
     def close(self) -> None:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
-        if self.follower:
-            self.follower.close()
         self.owner = self.recorded_error = self.follower = None
-        self._edges, self.calls, self.shared, self.instances = {}, {}, {}, {}
+        self._edges, self.calls, self.shared, self.instances, self.tentative = {}, {}, {}, {}, {}
         self.observer = Observer()
 
     def run_callbacks(self) -> None:

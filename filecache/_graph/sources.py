@@ -16,10 +16,9 @@ from .._files.walk import Tree
 from .answer import add_answer
 from .basis import Doubt
 from .disk import add_listing, declare_files
-from .edge import SLOW
-from .external import External, remote, unfetched
+from .edge import SLOW, Job
+from .external import External, external
 from .glob import Glob
-from .guard import Job
 from .recording import Recording
 
 if TYPE_CHECKING:  # A Watcher of plain paths does without this slow import.
@@ -77,15 +76,13 @@ def pick(function: Callable[..., Pick], /, *args: Any, **kwargs: Any) -> Resolve
 def parse(sources: Iterable[object]) -> Iterator[Fixed | Picker]:
     """Check and flatten sources as users write them."""
     for source in sources:
-        if external := remote(source) or unfetched(source):
-            yield external
+        if found := external(source):
+            yield found
         elif isinstance(source, _PATH_TYPES):
             path = os.fsdecode(source)
             yield _in_home(path) if path.startswith("~") else expand(path)
         elif isinstance(source, Glob):
             yield source._tree
-        elif isinstance(source, External):
-            yield source
         elif callable(source):
             yield Picker(source)
         elif _is_collection(source):
@@ -103,14 +100,12 @@ def resolve(picked: object) -> Resolved:
     text = str(picked) if type(picked) is LOCAL_PATH else picked
     if type(text) is str and text and text[0] != "~" and ":" not in text:
         return (text,)
-    if external := remote(picked) or unfetched(picked):
-        return (external,)
+    if found := external(picked):
+        return (found,)
     if isinstance(picked, _PATH_TYPES):
         return (expand(picked),)
     if isinstance(picked, Glob):
         return (picked._tree,)
-    if isinstance(picked, External):
-        return (picked,)
     if picked is None:
         return ()
     if _is_collection(picked):

@@ -11,7 +11,6 @@ from .._files.paths import expand, working_directory
 from .._files.version import FileVersion, Signature, file_cache_version, is_folder
 from .._files.walk import Tree, compile_tree, walk
 from .disk import directory_error
-from .external import Unfetched
 from .sources import Source, parse, pick_all, source_below
 
 FORMAT = 1
@@ -36,7 +35,9 @@ class Stamp:
     def take(cls, *sources: Source) -> Self:
         """Hash *sources* as they are now. A callable is called once, with no arguments."""
         given = pick_all(parse(sources))
-        picked = [expand(each.given) if isinstance(each, Unfetched) else each for each in given]
+        picked = [
+            expand(odd) if (odd := getattr(each, "local_path", "")) else each for each in given
+        ]
         local = [source for source in picked if isinstance(source, str | Tree)]
         if len(local) < len(picked):
             raise TypeError("a Stamp takes only files on a local disk, and not a remote UPath")

@@ -23,7 +23,7 @@ class View:
                 source.declare(recording, since)
         self.sources, self.warnings = sources, recording.warnings
         self.basis = basis = recording.so_far()
-        basis.guard = observer.guard_for(basis)
+        basis.own_guard = observer.guard_for(basis)
         observer.prepare(basis)
         self.block = _block_token()
         self.edges = {edge.describe()[:2]: edge for edge in basis.edges}

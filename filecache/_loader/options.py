@@ -11,7 +11,7 @@ from .._cache.site import Site
 from .._graph.disk import directory_error
 from .._graph.sources import Picker, Source, parse
 from .amounts import bytes_in, seconds_in
-from .plug_ins import backing_for, follower_type, observer_for
+from .plug_ins import following, observer_for, store_for
 
 SiteMaker = Callable[[Callable[..., Any], bool | None, str], Site]
 
@@ -47,22 +47,22 @@ def site_maker(
         tags=_several(tags),
         recheck_after=seconds_in("recheck_after", recheck_after),
         new_observer=observer_for(kernel_events and not always_digest),
-        new_follower=follower_type() if follow else None,
         for_plug_ins=for_plug_ins,
     )
     _check(options)
-    new_backing = None
+    new_store = None
     if store is not None:
         if guarded := GUARDED_TAGS.intersection(options.tags):
             raise ValueError(
                 f"a site tagged {min(guarded)} cannot have store=, which would copy its value to "
                 "where the file's own permissions do not apply"
             )
-        for_plug_ins["store"], new_backing = backing_for(store)
+        for_plug_ins["store"], new_store = store_for(store)
 
     def make(loader: Callable[..., Any], is_method: bool | None, caller: str) -> Site:
         site = Site(loader, options, is_method, caller)
-        site.backing = new_backing(site) if new_backing else None
+        site.plug_ins = (kept,) if new_store and (kept := new_store(site)) else ()
+        site.plug_ins += (following(),) if follow else ()
         return site
 
     return make

@@ -6,12 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from .._base.interrupts import raise_if_interruption
 from .._files.paths import AnyPath
-from .._graph.external import USE_A_UPATH, remote, remote_plug_in, unfetched
 from .._graph.observer import Observer
-from .._graph.recording import Follower
+from .._remote.urls import USE_A_UPATH, Unfetched
 
 if TYPE_CHECKING:
-    from .._cache.backing import Backing
+    from .._cache.plug_in import PlugIn
     from .._cache.site import Site
 
 
@@ -27,23 +26,23 @@ def observer_for(kernel_events: bool) -> type[Observer]:
     return Observer
 
 
-def follower_type() -> Callable[..., Follower]:
-    """Its import hooks nothing. The first one that is made does."""
-    from .._follow.install import LoadFollower
+def following() -> "PlugIn":
+    """Its import hooks nothing. Its first load does."""
+    from .._follow.install import Following
 
-    return LoadFollower
+    return Following()
 
 
-def backing_for(store: Any) -> "tuple[object, Callable[[Site], Backing | None]]":
+def store_for(store: Any) -> "tuple[object, Callable[[Site], PlugIn | None]]":
     """Check *store* now. Return it as another process could use it, and how to give a site one."""
     from .._store.shelves import shelf_for
     from .._store.visit import Store
 
-    if url := unfetched(store):
-        cause = f"its store is not used, since {url.cause}"
+    if isinstance(folder := Unfetched.claim(store), Unfetched):
+        cause = f"its store is not used, since {folder.warning[1]}"
         return None, lambda site: site.flaws.report("not-stored", cause, USE_A_UPATH)
-    shelf = shelf_for(folder.mapping() if (folder := remote(store)) else store)
-    return shelf.given, lambda site: Store(shelf, site)
+    shelf = shelf_for(folder.mapping() if folder else store)  # type: ignore[attr-defined]
+    return shelf.given, lambda site: Store(shelf, site, _remote)
 
 
 def read_entry(file: AnyPath) -> Any:
@@ -74,6 +73,3 @@ def _remote() -> ModuleType:
     from .._remote import sources
 
     return sources
-
-
-remote_plug_in.append(_remote)

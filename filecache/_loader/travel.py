@@ -5,9 +5,8 @@ It arrives cached, and as the same site however many tasks carry it.
 
 import logging
 import os
-import sys
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextvars import ContextVar
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -32,14 +31,8 @@ class Passport(NamedTuple):
     version: str  # Of all that goes with it: a worker's copy of changed globals will not do.
 
 
-class Plan(NamedTuple):
-    passport: Passport
-    has_store: bool
-
-
 _serials = weakref.WeakKeyDictionary[Site, str]()
-_plans = weakref.WeakKeyDictionary[Site, Plan]()
-_guest_sites = weakref.WeakSet[Site]()  # They came from another process.
+_received = weakref.WeakKeyDictionary[Site, Passport]()  # They came from another process.
 _warned = weakref.WeakSet[Site]()
 _sites = weakref.WeakValueDictionary[Passport, Site]()
 _loaders = weakref.WeakValueDictionary[tuple[Passport, type], Wrapper]()
@@ -48,52 +41,30 @@ _guests: dict[tuple[str, type], Wrapper] = {}
 _is_on_trial = ContextVar("filecache.trial", default=False)
 
 
-def prepare(loader: Wrapper, cloudpickle: Mapping[str, Any]) -> bool:
-    """Tell whether it is to go as `pack` says.
-
-    *cloudpickle* is the globals of the copy that is asking: joblib and Ray have their own.
-    """
+def reduce(loader: Wrapper, cloudpickle: Any) -> tuple[Any, ...] | None:
+    """Return how to rebuild it, or None if it is to go by name or as a plain function."""
     site, module = loader._self_site, str(loader.__module__)
-    by_value = cloudpickle.get("list_registry_pickle_by_value", set)()
+    by_value: set[str] = getattr(cloudpickle, "list_registry_pickle_by_value", set)()
     is_registered = any(f"{module}.".startswith(f"{name}.") for name in by_value)
-    if (
-        module != "__main__"
-        and not (is_registered or site in _guest_sites)
-        and is_importable(loader)
-    ):
-        _plans.pop(site, None)
-        return False
-    if (
-        _is_on_trial.get() or site in _guest_sites
-    ):  # A guest is passed on as it came, as by a scheduler.
-        return True
-    # A loader has always been able to go, so an option that cannot must not stop it.
-    dumps = sys.modules[cloudpickle["__package__"]].dumps
+    if module != "__main__" and not (is_registered or site in _received) and is_importable(loader):
+        return None
     options = _options_of(site)
-    if (pickled := _try(dumps, (loader, options["on_change"]))) is None:
-        _plans.pop(site, None)
-        _warn(site, "it cannot be pickled with its options, so workers get it uncached")
-        return False
-    if not (has_store := _try(dumps, options["store"]) is not None):
-        _warn(site, "its store cannot be pickled, so workers get it without one")
-    _plans[site] = Plan(Passport(_serial_of(site), sha256(pickled).hexdigest()), has_store)
-    return True
-
-
-def pack(loader: Wrapper) -> tuple[Any, ...] | None:
-    """In two steps, so that a loader may refer to itself."""
-    site = loader._self_site
-    options = _options_of(site)
-    if _is_on_trial.get() and not (loader.__module__ != "__main__" and is_importable(loader)):
+    if _is_on_trial.get():
         options |= {"store": None, "on_change": None}
         parts = [_serial_of(site), site.table.cleared_ns, loader.__wrapped__, options]
         return list, (), None, iter(parts)
-    if (plan := _plans.get(site)) is None:
-        return None
-    passport, options["store"] = plan.passport, options["store"] if plan.has_store else None
-    _sites[passport] = site
-    _loaders[passport, type(loader)] = loader
+    if (passport := _received.get(site)) is None:  # Else it goes on as it came, as by a scheduler.
+        # A loader has always been able to go, so an option that cannot must not stop it.
+        if (pickled := _try(cloudpickle.dumps, (loader, options["on_change"]))) is None:
+            _warn(site, "it cannot be pickled with its options, so workers get it uncached")
+            return None
+        if _try(cloudpickle.dumps, options["store"]) is None:
+            options["store"] = None
+            _warn(site, "its store cannot be pickled, so workers get it without one")
+        passport = Passport(_serial_of(site), sha256(pickled).hexdigest())
+    _sites[passport], _loaders[passport, type(loader)] = site, loader
     state = (passport, loader.__wrapped__, site.loader, options, site.keys.is_method, site.caller)
+    # In two steps, so that a loader may refer to itself.
     return _make_room, (passport, type(loader)), state, None, None, _arrive
 
 
@@ -113,8 +84,7 @@ def _arrive(loader: Wrapper, state: tuple[Any, ...]) -> None:
     if (site := _sites.get(passport)) is None:
         new = site_maker(**options)(function, is_method, caller)
         if (site := _sites.setdefault(passport, new)) is new:
-            _plans[site], _serials[site] = Plan(passport, True), passport.site
-            _guest_sites.add(site)
+            _received[site], _serials[site] = passport, passport.site
             register(site)
     if not loader._is_ready():
         type(loader).__init__(loader, wrapped, site)

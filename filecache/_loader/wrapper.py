@@ -1,17 +1,18 @@
 """The objects that stand in for a decorated loader, and pass for the function."""
 
+import functools
 import inspect
 import sys
 from copy import deepcopy
 from functools import partial
-from types import FrameType, MethodType, ModuleType
+from types import MethodType, ModuleType
 from typing import Any, Self
 
 import wrapt
 
+from .._base.interrupts import try_foreign
 from .._base.speedups import compiled
 from .._cache import fetch
-from .._cache.front import front_of
 from .._cache.registry import successor_of
 from .._cache.site import Loader, Site
 from .._cache.table import CacheInfo
@@ -20,6 +21,7 @@ from .options import is_async
 
 _CACHE_METHODS = ("cache_clear", "cache_info", "cache_invalidate", "cache_refresh")
 
+_CLOUDPICKLES = [f"{home}cloudpickle" for home in ("", "joblib.externals.", "ray.", "pyspark.")]
 _BOUND = {*_CACHE_METHODS[2:], "__wrapped__", "__deepcopy__", "func", "args", "keywords"}
 
 
@@ -39,7 +41,7 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
 
     def _serve(self, site: Site) -> None:
         self._self_site = site
-        call = (fetch.async_fetcher if is_async(site.loader) else front_of)(site)
+        call = (fetch.async_fetcher if is_async(site.loader) else fetch.sync_fetcher)(site)
         vars(CachedFunction)["__call__"].__set__(self, call)
 
     def cache_info(self) -> CacheInfo:
@@ -48,11 +50,11 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
 
     def cache_clear(self) -> None:
         """Drop every entry and reset the counters. A load in flight will not be stored."""
-        self._self_site.clear()
+        self._self_site.forget(None)
 
     def cache_invalidate(self, /, *args: Any, **kwargs: Any) -> bool:
         """Drop the entry that this call would use, and tell whether there was one."""
-        return self._self_site.invalidate(fetch.key_for(self._self_site, args, kwargs))
+        return self._self_site.forget(fetch.key_for(self._self_site, args, kwargs))
 
     def cache_refresh(self, /, *args: Any, **kwargs: Any) -> Any:
         """Load now and return the value, while other callers are still served.
@@ -60,8 +62,9 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
         Unlike a clear, it leaves `keep_last_on` its last good value. If the loader is async,
         await the result.
         """
-        refresh = fetch.refresh_async if is_async(self._self_site.loader) else fetch.refresh
-        return refresh(self._self_site, args, kwargs)
+        if is_async((site := self._self_site).loader):
+            return fetch.fetch_async(site, args, kwargs, is_refresh=True)
+        return fetch.refresh(site, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         try:
@@ -105,21 +108,16 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
     def __dir__(self) -> list[str]:
         return [*dir(self.__wrapped__), *_CACHE_METHODS]
 
-    def __reduce__(self) -> str:
+    def __reduce_ex__(self, protocol: object = None) -> str:
         return str(self.__qualname__)
 
-    def __reduce_ex__(self, protocol: object) -> str | tuple[Any, ...]:
-        travel = _travel_for(sys._getframe().f_back)
-        return (travel and travel.pack(self)) or self.__reduce__()
+    __reduce__ = __reduce_ex__
 
     @property
     def __class__(self) -> type:
-        # cloudpickle takes apart whatever passes for a function, and the cache would stay behind.
-        asker = sys._getframe().f_back
-        if asker is not None and asker.f_code.co_name == "reducer_override":
-            travel = _travel_for(asker)
-            if travel and travel.prepare(self, asker.f_globals):
-                return type(self)
+        # cloudpickle asks this before it pickles a function, so we need no hook on its import.
+        for module in filter(None, map(sys.modules.get, _CLOUDPICKLES)):
+            try_foreign(_teach, module)
         return self.__wrapped__.__class__  # type: ignore[no-any-return]
 
     @__class__.setter
@@ -219,13 +217,17 @@ class CachedMethod(partial[Any]):
         return CachedMethod(self.func, deepcopy(self.__self__, memo))
 
 
-def _travel_for(asker: FrameType | None) -> ModuleType | None:
-    """Return the module for sending a loader by value, if it is cloudpickle that asks."""
-    if asker is None or "cloudpickle" not in str(asker.f_globals.get("__package__")):
-        return None
-    from . import travel
+@functools.cache
+def _teach(cloudpickle: ModuleType) -> None:
+    """It takes apart whatever passes for a function, and the cache would stay behind."""
 
-    return travel
+    def reduce(real: Any, pickler: object, args: Any, kwargs: Any) -> Any:
+        from . import travel
+
+        is_ours = issubclass(type(args[0]), CachedFunction)
+        return (is_ours and travel.reduce(args[0], cloudpickle)) or real(*args, **kwargs)
+
+    wrapt.wrap_function_wrapper(cloudpickle, "CloudPickler._function_reduce", reduce)
 
 
 def _as_method(method: CachedMethod) -> MethodType:

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from fsspec import asyn
 from upath import UPath
 
-from .._graph.external import without_secrets
+from .._base.text import without_secrets
 
 # The options that may be written down, if their values are plain.
 _PUBLIC = {"anon", "client_kwargs", "endpoint_url", "region_name", "requester_pays", "use_ssl"}

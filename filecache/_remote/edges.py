@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from .._base.interrupts import try_io
 from .._files.walk import Tree
-from .._graph.edge import SLOW, Codec, Description, Edge, Reason, codecs
+from .._graph.edge import SLOW, Description, Edge, Reason
 from .._graph.listing import first_difference
 from .access import find_again
 from .looks import MISSING, File, Listing, Subject
@@ -14,12 +14,11 @@ from .requests import join
 
 
 class _RemoteEdge(Edge):
-    selects = False
-    is_exact = False
+    subject_kind: type[Subject[Any]]
 
     def __init__(self, subject: Subject[Any], answer: Any) -> None:
-        self.subject, self.answer = subject, answer
-        self.name = subject.access.name(subject.path)
+        super().__init__(subject.access.name(subject.path), answer, is_exact=False)
+        self.subject = subject
 
     def identity(self) -> Hashable:
         return self.subject, self.content()
@@ -28,26 +27,29 @@ class _RemoteEdge(Edge):
         now = try_io(self.subject.look, since)
         if isinstance(now, Exception):
             return Reason("unreachable", self.name)
-        return None if now == self.answer else self._reason(now)
-
-    def marks(self) -> None:
-        return None
+        return None if now == self.version else self._reason(now)
 
     def weight(self, since: int) -> int:
         return 0 if self.subject.is_known(since) else SLOW
 
     def content(self) -> Hashable:
-        return str(self.answer)
+        return str(self.version)
 
-    def learn_content(self) -> None: ...
-
-    def write_down(self) -> list[Any]:
+    def save(self) -> list[Any]:
         subject = self.subject
         tree = subject.tree and subject.tree[1:]
-        return [subject.access.saved(subject.path), tree, subject.always_digest, self.answer]
+        return [subject.access.saved(subject.path), tree, subject.always_digest, self.version]
+
+    @classmethod
+    def restore(cls, saved: Any) -> Edge:
+        where, pattern, always_digest, answer = saved
+        tree = pattern and Tree("", pattern[0], tuple(pattern[1]))
+        edge = cls(cls.subject_kind.of(*find_again(where), tree, always_digest), answer)
+        edge.is_exact = True
+        return edge
 
     def _reason(self, now: Any) -> Reason:
-        kind: Any = "removed" if not now else "edited" if self.answer else "added"
+        kind: Any = "removed" if not now else "edited" if self.version else "added"
         return Reason(kind, self.name)
 
     def _kind(self, word: str) -> str:
@@ -56,16 +58,22 @@ class _RemoteEdge(Edge):
 
 
 class RemoteFileEdge(_RemoteEdge):
+    saved_as, subject_kind = "remote file", File
+
     def differences(self, earlier: Self | None) -> list[object]:
-        is_same = self.answer == (earlier.answer if earlier else MISSING)
+        is_same = self.version == (earlier.version if earlier else MISSING)
         return [] if is_same else [self.subject.access.upath(self.subject.path)]
 
     def describe(self) -> Description:
-        return Description(self._kind("object"), self.name, "settled" if self.answer else "missing")
+        return Description(
+            self._kind("object"), self.name, "settled" if self.version else "missing"
+        )
 
 
 class RemoteListingEdge(_RemoteEdge):
     """For a `Glob`, it is also the edge to every match."""
+
+    saved_as, subject_kind = "remote listing", Listing
 
     def __init__(self, subject: Subject[Any], answer: dict[str, str] | None) -> None:
         super().__init__(subject, answer)
@@ -76,8 +84,8 @@ class RemoteListingEdge(_RemoteEdge):
         return self._digest
 
     def differences(self, earlier: Self | None) -> list[object]:
-        then = (earlier and earlier.answer) or {}
-        changed = {path for path, _ in (self.answer or {}).items() ^ then.items()}
+        then = (earlier and earlier.version) or {}
+        changed = {path for path, _ in (self.version or {}).items() ^ then.items()}
         return [self.subject.access.upath(path) for path in changed if self.subject.tree]
 
     def describe(self) -> Description:
@@ -86,24 +94,9 @@ class RemoteListingEdge(_RemoteEdge):
         return Description(self._kind("listing"), self.name + excluded)
 
     def _reason(self, now: dict[str, str] | None) -> Reason:
-        then, subject = self.answer or {}, self.subject
+        then, subject = self.version or {}, self.subject
         name_of = subject.access.name if subject.tree else lambda name: join(self.name, name)
         if reason := first_difference(then, now or {}, name_of):
             return reason
         edited = [path for path in now or () if now and now[path] != then[path]]
         return Reason("edited", name_of(min(edited))) if edited else super()._reason(now)
-
-
-def _codec(name: str, edge_kind: type[_RemoteEdge], subject_kind: type[Subject[Any]]) -> None:
-    def read(saved: list[Any]) -> Edge:
-        where, pattern, always_digest, answer = saved
-        tree = pattern and Tree("", pattern[0], tuple(pattern[1]))
-        edge = edge_kind(subject_kind.of(*find_again(where), tree, always_digest), answer)
-        edge.is_exact = True
-        return edge
-
-    codecs[edge_kind] = Codec(name, edge_kind.write_down, read)
-
-
-_codec("remote file", RemoteFileEdge, File)
-_codec("remote listing", RemoteListingEdge, Listing)

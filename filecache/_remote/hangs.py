@@ -10,8 +10,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar
 
 from .._base.interrupts import raise_if_interruption
-from .._cache.call import Call
-from .._cache.load import before_load
+from .._cache.plug_in import PlugIn, installed
 from .._graph.recording import Recording, active_recording
 from .access import Access
 
@@ -38,14 +37,15 @@ def unless_hung(access: Access, path: str, since: int, ask: Callable[[], T]) -> 
 def _loading_call(default: int) -> Any:
     if (recording := _outermost.get()) and (began := recording.shared.get(_outermost)) is not None:
         return began
-    if recording := active_recording():  # The load that imported this module had no `_note_call`.
+    if recording := active_recording():  # The load that imported this module began untracked.
         return recording.shared.setdefault(_outermost, default)
     return default
 
 
-def _note_call(call: Call, recording: Recording) -> None:
-    if _loading_call(call.began) == call.began:
-        _outermost.set(recording)
+class _CallTracker(PlugIn):
+    async def start(self, load: Any) -> None:
+        if _loading_call(load.since) == load.since:
+            _outermost.set(load.recording)
 
 
-before_load.append(_note_call)
+installed.switch(_CallTracker())

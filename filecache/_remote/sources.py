@@ -30,9 +30,7 @@ _INDIRECT = (
 )
 
 
-def adapt(upath: UPath) -> "RemotePath | None":
-    if upath.protocol in ("", "file", "local"):
-        return None
+def adapt(upath: UPath) -> "RemotePath":
     Access.of(upath)  # From now on, a saved edge can find these credentials.
     return RemotePath(upath)
 

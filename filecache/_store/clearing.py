@@ -1,6 +1,5 @@
 """Clearing a loader voids the stored results of those that called it, for every process."""
 
-from functools import partial
 from io import BufferedIOBase
 from typing import Any
 
@@ -9,6 +8,10 @@ from .._cache.site import Site
 from .entry import FORMAT, Reader
 from .errors import attempt
 from .spelling import name_of_site
+
+
+def store_of(site: Site) -> Any:
+    return next((each for each in site.plug_ins if hasattr(each, "shelf")), None)
 
 
 def forget_callers(site: Site) -> None:
@@ -20,11 +23,11 @@ def forget_callers(site: Site) -> None:
 
     def forget(shelf: Any) -> None:
         for group in shelf.groups():
-            is_own = group == getattr(site.backing, "group", None)
+            is_own = group == getattr(store_of(site), "group", None)
             for entry in () if is_own else shelf.names(group):
-                if attempt(None, partial(shelf.read, group, entry, has_called)):
+                if attempt(None, shelf.read, group, entry, has_called):
                     shelf.delete(group, entry)
 
-    shelves = (getattr(each.backing, "shelf", None) for each in live_sites())
+    shelves = (getattr(store_of(each), "shelf", None) for each in live_sites())
     for shelf in {each.key: each for each in shelves if each}.values():
-        attempt(None, partial(forget, shelf))
+        attempt(None, forget, shelf)

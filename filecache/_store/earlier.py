@@ -1,9 +1,10 @@
 """The files that the process has read before a call. They may have set up a library."""
 
 import os
+import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from itertools import islice
+from itertools import chain
 from traceback import walk_stack
 from typing import Any
 
@@ -11,7 +12,6 @@ from .._base import clock
 from .._base.interrupts import try_io
 from .._base.origin import library_folders
 from .._base.speedups import compiled
-from .._cache.backing import INHERITED
 from .._cache.options import GUARDED_TAGS
 from .._cache.registry import live_sites
 from .._files.freshness import LARGE_FILE_SIZE, examine_file
@@ -23,7 +23,8 @@ from .spelling import digest, token
 MAX_FILES = 10_000
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 _READ_SOURCE = ("importlib._", "_frozen", "tokenize", "_pytest.", "coverage.")
-_FOR_THE_PROGRAM = ("", "filecache._graph.reads", "filecache._cache.call")
+_OURS_ABOVE_FILES = re.compile(r"filecache\._(?!files)")
+_FOR_THE_PROGRAM = ("", "filecache._graph.reads", "filecache._cache.load")
 _OURS = "that it made"  # Stands for the path of a scratch file, which differs in each process.
 
 files: dict[str, str] = {}  # For each path, a digest of the versions that have been read.
@@ -54,7 +55,7 @@ def version_of(path: str) -> str:
 def masking() -> Callable[[str, str], str]:
     """A short secret can be guessed from its digest. So mix in what the entry does not hold."""
     sites = (site for site in live_sites() if GUARDED_TAGS.intersection(site.options.tags))
-    entries = (entry for site in sites for slot in site.table.slots() if (entry := slot.entry))
+    entries = (entry for site in sites for slot in site.table.all_slots() if (entry := slot.entry))
     edges = (edge for entry in entries for edge in entry.basis.all_edges())
     secrets = {os.path.abspath(edge.describe().local_path) for edge in edges}
 
@@ -109,16 +110,18 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
         return
     recording = current_recording.get()
     is_full = len(changes) >= MAX_FILES
-    if is_full or is_listening != [True] or (recording and INHERITED in recording.shared):
+    if is_full or is_listening != [True] or (recording and "stored" in recording.shared):
         return
     if args[2] & (os.O_WRONLY | os.O_CREAT):
         _created.update([path] if args[2] & (os.O_TRUNC | os.O_EXCL) else ())
         if len(_created) > MAX_FILES:
             _created.clear()
         return
-    frames = islice(walk_stack(sys._getframe()), 1, None)
-    callers = [str(frame.f_globals.get("__name__")) for frame, _ in frames]
+    callers = (
+        str(each.f_globals.get("__name__")) for each, _ in walk_stack(sys._getframe().f_back)
+    )
+    first = next(callers, "")
     # Of our own reads, only those count that the program asks for, as with `read_text`.
-    ours = (each for each in callers if each.startswith("filecache._") and "._files" not in each)
-    if next(ours, "") in _FOR_THE_PROGRAM and not "".join(callers[:1]).startswith(_READ_SOURCE):
+    ours = (each for each in chain([first], callers) if _OURS_ABOVE_FILES.match(each))
+    if next(ours, "") in _FOR_THE_PROGRAM and not first.startswith(_READ_SOURCE):
         unrecorded(_note, path)

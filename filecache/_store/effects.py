@@ -2,10 +2,14 @@
 
 import pickle
 import sys
+from copy import deepcopy
 from importlib import import_module
 from typing import Any
 
 from .._base.interrupts import try_foreign
+from .._base.snapshot import Lookup, Snapshot
+from .._cache.data import PLAIN
+from .._cache.load import Load
 from .._graph.recording import current_recording
 from . import entry
 from .errors import Outdated
@@ -15,18 +19,17 @@ from .spelling import digest
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
 
 
-def random_states() -> dict[str, bytes]:
-    found = (
-        (name, getattr(sys.modules.get(name), get, None)) for name, (get, _) in _GENERATORS.items()
-    )
-    return {name: pickle.dumps(get(), 5) for name, get in found if get}
+def random_states() -> dict[str, object]:
+    """They can be compared with ``==``, which numpy's array cannot be until it is pickled."""
+    found = ((n, getattr(sys.modules.get(n), get, None)) for n, (get, _) in _GENERATORS.items())
+    return {name: get() if name == "random" else pickle.dumps(get()) for name, get in found if get}
 
 
-def draws_since(before: dict[str, bytes], seeds: bool) -> dict[str, tuple[str, str]]:
+def draws_since(before: dict[str, object], seeds: bool) -> dict[str, tuple[str, str]]:
     """For each generator that has been used: a digest of its state before, and its state now."""
     # One that the load imported has a state that is worth repeating only if the load *seeds*.
     return {
-        name: (digest(before.get(name)), now.hex())
+        name: (digest(before.get(name)), (now if type(now) is bytes else pickle.dumps(now)).hex())
         for name, now in random_states().items()
         if now != before.get(name, None if seeds else now)
     }
@@ -42,6 +45,15 @@ def check_draws(draws: dict[str, list[str]]) -> None:
 def repeat_draws(draws: dict[str, Any]) -> None:
     for name, (_, state) in draws.items():
         getattr(import_module(name), _GENERATORS[name][1])(pickle.loads(bytes.fromhex(state)))
+
+
+def seal(load: Load, checksums: object = None) -> None:
+    """Extend the snapshot of a load's value to all of the value."""
+    is_shared = type(load.value) not in PLAIN and load.site.options.copy is not deepcopy
+    if is_shared and load.recording.follower:
+        check = Lookup(Seal(load.value, load.recording.is_inner, checksums), (), True)
+        lookups, contents, *_ = load.snapshot or ((), ())
+        load.snapshot = Snapshot.of((check, *lookups), contents)
 
 
 class Seal:

@@ -20,8 +20,8 @@ from typing import Any
 from zlib import crc32
 
 from .._base.interrupts import raise_unless_io_error
-from .._graph.external import remote
 from .errors import Damaged, Unfit, or_unfit
+from .spelling import upath_in
 
 FORMAT = 3
 
@@ -36,7 +36,7 @@ Part = bytes | memoryview
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, thing: object) -> Any:
-        if (path := remote(thing)) and path.saved():
+        if (path := upath_in(thing)) and path.saved():
             raise Unfit("it holds a UPath whose options may be credentials, or whose name has '::'")
         if issubclass(type(thing), getattr(sys.modules.get("fsspec"), "AbstractFileSystem", ())):
             raise Unfit("it holds a file system, whose options may be credentials")

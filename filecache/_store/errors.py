@@ -30,10 +30,10 @@ class Unsafe(ValueError):
     """Someone else could have put a pickle there."""
 
 
-def attempt(site: Site | None, work: Callable[[], T]) -> T | None:
+def attempt(site: Site | None, work: Callable[..., T], *args: object) -> T | None:
     """Return None if *work* fails, and tell the *site* why."""
     try:
-        return unrecorded(work)
+        return unrecorded(work, *args)
     except (Outdated, Damaged) as error:
         raise_if_interruption(error)
     except Exception as error:
@@ -45,9 +45,9 @@ def attempt(site: Site | None, work: Callable[[], T]) -> T | None:
     return None
 
 
-def or_unfit(verb: str, work: Callable[[], T]) -> T:
+def or_unfit(verb: str, work: Callable[..., T], *args: object) -> T:
     try:
-        return work()
+        return work(*args)
     except (Unfit, Outdated):
         raise
     except Exception as error:  # Its message may quote the value.

@@ -3,7 +3,7 @@
 import functools
 import os
 import platform
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .._base import clock
@@ -17,8 +17,7 @@ from .._files.held import read_kernel_table
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import current_stat, try_stat
 from .._files.walk import Folder, Tree
-from .._graph.edge import Edge, codecs
-from .._graph.external import remote_plug_in
+from .._graph.edge import Edge
 from .._graph.file import FileEdge
 from .._graph.listing import ListingEdge
 from .entry import Header
@@ -50,8 +49,8 @@ def write_down(edges: Iterable[Edge]) -> Header:
             files[edge.identity()] = _saved_file(edge)
         elif isinstance(edge, ListingEdge):
             listings[edge.identity()] = (edge.tree, _content_of(edge.record), edge.always_digest)
-        elif codec := codecs.get(type(edge)):
-            others[edge.identity()] = (codec.name, codec.write(edge))
+        elif edge.saved_as:
+            others[edge.identity()] = (edge.saved_as, edge.save())
         else:
             raise Unfit(f"it rests on a {type(edge).__name__}, which the store cannot check")
     return {
@@ -88,22 +87,24 @@ class Search:
         self._has_waited = min(ages) >= SETTLE_NS
         self._hashed: list[FileRecord] = []
 
-    def run(self) -> None:
+    def run(self, import_remote: Callable[[], object]) -> None:
         for listing in self._header["listings"]:
             self.edges.append(self._listing(SavedListing(*listing)))
         for file in self._header["files"]:
             self.edges.append(self._file(SavedFile(*file)))
-        for other in self._header["others"]:
-            self.edges.append(self._other(*other))
+        for name, saved in self._header["others"]:
+            if name.startswith("remote "):
+                try_foreign(import_remote)
+            self.edges.append(self._other(name, saved))
 
     def _other(self, name: str, saved: object) -> Edge:
-        if name.startswith("remote "):
-            try_foreign(remote_plug_in[0])  # Its import adds its codecs.
-        codec = next((each for each in codecs.values() if each.name == name), None)
-        if codec is None:
-            raise Outdated(f"an edge of a kind that is unknown here ({name})")
+        kinds = [Edge]
+        for each in kinds:  # It grows.
+            kinds += each.__subclasses__()
+        if (kind := next((each for each in kinds if each.saved_as == name), None)) is None:
+            raise Outdated(f"a dependency of a kind that is unknown here ({name})")
         try:
-            edge = codec.read(saved)
+            edge = kind.restore(saved)
         except LookupError as lack:
             raise_if_interruption(lack)
             raise Outdated(str(lack)) from None

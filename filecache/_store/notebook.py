@@ -2,15 +2,14 @@
 
 import weakref
 from collections.abc import Hashable, Iterator
-from typing import Any, Self
+from typing import Any
 
-from .._cache.call import Call
 from .._cache.data import PLAIN
-from .._cache.load import before_load
+from .._cache.load import Load
+from .._cache.plug_in import PlugIn, installed
 from .._cache.registry import empty_memory
 from .._cache.site import Site
 from .._graph.edge import Description, Edge, Reason
-from .._graph.recording import Recording
 from .code import Code
 from .errors import attempt
 from .program import Program, difference
@@ -20,24 +19,32 @@ Parts = dict[str, str] | None  # None if the code cannot be described.
 _this_cell: dict[Hashable, Parts] = {}  # As first calls found it. Each cell has a new one.
 
 
+class CodeCheck(PlugIn):
+    async def start(self, load: Load) -> None:
+        instance, shared = load.instance, load.recording.shared
+        owner = (
+            [] if instance is None else [instance if isinstance(instance, type) else type(instance)]
+        )
+        given = (load.key, load.args, load.kwargs)
+        arguments = {id(each): each for each in (*_code_in(given, set()), *owner)}
+        # One dependency serves all the keys of an inner loader within an outer load.
+        if (subject := (CodeEdge, load.site, *arguments)) not in shared:
+            shared[subject] = CodeEdge(load.site, tuple(arguments.values()))
+        load.recording.add(shared[subject])
+
+
 def start(shell: Any) -> None:
-    if _add_edge not in before_load:
-        before_load.append(_add_edge)
+    if CodeCheck not in map(type, installed.all):
+        installed.switch(CodeCheck())
         empty_memory()  # Any code may have made those entries.
-    shell.events.register("pre_run_cell", _begin_cell)
+    shell.events.register("pre_run_cell", lambda info=None: globals().update(_this_cell={}))
 
 
 class CodeEdge(Edge):
-    selects = False
-    is_exact = True
-
     def __init__(self, site: Site, arguments: tuple[object, ...]) -> None:
-        self._site, self._name, self._arguments = weakref.ref(site), site.name, arguments
-        self._parts = _describe(site, arguments)
-        self._held_in = _this_cell
-
-    def identity(self) -> Hashable:
-        return self
+        super().__init__(site.name, id(self))
+        self._site, self._arguments = weakref.ref(site), arguments
+        self._parts, self._held_in = _describe(site, arguments), _this_cell
 
     def change(self, since: int) -> Reason | None:
         # If the loader has been defined anew, the edge of the outer one covers its successor.
@@ -46,44 +53,17 @@ class CodeEdge(Edge):
         if (subject := (self._site, *map(id, self._arguments))) not in cell:
             cell[subject] = _describe(site, self._arguments)
         if (now := cell[subject]) is None or self._parts is None:
-            return Reason("edited", f"what {self._name} uses cannot be compared, so perhaps it")
+            return Reason("edited", f"what {self.name} uses cannot be compared, so perhaps it")
         if part := difference(now, self._parts):
             return Reason("edited", part)
         self._held_in = cell
         return None
 
-    def marks(self) -> None:
-        return None
-
-    def weight(self, since: int) -> int:
-        return 0
-
     def content(self) -> object:
         return ()
 
-    def learn_content(self) -> None: ...
-
-    def differences(self, earlier: Self | None) -> tuple[()]:
-        return ()
-
     def describe(self) -> Description:
-        return Description("code", f"the code of {self._name}")
-
-
-def _begin_cell(info: object = None) -> None:
-    global _this_cell
-    _this_cell = {}
-
-
-def _add_edge(call: Call, recording: Recording) -> None:
-    instance = call.site.keys.instance(call.args, call.kwargs)
-    owner = [] if instance is None else [instance if isinstance(instance, type) else type(instance)]
-    given = (call.key, call.args, call.kwargs)
-    arguments = {id(each): each for each in (*_code_in(given, set()), *owner)}
-    # One edge serves all the keys of an inner loader within an outer load.
-    if (subject := (CodeEdge, call.site, *arguments)) not in recording.shared:
-        recording.shared[subject] = CodeEdge(call.site, tuple(arguments.values()))
-    recording.add(recording.shared[subject])
+        return Description("code", f"the code of {self.name}")
 
 
 def _code_in(value: Any, seen: set[int]) -> Iterator[object]:

@@ -12,12 +12,11 @@ from .._base.interrupts import raise_if_interruption
 from .._cache.site import Site
 from .._files.paths import expand
 from .._graph.answer import AnswerEdge, ask_again
-from .._graph.external import remote, remote_plug_in
 from .._graph.sources import pick
 from .._graph.values import is_a_value, is_hashable, typed
 from .entry import Part
 from .errors import Outdated, Unfit
-from .spelling import Speller, digest
+from .spelling import Speller, digest, upath_in
 
 
 class _Unchanging(Speller):
@@ -50,7 +49,7 @@ def write_down(
     keyed = [site for site in sites if site.keys.custom is not None]
     askers = {id(site.keys.custom) for site in keyed}
     askers.update(id(picker.function) for site in keyed for picker in site.pickers)
-    shown = {text for edge in edges if keyed and not edge.name for text in _leaves(edge.answer)}
+    shown = {text for edge in edges if keyed and not edge.name for text in _leaves(edge.version)}
     shown.update(paths)
 
     def if_shown(value: object) -> object:
@@ -63,18 +62,18 @@ def write_down(
             if id(args[0] if function is pick else function) in askers:
                 args = tuple(map(if_shown, args))
                 kwargs = {name: if_shown(value) for name, value in kwargs.items()}
-                if AnswerEdge(function, args, kwargs, edge.answer).change(0):
+                if AnswerEdge(function, args, kwargs, edge.version).change(0):
                     raise Unfit("that needs an argument which key= leaves out")
             given = (*args, *kwargs.values())
             # For what it refuses. A source or a key is asked about copies anyway.
             (speller if edge.name else Speller(dict.fromkeys(labels, ""))).spell(given)
-            saved.append((function, args, kwargs, edge.name, digest(Speller().spell(edge.answer))))
+            saved.append((function, args, kwargs, edge.name, digest(Speller().spell(edge.version))))
         except Unfit as why:
             raise Unfit(f"it asks {edge.name or 'a callable source or key'}, and {why}") from None
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, thing: object) -> object:
-            if (path := remote(thing)) and (where := path.saved()):  # Without its credentials.
+            if (path := upath_in(thing)) and (where := path.saved()):  # Without its credentials.
                 return json.dumps(where)
             return labels.get(id(thing))
 
@@ -82,11 +81,11 @@ def write_down(
     return pickled.getvalue(), speller.code
 
 
-def ask(pickled: Part, sites: Sequence[Site]) -> list[AnswerEdge]:
+def ask(pickled: Part, sites: Sequence[Site], remote: Any) -> list[AnswerEdge]:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, label: str) -> object:
             is_remote = label.startswith("[")
-            return remote_plug_in[0]().restore(json.loads(label)) if is_remote else things[label]
+            return remote().restore(json.loads(label)) if is_remote else things[label]
 
     things, edges = _by_label(sites), []
     try:
@@ -95,7 +94,7 @@ def ask(pickled: Part, sites: Sequence[Site]) -> list[AnswerEdge]:
             if digest(Speller().spell(answer)) != saved:
                 raise Outdated(f"the answer of {name or 'a callable source or key'}")
             edges.append(edge := AnswerEdge(function, args, kwargs, answer))
-            edge.name = name
+            edge.name, edge.is_exact = name or "", bool(name)
     except Outdated:
         raise
     except Exception as error:  # The load meets it too, and raises it in its proper place.

@@ -18,7 +18,7 @@ from .._base.names import is_importable
 from .._base.origin import is_own_class
 from .._cache.site import Loader
 from .._files.walk import Tree
-from .._graph.external import remote
+from .._graph.external import external
 from .._graph.glob import Glob
 from .._graph.values import is_a_value
 from .errors import Unfit, or_unfit
@@ -36,6 +36,11 @@ def digest(spelled: object) -> str:
 def token(word: str) -> str:
     """Enough to find a name again, and too little to give away a text that may be a password."""
     return digest(word)[:7]
+
+
+def upath_in(value: object) -> Any:
+    """Return the source that stands for a remote ``UPath``, and None for any other value."""
+    return external(value) if hasattr(type(value), "storage_options") else None
 
 
 def module_name(name: object) -> str:
@@ -93,7 +98,7 @@ class Speller:
             return "partial", self.spell((value.func, value.args, value.keywords))
         if kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | NoneType):
             return "method", value.__name__, self.spell(value.__self__)
-        remote(value)  # If it is a ``UPath``, saved edges can now find its credentials.
+        upath_in(value)  # If it is a ``UPath``, saved edges can now find its credentials.
         return self.named(value) if issubclass(kind, CODE) else self.other(value)
 
     def container(self, value: Any) -> object:

@@ -17,10 +17,11 @@ from typing import Any, NamedTuple, cast
 from .._base import clock
 from .._base.interrupts import raise_if_interruption
 from .._base.text import printable
-from .._cache.backing import INHERITED, Lookup, Use
 from .._cache.keys import Key
+from .._cache.load import REFRESH, Load
+from .._cache.plug_in import PlugIn, installed
 from .._cache.site import Site
-from .._cache.table import Slot
+from .._cache.table import Entry, Slot
 from .._files.freshness import SETTLE_NS
 from .._files.frozen import current_block
 from .._graph.answer import AnswerEdge
@@ -40,33 +41,51 @@ from .program import Program, difference, stack_here
 from .shelves import SUFFIX, FolderShelf, MappingShelf
 from .spelling import Arguments, digest, name_of_site
 from .turns import Turn
-from .witness import Maker, Witness, drop_unwitnessed, witness
+from .witness import WITHIN_A_STORED_LOAD, Maker, witness
 
 _VERSIONS = 8  # For one call, code and globals. Another replaces the oldest.
 _CALL_DIGITS = 24
 _ISOLATED_HINT = "; with isolated=True, it would have been served"
 
 
-class Store:
-    """The backing: a site's part of a shelf."""
+class Store(PlugIn):
+    """A site's part of a backend."""
 
-    is_slow = True
-
-    def __init__(self, shelf: FolderShelf | MappingShelf, site: Site) -> None:
-        self.shelf = shelf
+    def __init__(self, shelf: FolderShelf | MappingShelf, site: Site, remote: Any) -> None:
+        """*remote* imports and returns the module that knows a ``UPath``."""
+        self.shelf, self.remote = shelf, remote
         name, options = name_of_site(site), site.options.for_plug_ins
         self.group = f"{re.sub(r'[^A-Za-z0-9_.]', '', name)[-60:].strip('.')}-{digest(name)[:12]}"
         self.is_isolated, self.limit = options["isolated"], options["store_limit"]
         self.distrusts_until_ns = -1  # A clear did not get through.
         if options["follow"]:
             earlier.listen()
+        if witness not in installed.all:
+            installed.switch(witness)
         attempt(None, texts.keep_running)
-        attempt(None, lambda: witness(each for each in loaders.named_by(site) if each is not site))
+        attempt(None, witness.add, (each for each in loaders.named_by(site) if each is not site))
 
-    def find(self, site: Site, key: Key, recording: Recording, since: int, use: Use) -> Lookup:
-        return Visit(self, site, key, recording).look(since, use)
+    async def start(self, load: Load) -> None:
+        if load.reuse != "never":
+            load.kept = Visit(self, load)
+            await load.loop.in_thread(load.kept.look, load.site)
 
-    def forget(self, site: Site, key: Key | None) -> bool:
+    def finish(self, load: Load) -> None:
+        if load.kept:
+            effects.seal(load, load.kept.found and load.kept.found.checksums)
+
+    async def loaded(self, load: Load) -> None:
+        result = load.slot.entry
+        is_sound = result and result is load.result and result.is_sound and not result.basis.error
+        if is_sound and load.kept and load.kept.should_save:
+            await load.loop.in_thread(load.kept.save, load.site)
+
+    def end(self, load: Load) -> None:
+        if load.kept and load.kept.turn:
+            load.kept.turn.end()
+        load.kept = None
+
+    def forget(self, site: Any, key: Key | None) -> bool:
         # A key does not hold a method's instance, so there we cannot tell one call from the rest.
         is_all = key is None or site.keys.is_method is not False
         call = (
@@ -93,7 +112,7 @@ class Found(NamedTuple):
     rerun_at_ns: int | None
     header: entry.Header
 
-    def add_to(self, recording: Recording) -> None:
+    def add_to(self, recording: Recording, since: int) -> None:
         for edge in self.edges:
             if isinstance(edge, FileEdge):
                 add_file(recording, edge)
@@ -103,69 +122,69 @@ class Found(NamedTuple):
         # Each loader stands in for its calls, so that clearing it still reaches this entry.
         for site, code in self.makers.items():
             basis = Basis((), {})
-            basis.author, basis.maker, basis.rerun_at_ns = (
-                site.author,
-                Maker(code),
-                self.rerun_at_ns,
-            )
-            recording.add_call(basis, site.table.whole(), None)
+            basis.author, basis.maker = site.author, Maker(code)
+            basis.began, basis.rerun_at_ns = since, self.rerun_at_ns
+            recording.add_call(basis, site.table.any_key, None)
         effects.repeat_draws(self.header["draws"])
 
 
 class Visit:
-    def __init__(self, store: Store, site: Site, key: Key, recording: Recording) -> None:
-        self._store, self._site, self._key, self._recording = store, site, key, recording
-        self._owner = recording.owner
-        self._turn: Turn | None = None
-        self._found: Found | None = None
-        self._record: tuple[str, entry.Part] = "", b""  # Of the program.
+    found: Found | None = None
+    turn: Turn | None = None
+    should_save = False
+    _record: tuple[str, entry.Part] = "", b""  # Of the program.
+    _stood: object = None  # Versions that were fresh for an earlier load, and not now.
+    _search: files.Search | None = None  # Kept, so that a load need not hash again.
+
+    def __init__(self, store: Store, load: Load) -> None:
+        self._store, self._load, self._site, self._recording = (
+            store,
+            load,
+            load.site,
+            load.recording,
+        )
         self._entries: list[tuple[object, str, str]] = []
-        self._outdated: dict[str, tuple[int, float, str]] = {}  # When saved, its seconds, and why.
-        self._stood: object = None  # Versions that were fresh for an earlier load, and not now.
-        self._search: files.Search | None = None  # Kept, so that a load need not hash again.
         # All that one outermost call uses counts as used at once, and none of it is evicted.
-        self._used_ns: int = recording.shared.setdefault(Store, clock.system_ns())
+        self._used_ns: int = load.recording.shared.setdefault(Store, clock.system_ns())
 
-    def look(self, since: int, use: Use) -> Lookup:
-        """Find a result that holds for a load that began at the moment *since*."""
-        site, recording = self._site, self._recording
-        seal = partial(effects.Seal, is_lent=recording.is_inner)
+    def look(self) -> None:
+        """Supply the load with a result that holds, or else prepare to save the load's own."""
+        site, load, shared = self._site, self._load, self._recording.shared
         if not attempt(site, self._describe):  # An outer loader may be stored all the same.
-            return Lookup(maker=Maker(attempt(None, lambda: Code.of(site))), seal=seal)
-        maker, self._use = Maker(self._code, self._entries), use
-        found = None if use == "replace" else attempt(site, lambda: self._look_or_wait(since))
-        if found and use == "leave":
-            return Lookup(maker=maker)
-        if found:
-            found.add_to(recording)
-            self._found = found
+            load.maker = Maker(attempt(None, Code.of, site))
+            return
+        load.maker = Maker(self._code, self._entries)
+        self._outdated: dict[str, tuple[int, float, str]] = {}  # When saved, its seconds, and why.
+        found = None if load.reason is REFRESH else attempt(site, self._look_or_wait, load.began)
+        if found and load.reuse == "take":
+            found.add_to(self._recording, load.began)
+            load.supply(found.value)
             self._note_call(found.header)
+            self.found, load.remark = found, "found in the store"
             # Saving it again may spare the next process a long hash.
-            keep = self.save if self._search and self._search.has_learnt else None
-            seal = partial(seal, checksums=found.checksums)
-            return Lookup(True, found.value, maker, keep, "found in the store", seal)
-        self._stack = recording.shared.get(Visit, ()) + stack_here()
-        recording.shared.setdefault(Visit, self._stack)  # For inner loads in other threads.
-        recording.shared[INHERITED] = Witness()
-        attempt(None, lambda: drop_unwitnessed(Program([self._code]).sites()))
-        self._before = len(sys.modules), effects.random_states(), time.monotonic()
-        remark = max(self._outdated.values(), default=[""])[-1]
-        return Lookup(False, None, maker, self.save, str(remark), seal)
+            self.should_save = bool(self._search and self._search.has_learnt)
+        elif not found:
+            self._stack = shared.get(WITHIN_A_STORED_LOAD, ()) + stack_here()
+            shared.setdefault(WITHIN_A_STORED_LOAD, self._stack)  # For loads in other threads.
+            attempt(None, lambda: witness.add(Program([self._code]).sites(), True))
+            self._before = len(sys.modules), effects.random_states(), time.monotonic()
+            self.should_save, load.remark = (
+                True,
+                str(max(self._outdated.values(), default=[""])[-1]),
+            )
 
-    def save(self, slot: Slot, value: object, basis: Basis) -> None:
-        if self._use == "replace":  # Every version, and even if the new result cannot be saved.
-            self._store.forget(self._site, self._key)
-        attempt(self._site, lambda: self._save(slot, value, basis))
-        if self._turn:
-            self._turn.end()
+    def save(self) -> None:
+        if self._load.reason is REFRESH:  # Every version, and even if the new one cannot be saved.
+            self._store.forget(self._site, self._load.key)
+        attempt(self._site, self._save, self._load.slot, self._load.result)
 
     def _describe(self) -> bool:
         site = self._site
         loaders.check(site)
         if current_block.get() is not None:
             raise Unfit("it was called in a frozen block")
-        self._arguments = _arguments(site, self._key, self._owner)
-        self._code = or_unfit("described", lambda: Code.of(site, self._arguments.code))
+        self._arguments = _arguments(site, self._load.key, self._load.instance)
+        self._code = or_unfit("described", Code.of, site, self._arguments.code)
         call = _name_of_call(site, self._arguments)
         version = (
             self._code.digest
@@ -180,17 +199,18 @@ class Visit:
     def _note_call(self, header: entry.Header) -> None:
         if not self._recording.is_inner:
             name, paths = self._site.name.rpartition(".")[2], [file[0] for file in header["files"]]
-            attempt(None, partial(earlier.note_call, name, paths))
+            attempt(None, earlier.note_call, name, paths)
 
     def _look_or_wait(self, since: int) -> Found | None:
         shelf = self._store.shelf
         if (found := self._look(since)) or not isinstance(shelf, FolderShelf):
             return found
         folder = shelf.make_folder(self._store.group)
-        self._turn = turn = Turn(os.path.join(folder, f"{digest(self._names[1])[:16]}.tmp"))
-        self._recording.callbacks.append(turn.end)  # Or sooner, if there is a result to save.
+        self.turn = turn = Turn(os.path.join(folder, f"{digest(self._names[1])[:16]}.tmp"))
         turn.take(2 * max((seconds for _, seconds, _ in self._outdated.values()), default=0))
-        if os.access(os.path.join(folder, self._name), os.F_OK) and (found := self._look(since)):
+        if os.access(os.path.join(folder, self._name), os.F_OK):
+            found = self._look(since)
+        if found or not self._recording.is_open:  # Its caller may have been cancelled.
             turn.end()
         return found
 
@@ -250,9 +270,9 @@ class Visit:
         if verdict.difference and not verdict.is_outside:
             raise Outdated(verdict.difference)
         effects.check_draws(header["draws"])
-        answers = questions.ask(asked, [site, *inner]) if asked else []
+        answers = questions.ask(asked, [site, *inner], store.remote) if asked else []
         self._search = search = files.Search(header, site.options.always_digest, since)
-        search.run()
+        search.run(store.remote)
         if verdict.difference:
             raise Outdated(verdict.difference + _ISOLATED_HINT)
         if rerun_at_ns and not makers:
@@ -261,8 +281,8 @@ class Visit:
         edges = [*answers, *search.edges]
         return Found(reader.value(), reader.value_checksums, edges, makers, rerun_at_ns, header)
 
-    def _save(self, slot: Slot, value: object, basis: Basis) -> None:
-        site, store = self._site, self._store
+    def _save(self, slot: Slot, result: Entry) -> None:
+        site, store, value, basis = self._site, self._store, result.value, result.basis
         bases, edges = basis.bases(), basis.all_edges()
         sites = _sites_of(site, bases[1:])
         makers = [*dict.fromkeys([self._code, *map(_maker_of, bases[1:])])]
@@ -274,13 +294,11 @@ class Visit:
         answers = [edge for edge in basis.selectors() if isinstance(edge, AnswerEdge)]
         asked, functions = b"", list[object]()
         if answers:
-            asked, functions = or_unfit(
-                "asked again", lambda: questions.write_down(answers, sites, paths)
-            )
+            asked, functions = or_unfit("asked again", questions.write_down, answers, sites, paths)
         if functions:  # One may call a loader that is tagged secret, and no edge would show it.
             or_unfit("described", lambda: Code.of(site, functions))
         header = (
-            self._found.header if self._found else self._facts_of_the_run(makers, bases, paths)
+            self.found.header if self.found else self._facts_of_the_run(makers, bases, paths)
         ) | header
         header |= {
             "format": entry.FORMAT,
@@ -291,18 +309,17 @@ class Visit:
             and basis.rerun_at_ns
             and basis.rerun_at_ns - header["steady_ns"] + header["saved_ns"],
         }
-        parts = or_unfit("pickled", lambda: entry.pickle_value(value))
+        parts = or_unfit("pickled", entry.pickle_value, value)
         packed = entry.pack(header, [self._record[1], asked, *parts])
         store.shelf.write(store.group, self._name, packed)
         self._note_uses([(store.group, self._name), *header["uses"]])
         calls = [(basis, slot), *(call for inner in bases for call in inner.calls.items())]
-        if any(each.has_voided(made) for made, each in calls):
+        if any(each.voided > made.began for made, each in calls):
             store.shelf.delete(store.group, self._name)  # It was cleared while we wrote.
         if isinstance(store.shelf, FolderShelf) and store.limit is not None:
-            trim = partial(
-                upkeep.trim, store.shelf.given, store.limit, sum(map(len, packed)), self._used_ns
-            )
-            self._recording.callbacks.append(partial(attempt, site, trim))
+            sizes = store.limit, sum(map(len, packed))
+            trim = partial(attempt, site, upkeep.trim, store.shelf.given, *sizes, self._used_ns)
+            self._recording.callbacks.append(trim)
 
     def _facts_of_the_run(
         self, codes: list[Code], bases: list[Basis], paths: list[str]
@@ -316,13 +333,12 @@ class Visit:
             raise Unfit(f"the load changed {difference(now.parts, self._code.parts)}")
         if (
             self._arguments.has_objects
-            and _arguments(site, self._key, self._owner).digest != self._arguments.digest
+            and _arguments(site, self._load.key, self._load.instance).digest
+            != self._arguments.digest
         ):
             raise Unfit("the load changed one of its arguments")
         program, place = Program(codes, store.is_isolated), Place(site)
-        self._record = or_unfit(
-            "described", lambda: program.write_down(self._stack, modules_before)
-        )
+        self._record = or_unfit("described", program.write_down, self._stack, modules_before)
         entries = (each for basis in bases[1:] for each in cast(Maker, basis.maker).entries)
         return {
             "place": place.digest()
@@ -372,7 +388,7 @@ def _sites_of(outer: Site, inner: list[Basis]) -> list[Site]:
     sites = list(filter(None, found))
     for site in sites:
         loaders.check(site)
-    witness(sites)
+    witness.add(sites)
     return sites
 
 

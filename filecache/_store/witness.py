@@ -1,54 +1,70 @@
 """Knowing which code made an inner loader's result, though that loader has no store."""
 
 import contextlib
+import weakref
 from collections.abc import Iterable, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from .._cache.backing import Lookup, Use
-from .._cache.keys import Key
+from .._cache.load import Load
+from .._cache.plug_in import PlugIn
 from .._cache.site import Site
-from .._graph.recording import Recording
 from . import loaders
-from .clearing import forget_callers
+from .clearing import forget_callers, store_of
 from .code import Code
-from .effects import Seal
+from .effects import seal
 from .errors import Unfit, attempt
 from .spelling import Speller
 
+WITHIN_A_STORED_LOAD = "stored"  # A key of `Recording.shared`.
+
 
 class Maker(NamedTuple):
-    """What made a result: its code, and the stored entries that it is or rests on."""
+    """What made a result: its code, and the stored entries that it is or depends on."""
 
     code: Code | None
-    entries: Sequence[
-        tuple[object, str, str]
-    ] = ()  # Each has its shelf's key, its group and its name.
+    entries: Sequence[tuple[object, str, str]] = ()  # By the backend's key, the group and the name.
 
 
-class Witness:
-    """A backing that keeps nothing."""
-
-    is_slow = False
+class Witness(PlugIn):
+    """It serves the sites that a stored loader calls, or may call."""
 
     def __init__(self) -> None:
-        self.came_late = True  # There may be entries from before it.
+        # For each, whether it may have entries from before we began to record its code.
+        self.sites = weakref.WeakKeyDictionary[Site, bool]()
 
-    def find(self, site: Site, key: Key, recording: Recording, since: int, use: Use) -> Lookup:
-        code = attempt(None, lambda: _describe(site, key, recording))
-        return Lookup(maker=Maker(code), seal=partial(Seal, is_lent=recording.is_inner))
+    async def start(self, load: Load) -> None:
+        is_wanted = WITHIN_A_STORED_LOAD in load.recording.shared or load.site in self.sites
+        if is_wanted and not store_of(load.site):
+            load.maker = Maker(attempt(None, _describe, load))
 
-    def forget(self, site: Site, key: Key | None) -> bool:
-        forget_callers(site)
+    def finish(self, load: Load) -> None:
+        if load.maker and not store_of(load.site):
+            seal(load)
+
+    def forget(self, site: Site | None, key: object) -> bool:
+        if site and site in self.sites and not store_of(site):
+            forget_callers(site)
         return False
 
+    def add(self, sites: Iterable[Site], drops_earlier_entries: bool = False) -> None:
+        """Any code may have made those entries, so they must go before a load that is stored."""
+        for site in sites:
+            if self.sites.setdefault(site, not store_of(site)) and drops_earlier_entries:
+                self.sites[site] = False
+                for slot in site.table.all_slots():
+                    if slot.entry and slot.entry.basis.maker is None:
+                        site.table.invalidate(slot.key)
 
-def _describe(site: Site, key: Key, recording: Recording) -> Any:
-    loaders.check(site)
-    speller, shared = Speller(), recording.shared
-    if (owner := recording.owner) is not None:
+
+witness = Witness()
+
+
+def _describe(load: Load) -> Code | None:
+    loaders.check(site := load.site)
+    speller, shared = Speller(), load.recording.shared
+    if (owner := load.instance) is not None:
         speller.code.append(owner if isinstance(owner, type) else type(owner))
-    for part in key:
+    for part in load.key:
         with contextlib.suppress(Unfit):  # The outer loader made it, and that one's code counts.
             speller.spell(part)
     # Once for all of its keys within an outer load, even if it fails.
@@ -56,21 +72,4 @@ def _describe(site: Site, key: Key, recording: Recording) -> Any:
     if subject not in shared:
         shared[subject] = None
         shared[subject] = Code.of(site, speller.code)
-    return shared[subject]
-
-
-def witness(sites: Iterable[Site]) -> None:
-    for site in sites:
-        if site.backing is None:
-            site.backing = Witness()
-
-
-def drop_unwitnessed(sites: list[Site]) -> None:
-    """Before a load that is to be stored. Any code may have made those entries."""
-    witness(sites)
-    for site in sites:
-        if isinstance(site.backing, Witness) and site.backing.came_late:
-            site.backing.came_late = False
-            for slot in site.table.slots():
-                if slot.entry and slot.entry.basis.maker is None:
-                    site.table.invalidate(slot.key)
+    return shared[subject]  # type: ignore[no-any-return]

@@ -7,22 +7,23 @@ from typing import Any
 
 from .._base import clock
 from .._cache.keys import Args, Kwargs
-from .._cache.site import Site, inspectors
+from .._cache.plug_in import PlugIn
+from .._cache.site import Site
 from .._cache.table import Entry
 from .._graph.observer import Observer
 from .._graph.recording import Recording, current_recording
+from .._loader.options import is_async
 from .compare import differs, equal
 
 _rerunning: ContextVar[tuple[Entry, ...]] = ContextVar("filecache.rerunning", default=())
 
 
-class Check:
+class Check(PlugIn):
+    sees_hits = True
+
     def __init__(self) -> None:
         self._problems: list[str] = []
         self._used: dict[Site, None] = {}
-
-    def switch(self, on: bool) -> None:
-        inspectors[:] = [*(other for other in inspectors if other is not self), *[self] * on]
 
     def take_used_sites(self) -> list[Site]:
         used, self._used = self._used, {}
@@ -32,20 +33,17 @@ class Check:
         problems, self._problems = self._problems, []
         return list(dict.fromkeys(problems))
 
-    def loaded(self, site: Site) -> None:
-        self._used[site] = None
+    async def start(self, load: Any) -> None:
+        self._used[load.site] = None
+        if load.reuse == "take":  # Only a run shows what a loader does.
+            load.reuse = "leave"
 
-    def hit(self, site: Site, entry: Entry, args: Args, kwargs: Kwargs) -> None:
+    async def hit(self, site: Site, entry: Entry, args: Args, kwargs: Kwargs) -> None:
         if _is_comparable(entry):
             with self._rerun(site, entry) as runs:
                 while _needs_run(entry, runs):
-                    runs.append(site.loader(*args, **kwargs))
-
-    async def async_hit(self, site: Site, entry: Entry, args: Args, kwargs: Kwargs) -> None:
-        if _is_comparable(entry):
-            with self._rerun(site, entry) as runs:
-                while _needs_run(entry, runs):
-                    runs.append(await site.loader(*args, **kwargs))
+                    value = site.loader(*args, **kwargs)
+                    runs.append(await value if is_async(site.loader) else value)
 
     @contextlib.contextmanager
     def _rerun(self, site: Site, entry: Entry) -> Iterator[list[Any]]:

@@ -11,7 +11,7 @@ import pytest
 from .._audit.findings import audit_sites
 from .._audit.rules import Finding
 from .._audit.subjects import subject_of
-from .._cache.backing import suspended
+from .._cache.plug_in import PlugIn, installed
 from .._cache.registry import clear_all, empty_memory
 from .._cli.report import finding_lines
 from .check import Check
@@ -27,14 +27,19 @@ def _coarse_clock() -> Iterator[None]:
         yield
 
 
+class _NoStores(PlugIn):
+    async def start(self, load: Any) -> None:
+        load.reuse = "never"
+
+
 @pytest.fixture
 def filecache_clear() -> Iterator[None]:
     """Give the test empty caches, and keep its loads from reading or writing any store."""
-    suspended.append(filecache_clear)
+    installed.switch(no_stores := _NoStores())
     clear_all()
     yield
     clear_all()
-    suspended.pop()
+    installed.switch(no_stores, False)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -50,9 +55,9 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"{_MARKER}: leave this test out of --filecache-check")
     if config.getoption("--filecache-check"):
         check = Check()
-        check.switch(True)
+        installed.switch(check, True)
         empty_memory()  # What conftest.py loaded has not been checked.
-        config.add_cleanup(lambda: check.switch(False))
+        config.add_cleanup(lambda: installed.switch(check, False))
         config.pluginmanager.register(_Reporter(check))
 
 
@@ -66,7 +71,7 @@ class _Reporter:
     @pytest.hookimpl(hookwrapper=True)  # Before pluggy 1.1, no other kind of wrapper exists.
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, None]:
         is_left_out = item.get_closest_marker(_MARKER) is not None
-        self._check.switch(not is_left_out)
+        installed.switch(self._check, not is_left_out)
         yield
         if is_left_out:
             empty_memory()  # What it loaded is unchecked, and it may have changed any value.

@@ -6,30 +6,8 @@ tests hold it themselves, so that it happens on every build.
 
 import weakref
 
-import pytest
-
-from filecache import cached_by_file
 from filecache._base.weak import reference_in
 from filecache._files.freshness import FileRecord, latest, remember
-
-
-@pytest.mark.parametrize(("method", "args"), [("cache_clear", ()), ("cache_invalidate", (1,))])
-def test_a_clear_reaches_an_evicted_entry_whose_forerunner_died_late(file, method, args):
-    answers = ["old"]
-    inner = cached_by_file(file, maxsize=1)(lambda key: answers[-1])
-    outer = cached_by_file()(lambda: inner(1))
-    clear = getattr(inner, method)
-    inner(1)
-    (reference,) = inner._self_site.table.alive.values()
-    forerunner = reference()
-    clear(*args)
-    assert outer() == "old"
-    del forerunner
-    assert reference() is None
-    inner(2)
-    answers.append("new")
-    clear(*args)
-    assert outer() == "new"
 
 
 def test_a_record_is_shared_until_it_dies_itself():

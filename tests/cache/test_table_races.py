@@ -1,26 +1,25 @@
-"""Another thread calls or clears a loader, at each line of a change to a table."""
+"""A loader is called or cleared at each line of a load or a clear."""
 
 import itertools
+import os
 import sys
 import threading
-import weakref
 
 import pytest
-from support import PATIENCE, in_thread, wait_until
+from support import LIBRARY, PATIENCE, in_thread, wait_until
 
 from filecache import cached_by_file, list_sites
-from filecache._cache import table
 
 
 def run_with_a_call_at(line, change, call):
-    """Tell whether *change* got that far."""
+    """Tell whether *change* got that far. The call is made as a signal handler would make it."""
     lines = itertools.count()
 
     def trace(frame, event, _):
-        if frame.f_code.co_filename != table.__file__:
+        if not frame.f_code.co_filename.startswith(os.path.join(LIBRARY, "_cache")):
             return None
         if event == "line" and next(lines) == line:
-            in_thread(call).result(PATIENCE)
+            call()
         return trace
 
     sys.settrace(trace)
@@ -31,19 +30,10 @@ def run_with_a_call_at(line, change, call):
     return next(lines) > line
 
 
-def reopen(inner):
-    """As a miss does while another thread is letting go of the key's last slot."""
-    entries = inner._self_site.table
-    (key,) = entries.alive
-    inner.cache_clear()
-    entries.alive[key] = weakref.ref(table.Slot(key))
-    return lambda: entries.open_slot(key, ())
-
-
 @pytest.mark.parametrize(
     "prepare",
-    [lambda inner: inner.cache_clear, lambda inner: lambda: inner.cache_invalidate(1), reopen],
-    ids=["clear", "invalidate", "reopen"],
+    [lambda inner: inner.cache_clear, lambda inner: lambda: inner.cache_invalidate(1)],
+    ids=["clear", "invalidate"],
 )
 @pytest.mark.parametrize("is_empty", [False, True])
 def test_the_next_clear_still_reaches_the_outer_loader(file, prepare, is_empty):
@@ -76,6 +66,22 @@ def test_a_call_returns_wherever_a_clear_lands(file):
         return in_thread(run_with_a_call_at, line, lambda: load(1), load.cache_clear).result(
             PATIENCE
         )
+
+    at_each_line(race_at)
+
+
+@pytest.mark.parametrize("method", ["cache_clear", "cache_invalidate"])
+def test_a_clear_during_a_load_holds_wherever_it_lands(file, method):
+    def race_at(line):
+        answers = iter(["old"])
+        load = cached_by_file(file, follow=False)(lambda: next(answers, "new"))
+
+        def clear():
+            next(answers, None), getattr(load, method)()
+
+        has_raced = run_with_a_call_at(line, load, clear)
+        assert load() == ("new" if has_raced else "old"), line
+        return has_raced
 
     at_each_line(race_at)
 

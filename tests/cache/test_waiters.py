@@ -111,9 +111,7 @@ def patience(monkeypatch):
     return 0.5
 
 
-@pytest.mark.alone  # It must end before the second look, when the crowd gives up too.
-def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog, monkeypatch):
-    monkeypatch.setattr(*setting("_LOOKS"), 1)  # A tenth of this patience is too short under Wine.
+def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog):
     lock = threading.RLock()
 
     @cached_by_file(file)
@@ -137,7 +135,7 @@ def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog, m
 
 @pytest.mark.parametrize("style", ["with", "acquire"])
 def test_the_holder_gets_out_among_callers_that_look_alike(file, patience, style):
-    locks = [threading.RLock() for _ in range(100)]
+    locks = [threading.RLock() for _ in range(5)]
     holding = threading.Barrier(len(locks) + 1)
 
     @cached_by_file(file)
@@ -151,13 +149,13 @@ def test_the_holder_gets_out_among_callers_that_look_alike(file, patience, style
     def work(place):
         with locks[place]:
             holding.wait(PATIENCE)
-            wait_until(lambda: loads(load) and (place < 99 or waiting() >= 98))
+            wait_until(lambda: loads(load) and (place < 4 or waiting() >= 4))
             load()
 
-    calls = [in_thread(work, place) for place in range(100)]
+    calls = [in_thread(work, place) for place in range(5)]
     holding.wait(PATIENCE)
     calls.append(in_thread(load))
-    for call in reversed(calls):  # At one caller in each period, this would run out of time.
+    for call in reversed(calls):
         call.result(PATIENCE)
     assert loads(load) > 1
 

@@ -7,19 +7,7 @@ import gc
 import threading
 
 import pytest
-from internals import (
-    SLOW,
-    Codec,
-    Description,
-    Edge,
-    External,
-    Reason,
-    active_recording,
-    clock,
-    codecs,
-    records,
-    try_foreign,
-)
+from internals import Edge, External, record, records
 from store.programs import causes, entries
 from support import loads, site_of
 
@@ -27,7 +15,7 @@ from filecache import Stamp, Watcher, cached_by_file
 
 
 class Server:
-    """Each object has a text, and a tag that every write changes. An absent one's tag is 0."""
+    """Each object has a text, and a tag that every write changes. An absent one has no tag."""
 
     is_down = False
 
@@ -42,44 +30,24 @@ class Server:
         self.askers.add(threading.current_thread())
         if self.is_down:
             raise RuntimeError("the server is down")
-        return self.objects.get(name, (0, ""))
+        return self.objects.get(name, (None, ""))
 
 
 SERVER = Server()
 
 
 class TagEdge(Edge):
-    selects = False
-    is_exact = None  # Each edge sets its own.
+    kind, is_slow = "object", True
 
-    def __init__(self, name, tag, digest, is_exact):
-        self.name, self.tag, self.digest, self.is_exact = name, tag, digest, is_exact
-        self.last_look = (-1, None)
+    def current_version(self):
+        return SERVER.get(self.name)[0]  # A failed request raises, and so is never an absence.
 
-    def identity(self):
-        return TagEdge, self.name, self.tag
 
-    def change(self, since):
-        if self.last_look[0] <= since:  # A look that began after the call did will do.
-            self.last_look = clock.moment(), try_foreign(lambda: SERVER.get(self.name)[0])
-        return None if self.last_look[1] == self.tag else Reason("changed", self.name)
-
-    def marks(self):
-        return None
-
-    def weight(self, since):
-        return SLOW if self.last_look[0] <= since else 0
-
-    def content(self):
-        return self.digest
-
-    def learn_content(self): ...
-
-    def differences(self, earlier):
-        return [] if earlier and earlier.tag == self.tag else [self.name]
-
-    def describe(self):
-        return Description("object", self.name, "settled")
+@records
+def read_object(name):
+    tag, text = SERVER.get(name)
+    record(TagEdge(name, tag), absence=KeyError(name) if tag is None else None)
+    return text
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,36 +55,15 @@ class Object(External):
     name: str
 
     def declare(self, recording, since):
-        tag, text = SERVER.get(self.name)
-        recording.add(TagEdge(self.name, tag, text.encode().hex(), is_exact=False))
+        recording.add(TagEdge(self.name, SERVER.get(self.name)[0], is_exact=False))
 
     def __str__(self):
         return self.name
 
 
-@records
-def read_object(name):
-    tag, text = SERVER.get(name)
-    if recording := active_recording():
-        recording.add(TagEdge(name, tag, text.encode().hex(), is_exact=True))
-    if tag:
-        return text
-    error = KeyError(name)
-    if recording:
-        recording.recorded_error = error  # The edge says when it would be otherwise.
-    raise error
-
-
 @pytest.fixture(autouse=True)
 def _an_object():
     SERVER.put("key", "111")
-
-
-def test_a_kind_that_forgets_a_part_cannot_be_made():
-    for name in Edge.__abstractmethods__:
-        parts = {each: getattr(TagEdge, each) for each in Edge.__abstractmethods__ - {name}}
-        with pytest.raises(TypeError, match=name):
-            type("Partial", (Edge,), parts)()
 
 
 @pytest.mark.parametrize("kernel_events", [False, True])
@@ -142,7 +89,7 @@ def test_on_change_and_keep_last_on():
     for text in ("111", "111", "bad", "222"):
         SERVER.put("key", text)
         seen += [load(), load()]
-    assert (seen, changes, loads(load)) == ([111] * 6 + [222] * 2, [(111, 222)], 4)
+    assert (seen, changes, loads(load)) == ([111] * 6 + [222] * 2, [(111, 111), (111, 222)], 4)
 
 
 @pytest.mark.parametrize("sources", [[], [Object("key")]])
@@ -165,6 +112,18 @@ def test_an_absence_is_cached():
     assert [load(), load(), loads(load)] == [None, None, 1]
     SERVER.put("later", "here")
     assert load() == "here"
+
+
+def test_a_failed_request_is_not_taken_for_an_absence(monkeypatch):
+    @cached_by_file()
+    def load():
+        with contextlib.suppress(KeyError):
+            return read_object("never")
+
+    assert load() is None
+    monkeypatch.setattr(SERVER, "is_down", True)
+    with pytest.raises(RuntimeError, match="down"):
+        load()
 
 
 def test_a_write_during_the_load_is_not_cached():
@@ -207,7 +166,7 @@ def test_a_stamp_refuses_it():
         Stamp.take(Object("key"))
 
 
-def test_it_stays_out_of_the_store_until_it_has_a_codec(program, monkeypatch):
+def test_it_stays_out_of_the_store_until_it_has_a_name_there(program, monkeypatch):
     source = """
         import sys
         @cached_by_file(store=STORE)
@@ -220,8 +179,7 @@ def test_it_stays_out_of_the_store_until_it_has_a_codec(program, monkeypatch):
     assert not entries(program.store)
     assert "TagEdge" in causes("not-stored")[0]
 
-    write, read = lambda e: [e.name, e.tag, e.digest], lambda saved: TagEdge(*saved, is_exact=True)
-    monkeypatch.setitem(codecs, TagEdge, Codec("tag", write, read))
+    monkeypatch.setattr(TagEdge, "saved_as", "tag")
     assert [program.call(source), program.call(source)] == [("111", 1), ("111", 0)]
     SERVER.put("key", "222")
     assert program.call(source) == ("222", 1)

@@ -1,0 +1,57 @@
+"""How a caller waits in a thread. `event_loops` has the same for a task."""
+
+import os
+import threading
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any
+
+from .._graph.basis import Basis
+from .._graph.edge import Job
+
+Signal = tuple[Callable[[], object], Callable[[float], Awaitable[bool]]]
+
+
+class Threads:
+    """None of its coroutines suspends."""
+
+    is_async = False
+
+    def lane(self) -> Hashable:
+        """Only callers in one lane wait for each other. A forked child lacks its parent's loads."""
+        return os.getpid()
+
+    def new_signal(self) -> Signal:
+        """Return what wakes a caller, and what waits some seconds for that and tells if it came."""
+        lock = threading.Lock()
+        lock.acquire()
+
+        async def wait(seconds: float) -> bool:
+            return lock.acquire(timeout=seconds)
+
+        return lock.release, wait
+
+    async def in_thread(self, work: Callable[[], object], purpose: object) -> None:
+        work()
+
+    async def offload(self, find_jobs: Callable[[], list[Job]]) -> bool:
+        """Do the jobs in a thread if they would block an event loop, and tell whether they did."""
+        return False
+
+    async def read_ahead(self, basis: Basis, since: int) -> None:
+        """Afterwards a check has little to read. The first jobs may show that there are more."""
+        if await self.offload(lambda: basis.guard.jobs(since)):
+            await self.offload(lambda: basis.guard.jobs(since))
+
+    async def lead(self, load: Any, run: Callable[[Any], Any]) -> None:
+        await run(load)
+
+    async def stop_if_cancelled(self) -> None:
+        """On asyncio there is no need: a cancelled load has been released, and so is not kept."""
+
+
+THREADS = Threads()
+
+
+def run_now(coroutine: Awaitable[object]) -> None:
+    for _ in coroutine.__await__():
+        raise RuntimeError("a loader that is not async cannot wait on an event loop")
