@@ -1,5 +1,6 @@
 """What a hit costs, in each of its shapes."""
 
+import asyncio
 import gc
 import os
 import statistics
@@ -10,6 +11,7 @@ import time
 import timeit
 import tracemalloc
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -29,6 +31,7 @@ def measure(folder: Path) -> Iterator[Row]:
         yield from _tree(folder / f"tree-{count}", count)
     yield _huge(folder / "huge.bin", str(file))
     yield _memory(folder / "tree-1000")
+    yield _decorating(str(file))
     yield from _import_time()
 
 
@@ -53,11 +56,35 @@ def _settled(path: str) -> Iterator[Row]:
         "Settled hit, callable source giving a Path": lambda: chosen(as_path),
         "Settled hit, method with a callable source": lambda: store.chosen(),
     }
+    in_home = cached_by_file(f"~/{os.path.basename(path)}")(lambda: None)
+    calls["Settled hit, a path with `~`"] = lambda: in_home()
+
+    @cached_by_file(path)
+    async def awaited() -> None: ...
+
+    async def await_many() -> None:
+        for _ in range(1000):
+            await awaited()
+
     watcher = Watcher(path)
     calls["Settled `Watcher.changed()`"] = lambda: watcher.changed()
-    settle(*calls.values())
-    for case, cost in ratios(lambda: stat(path), calls).items():
+    with mock.patch.dict(os.environ, HOME=os.path.dirname(path)), asyncio.Runner() as runner:
+        calls["Settled hit, async"] = lambda: runner.run(await_many())
+        settle(*calls.values())
+        costs = ratios(lambda: stat(path), calls)
+    costs["Settled hit, async"] /= 1000
+    for case, cost in costs.items():
         yield Row(case, cost, "os.stat")
+
+
+def _decorating(path: str) -> Row:
+    def decorate(text: str) -> float:
+        space: dict[str, object] = {"cached_by_file": cached_by_file, "path": path}
+        return timeit.timeit(partial(exec, compile(text, "sites", "exec"), space), number=1)
+
+    site = "@cached_by_file(path)\ndef load_{0}(name_{1}, strict=False): ...\n"
+    texts = ("".join(site.format(n, f"{run}_{n % 20}") for n in range(200)) for run in range(11))
+    return Row("Decorating 200 sites", statistics.median(map(decorate, texts)) * 1000, "ms")
 
 
 def _hashed(path: str) -> Iterator[Row]:

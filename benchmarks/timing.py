@@ -44,6 +44,7 @@ def settle(*calls: Call) -> None:
 
 
 def _timer(call: Call) -> Callable[[], float]:
+    call(), call(), call()  # The first calls load, and would make the samples too short.
     timer = timeit.Timer(call)
     number = max(1, int(_SAMPLE_SECONDS / (timer.timeit(3) / 3)))
     return lambda: timer.timeit(number) / number

@@ -7,7 +7,8 @@ from copy import deepcopy
 from types import MethodType
 from typing import Any, Literal
 
-from .._base.clock import moment
+from .._base.clock import moment, steady_ns
+from .._base.snapshot import Lookup, Snapshot
 from .._base.speedups import compiled
 from .._files import freshness
 from .._files.frozen import current_block
@@ -127,15 +128,22 @@ def _after_hit(site: Site, slot: Slot, entry: Entry, args: Args, kwargs: Kwargs)
     if copy is not None:
         return copy(entry.value)
     basis, entry.ticket = entry.basis, None
-    is_wanted = compiled and not (basis.rerun_at_ns or installed.seeing_hits)
-    if is_wanted and (proof := basis.guard.proof()):
+    if compiled and not installed.seeing_hits and (proof := basis.guard.proof()):
         # An outer load needs no more than these two, unless the key came of a question.
         is_simple = slot.is_inner and not basis.needs_owner
         for_outer = basis if is_simple and not site.keys.questions(slot.key, args, kwargs) else None
-        snapshots = (*proof.snapshots, entry.snapshot) if entry.snapshot else proof.snapshots
-        checks = (proof.marks, snapshots, proof.queue)
+        rerun = basis.rerun_at_ns and Snapshot.of([Lookup(_is_before, (basis.rerun_at_ns,), True)])
+        checks = (
+            proof.marks,
+            (*proof.snapshots, *filter(None, (entry.snapshot, rerun))),
+            proof.queue,
+        )
         entry.ticket = (proof.era, entry.value, for_outer, site.table.ticks, *checks)
     return entry.value
+
+
+def _is_before(time_ns: int) -> bool:
+    return steady_ns() < time_ns
 
 
 def _accelerated(site: Site, fetch: Callable[..., Any]) -> Callable[..., Any]:

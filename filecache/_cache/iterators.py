@@ -6,24 +6,27 @@ import io
 import itertools
 import operator
 import sys
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator
 
 from .._base.interrupts import try_foreign
 from .._base.origin import is_data
 
 _ATOMS = frozenset((str, bytes, int, float, bool, type(None)))
+_CONTAINERS = frozenset((dict, list, tuple, set, frozenset))
 
 
-def find_iterator(value: object) -> type | None:
-    """Return the type of one, at any depth. It runs none of the value's own code."""
-    level = [value]
-    seen: set[int] = set()
+def find_iterator(value: object, cleared: Iterable[int] = ()) -> type | None:
+    """Return the type of one, at any depth. It runs none of the value's own code.
+
+    *cleared* has the ids of values that are known to hold none.
+    """
+    level, seen = [value], set(cleared)
     while kinds := set(map(type, level)) - _ATOMS:
-        for kind in kinds:
+        for kind in (others := kinds - _CONTAINERS):
             is_iterator = issubclass(kind, (Iterator, AsyncIterator))
             if is_iterator and not all(_is_shared(each) for each in level if type(each) is kind):
                 return kind
-        kinds = set(filter(_is_container, kinds))
+        kinds -= {kind for kind in others if not _is_container(kind)}
         new = {id(each): each for each in level if type(each) in kinds and id(each) not in seen}
         seen.update(new)
         level = gc.get_referents(*new.values())

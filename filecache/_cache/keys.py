@@ -1,7 +1,9 @@
 """From the arguments of a call to its cache key."""
 
+import functools
 import inspect
 from collections.abc import Callable, Hashable, Sequence
+from types import CodeType
 from typing import Any
 
 from .._base.interrupts import raise_if_interruption
@@ -177,14 +179,19 @@ class Keys:
         return name
 
     def _compile(self, expression: str) -> Callable[..., Any]:
-        bare = [_Parameter(parameter.name, parameter.kind) for parameter in self._parameters]
-        header = str(inspect.Signature(bare))[1:-1]
-        function: Callable[..., Any] = eval(f"lambda {header}: {expression}", self._names)
+        code = _compiled(tuple((each.name, each.kind) for each in self._parameters), expression)
+        function: Callable[..., Any] = eval(code, self._names)
         optional = [p for p in self._parameters if p.default is not p.empty]
         function.__defaults__ = tuple(p.default for p in optional if p.kind in _POSITIONAL)
         function.__kwdefaults__ = {p.name: p.default for p in optional if p.kind is p.KEYWORD_ONLY}
         function.__qualname__ = self._name  # So that a bad call is reported as the loader's.
         return function
+
+
+@functools.lru_cache(256)
+def _compiled(parameters: tuple[tuple[str, Any], ...], expression: str) -> CodeType:
+    header = str(inspect.Signature([_Parameter(*each) for each in parameters]))[1:-1]
+    return compile(f"lambda {header}: {expression}", "<string>", "eval")
 
 
 def _lenient(parameters: list[_Parameter]) -> list[_Parameter]:

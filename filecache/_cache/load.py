@@ -226,7 +226,9 @@ class Load:
         return basis
 
     def _iterator_in(self, value: object) -> type | None:
-        return None if self.site.options.copy is deepcopy else find_iterator(value)
+        slots: Any = self.recording.calls.copy().values()
+        inner = [id(entry.value) for slot in slots if (entry := slot.entry) and entry.is_sound]
+        return None if self.site.options.copy is deepcopy else find_iterator(value, inner)
 
     def _record(self, basis: Basis) -> Entry:
         """Decide what callers get, and return the record of this load."""

@@ -51,25 +51,6 @@ def hash_file(path: AnyPath, st: os.stat_result, prepare: Prepare = None) -> Has
     return read_file(path, st, _hash, prepare=prepare)
 
 
-def hash_unless_known(
-    path: AnyPath, st: os.stat_result, content: bytes, digest: str, prepare: Prepare
-) -> Hashed:
-    """For a small file, comparing the bytes is quicker than hashing them."""
-
-    def compare(read: Read, opened: os.stat_result) -> Hashed:
-        if opened.st_size != len(content):
-            return _hash(read, opened)
-        found = read(len(content) + 1, 0)
-        if found == content:
-            return digest, found, opened
-        is_whole = len(found) == len(content)
-        return hash_bytes(
-            found if is_whole else b"".join([found, *_rest(read, len(found))]), opened
-        )
-
-    return read_file(path, st, compare, prepare=prepare)
-
-
 def hash_bytes(content: bytes, opened: os.stat_result) -> Hashed:
     return sha256(content).hexdigest(), content, opened
 

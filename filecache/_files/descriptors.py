@@ -96,6 +96,25 @@ def read_file(
     return result
 
 
+def read_plainly(path: str, size: int) -> bytes | None:
+    """Read a small local file that is no database. Return None if that needs `read_file`."""
+    if _parked or _seen_locked or _has_threads():
+        return None
+    held: list[int] = []
+    try:
+        held.extend(map(os.open, (path,), (_FLAGS | _NONBLOCK,)))
+        content = os.read(held[0], size + 1)
+        close_held(held) if locks.lock_holder(held[0]) is None else _release(held, path, None)
+    except BaseException as error:
+        if id(held) not in _parked and held:
+            _release(held, path, None)
+        if not isinstance(error, OSError):
+            raise
+        raise_unless_io_error(error)
+        return None
+    return content
+
+
 def _read_apart(
     path: AnyPath, st: os.stat_result, consume: Callable[[Read, os.stat_result], T]
 ) -> list[T]:

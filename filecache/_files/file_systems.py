@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from typing import Literal
 
 from .._base.interrupts import try_io
@@ -22,6 +23,8 @@ _LOCAL = {
 }
 # These pass on the change time of a real disk. Other FUSE programs may make one up.
 _PASSING_ON = ("fuse.bindfs", "fuse.fuse-overlayfs", "fuse.gocryptfs", "fuse.mergerfs", "virtiofs")
+_REUSE_NS = 2_000_000  # Too short a time for a device's number to pass to another mount.
+_local = (-1, 0)  # A device that was found to be local, and when.
 
 
 def check_at(path: str) -> Check:
@@ -34,6 +37,16 @@ def check_at(path: str) -> Check:
         return "stat"
     has_change_times = kind == _NFS or (kind == _FUSE and _passes_on_times(path))
     return "server" if has_change_times and libc.can_sync_stat() else "content"
+
+
+def check_of(path: str, st: os.stat_result) -> Check:
+    """As `check_at`. Many files on one disk, examined at once, share one answer."""
+    global _local
+    now = st.st_dev, time.perf_counter_ns() // _REUSE_NS
+    if now != _local and (check := check_at(path)) != "stat":
+        return check
+    _local = now
+    return "stat"
 
 
 def refresh(path: str) -> bool:

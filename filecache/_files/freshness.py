@@ -10,10 +10,10 @@ only the content will do.
 """
 
 import functools
-import itertools
 import os
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
+from hashlib import sha256
 from operator import attrgetter
 from stat import S_IFMT, S_ISREG
 from typing import Any, Literal, cast
@@ -24,21 +24,19 @@ from .._base.speedups import compiled
 from .._base.weak import reference_in
 from . import libc, local_clock, sqlite, writers
 from .content import (
-    CHUNK_SIZE,
     DIRECTORY,
     MISSING,
     SPECIAL,
     Hashed,
     hash_bytes,
     hash_file,
-    hash_unless_known,
     kind_of,
     open_briefly,
     read_part,
     read_whole,
 )
-from .descriptors import SQLITE_HEADER, Prepare, fits_a_database
-from .file_systems import Check, check_at, drop_cached_pages
+from .descriptors import SQLITE_HEADER, Prepare, fits_a_database, read_plainly
+from .file_systems import Check, check_of, drop_cached_pages
 from .frozen import current_block, is_frozen
 from .version import (
     RACY_MTIME_WINDOW_NS,
@@ -64,16 +62,13 @@ mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev"
 
 # The latest record of each file and tree, for as long as some entry rests on it.
 _latest: dict[Hashable, weakref.ref[Any]] = {}
-# The only records that may hold their file's bytes, which could be secret.
-_keepers: list[Callable[[], "FileRecord | None"]] = [lambda: None] * 64
-_turns = itertools.count()
 
 
 class FileRecord:
     """What we know of one version of one file."""
 
     __slots__ = (
-        *("__weakref__", "compared", "content", "digest", "is_database", "is_superseded", "is_wal"),
+        *("__weakref__", "compared", "digest", "is_database", "is_superseded", "is_wal"),
         *("check", "mark", "may_thaw", "problem", "seen_ns", "size", "state"),
     )
 
@@ -84,7 +79,6 @@ class FileRecord:
         self.check: Check = "stat"
         self.problem = problem  # If it is missing or unreadable: an error's name, or its kind.
         self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
-        self.content: bytes | None = None  # Of a small file, from its first hit until it settles.
         self.is_superseded = False  # Other content has been found under the same mark.
         self.may_thaw = False  # It is settled only because it is frozen, and only in a block.
         self.is_database = False  # One of SQLite's.
@@ -106,14 +100,6 @@ class FileRecord:
         self.compared = comparison.moment
         if comparison.is_last:
             self.state = "settled"
-        if self.state == "settled":
-            self.content = None
-
-    def keep_content(self, content: bytes) -> None:
-        if earlier := _keepers[turn := next(_turns) % len(_keepers)]():
-            earlier.content = None
-        _keepers[turn] = weakref.ref(self)
-        self.content = content
 
     def will_do(self, always_digest: bool, since: int) -> bool:
         """Tell whether the content need not be compared again, given that the mark is the same."""
@@ -134,7 +120,7 @@ class Comparison:
 
     def __init__(self, path: str, st: os.stat_result, known: FileRecord | None) -> None:
         known = known if known and known.mark == mark_of(st) else None
-        self.check = known.check if known else check_at(path)
+        self.check = known.check if known else check_of(path, st)
         self.moment, self.began_ns = clock.moment(), clock.steady_ns()
         # Only one that begins after the window is the last.
         self.is_last = known is not None and self.began_ns - known.seen_ns >= SETTLE_NS
@@ -223,19 +209,23 @@ def compare_again(path: str, st: os.stat_result, record: FileRecord, since: int)
         return examine_file(path, st, True, since)
     began = Comparison(path, st, record)
     try:
-        if content := record.content:
-            hashed = hash_unless_known(path, st, content, record.digest, began.prepare)
-        else:
-            hashed = hash_file(path, st, began.prepare)
+        return _record_of(hash_file(path, st, began.prepare), st, began, record)
     except OSError as error:
         return problem_record(io_error_name(error))
-    digest, head, opened = hashed
-    if digest != record.digest or opened.st_ino != st.st_ino:
-        return _record_of(hashed, st, began, record)
-    if not content and record.state == "racy" and 0 < len(head) == st.st_size < CHUNK_SIZE:
-        record.keep_content(head)
-    record.note_comparison(began)
-    return record
+
+
+def is_plainly_unchanged(marks: tuple[Marked], record: FileRecord, known: list[Any]) -> bool:
+    """`compare_again` for a small local file, in few steps. If it says no, ask in the long way.
+
+    *known* has the state in which the record needs this. We add the bytes, to spare the next hash.
+    """
+    is_due = record.state == "racy" and clock.steady_ns() - record.seen_ns >= SETTLE_NS
+    if is_due or record.state != known[0] or compiled.moved(marks):
+        return False
+    content = read_plainly(marks[0][0], record.size)
+    if content and len(known) == 1 and sha256(content).hexdigest() == record.digest:
+        known.append(content)
+    return content is not None and content == known[-1]
 
 
 def fails_alike(path: str, record: FileRecord, mark: Mark | None, since: int) -> bool:
@@ -328,7 +318,7 @@ def forget_records() -> None:
 def _record_of(
     hashed: Hashed, st: os.stat_result, began: Comparison, earlier: FileRecord | None
 ) -> FileRecord:
-    """File a digest under the stat from before the read."""
+    """Keep a digest under the stat from before the read."""
     digest, head, opened = hashed
     mark = mark_of(st)
     is_same_file = opened.st_ino == st.st_ino  # If not, a link swung between the stat and the open.
@@ -364,7 +354,7 @@ def _can_go_unhashed(
 
 def is_old(path: str, st: os.stat_result) -> bool:
     """Tell whether any write from now on must move the times of a file that we have not seen."""
-    return local_clock.age_ns(st) >= RACY_MTIME_WINDOW_NS and check_at(path) == "stat"
+    return local_clock.age_ns(st) >= RACY_MTIME_WINDOW_NS and check_of(path, st) == "stat"
 
 
 def _is_past_its_tick(st: os.stat_result) -> bool:

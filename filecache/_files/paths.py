@@ -1,9 +1,9 @@
 """How a path given by a user becomes the string we watch."""
 
 import errno
+import functools
 import os
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -36,7 +36,18 @@ def expand(path: AnyPath) -> str:
         text = os.fsdecode(text)
     if not text or "\0" in text:
         raise ValueError(f"{text!r} is not a file name: it is empty or contains a NUL")
-    return os.path.expanduser(text) if text[0] == "~" else text
+    return expand_home(text) if text[0] == "~" else text
+
+
+def expand_home(text: str) -> str:
+    """As `os.path.expanduser`, whose look at ``HOME`` costs more than a hit."""
+    home = getattr(os.environ, "_data", {}).get(b"HOME")
+    return _below(home, text) if home and text[:2] == "~/" else os.path.expanduser(text)
+
+
+@functools.lru_cache(1024)
+def _below(home: bytes, text: str) -> str:
+    return os.fsdecode(home).rstrip("/") + text[1:]
 
 
 def working_directory() -> str:
@@ -47,6 +58,8 @@ def working_directory() -> str:
 def real_path(path: str) -> str:
     """Resolve links as far as they lead. A name that no file could have is returned as it is."""
     for strict in (True, False):  # The lenient way would swallow a signal handler's TimeoutError.
-        if isinstance(found := try_io(partial(os.path.realpath, path, strict=strict)), str):
+        if isinstance(
+            found := try_io(functools.partial(os.path.realpath, path, strict=strict)), str
+        ):
             return found
     return path

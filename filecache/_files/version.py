@@ -1,6 +1,5 @@
 """The version of one file, judged with no memory of earlier calls."""
 
-import functools
 import os
 import sys
 from stat import S_ISDIR, S_ISREG
@@ -11,7 +10,7 @@ from .._base.interrupts import io_error_name
 from . import local_clock, sqlite
 from .content import MISSING, digest_bytes, digest_file, is_hash, open_briefly
 from .descriptors import fits_a_database, let_go
-from .file_systems import Check, check_at, refresh
+from .file_systems import Check, check_at, check_of, refresh
 from .frozen import is_frozen
 from .paths import AnyPath
 
@@ -98,12 +97,7 @@ def current_stat(path: str) -> os.stat_result | str:
 def _check_of(path: AnyPath, st: os.stat_result | str) -> Check:
     if isinstance(st, str):
         return check_at(os.fsdecode(path)) if st in MISSING else "stat"
-    return _check_of_version(os.fsdecode(path), st.st_dev, st.st_ino, st.st_ctime_ns)
-
-
-@functools.lru_cache(maxsize=1024)
-def _check_of_version(path: str, *version: int) -> Check:
-    return check_at(path)
+    return check_of(os.fsdecode(path), st)
 
 
 def is_folder(path: AnyPath) -> bool:

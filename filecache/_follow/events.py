@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from .._base.speedups import compiled
+from .._files import descriptors
 from .._files.version import is_folder, try_stat
 from .._files.walk import Folder
 from .._graph.recording import current_recording, interrupt_recording
@@ -15,6 +16,7 @@ from .follower import Follower
 from .probe import ALL, Probe
 from .selectors import ENVIRONMENT
 
+_OUR_READER = vars(descriptors)  # Its opens are frequent, and are never the loader's.
 BY_DESCRIPTOR = "it finds files by a folder's descriptor", "give whole paths"
 
 
@@ -29,7 +31,7 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
     try:
         if event not in _HANDLERS or (recording := current_recording.get()) is None:
             return
-        follower: Any = recording.follower
+        follower: Any = sys._getframe(1).f_globals is not _OUR_READER and recording.follower
         if follower and (event.startswith("tempfile") or running_follower()):
             _HANDLERS[event](follower, *args)
         elif follower and event == "open" and args[2] & os.O_WRONLY:  # Such as a log.

@@ -6,6 +6,7 @@ reading it back counts for nothing. Otherwise it is an input, even if the load t
 
 import os
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import filterfalse
 from pathlib import PurePath
 
 from .._base import clock
@@ -145,7 +146,7 @@ class Follower:
             found.setdefault((made.path, "content"), made)
             if made.record.size:
                 recording.doubts.append(Doubt.CHANGED)
-        scratch = {folder for folder in self._made.copy() if not os.path.lexists(folder)}
+        scratch = set(filterfalse(os.path.lexists, self._made.copy()))
         for (path, _), edge in found.items():
             if scratch and _is_within(path, scratch):
                 continue

@@ -65,8 +65,8 @@ class LoadFollower(Follower):
 
     def begin(self) -> None:
         # There are some only for a supplied result, which stands in for their runs too.
-        inner = (basis.author.site() for basis in self.recording.calls.copy())
-        self.state = State(self._load, [site.function for site in inner if site])
+        sites = [basis.author.site() for basis in self.recording.calls.copy()]
+        self.state = State(self._load, sites and [site.function for site in sites if site])
         self.look_ahead()
         if self.state.edge.connections:
             self.read(self.state.open_files(), is_incidental=True)
@@ -81,7 +81,8 @@ class LoadFollower(Follower):
     def look_ahead(self) -> None:
         """An edit to a young file may leave its stat as it is, so its content must be known now."""
         if self._early is None:
-            self._early = {edge.path: edge for edge in self._examine(self._young(), -1)}
+            young = self._guessed and self._young()
+            self._early = {edge.path: edge for edge in self._examine(young, -1)} if young else {}
 
     def finish(self) -> None:
         early, recording = self._early or {}, self.recording

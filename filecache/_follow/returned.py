@@ -45,7 +45,7 @@ def snapshot_of(value: object, not_its_own: Container[int]) -> Snapshot | None:
             fields = [(name, getattr(each, name, MISSING)) for name in _fields_of(each)[:budget]]
             lookups += (Lookup(getattr, (each, name, MISSING), now) for name, now in fields)
             items, budget = tuple(now for _, now in fields), budget - len(fields)
-        for item in items:
+        for item in () if PLAIN.issuperset(map(type, items)) else items:
             if type(item) not in PLAIN and id(item) not in seen:
                 seen.add(id(item))
                 pending.append(item)

@@ -171,7 +171,7 @@ def _objects_in(call: Load) -> list[object]:
             pending += each.values() if type(each) is dict else each
         elif type(each) not in PLAIN and type(each).__hash__ is not None:
             found.append(each)
-    return [each for each in found if each is not None]
+    return found[found[0] is None :]
 
 
 def _databases_of(connection: Any) -> list[str]:

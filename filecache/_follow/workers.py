@@ -49,8 +49,9 @@ def install() -> None:
 
 
 def forget(recording: Recording) -> None:
-    for key in [key for key, each in _queued.copy().items() if each is recording]:
-        _queued.pop(key, None)
+    for key, each in _queued.copy().items():
+        if each is recording:
+            _queued.pop(key, None)
 
 
 def _within(recording: Recording, function: Function, /, *args: Any, **kwargs: Any) -> Any:

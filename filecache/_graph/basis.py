@@ -99,7 +99,9 @@ class Basis(StatGuard):
                 yield about, os.path.join(basis.cwd if about.local_path else "", about.name)
 
     def selectors(self) -> list[Edge]:
-        bases = self.bases(attrgetter("has_selectors")) if self.has_selectors else ()
+        if not self.has_selectors:
+            return []
+        bases = self.bases(attrgetter("has_selectors"))
         found = {edge.identity(): edge for basis in bases for edge in basis.edges if edge.selects}
         return list(found.values())
 

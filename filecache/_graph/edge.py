@@ -74,7 +74,7 @@ class Edge:
     is_slow = False  # Then an async caller asks it in a thread.
     saved_as = ""  # If it has a name here, it can be kept on disk. Never change one.
     selects = False  # It picks *which* data, so `keep_last_on` and shared loads ask it again.
-    snapshot: Snapshot | None = None  # If that is all that it asks, the accelerator can ask it.
+    snapshot: Snapshot | None = None  # If it asks only about objects in memory.
     _answers: tuple[tuple[int, Reason | None], ...] = ()  # Of a slow one, for the latest calls.
 
     def __init__(self, name: str, version: Any, is_exact: bool = True) -> None:
@@ -104,6 +104,10 @@ class Edge:
     def marks(self) -> Sequence[Marked] | None:
         """The paths and stat keys that prove it unchanged while they match, if there are such."""
         return None
+
+    def quick_check(self) -> Snapshot | None:
+        """What the accelerator can ask in place of `change`."""
+        return self.snapshot
 
     def weight(self, since: int) -> int:
         """About how many bytes `change` would read now. An async caller asks much in a thread."""

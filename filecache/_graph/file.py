@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from .._base import clock
+from .._base.snapshot import Lookup, Snapshot
 from .._files import sqlite
 from .._files.file_systems import check_at
 from .._files.freshness import (
@@ -16,6 +17,7 @@ from .._files.freshness import (
     compare_again,
     examine_file,
     fails_alike,
+    is_plainly_unchanged,
     latest,
     mark_if_any,
     mark_of,
@@ -72,6 +74,19 @@ class FileEdge(Edge):
         if self.always_digest or self.commits is not None or not record.is_trusted():
             return None
         return ((self.path, record.mark or 0),)
+
+    def quick_check(self) -> Snapshot | None:
+        record = self.record
+        # A file whose size is a whole number of pages, or nearly, may be part of a database.
+        if (
+            self.check != "stat"
+            or record.size % 512 <= 3
+            or record.size > _SMALL // 4
+            or record.may_thaw
+        ):
+            return None
+        args = ((self.path, record.mark),), record, [record.state]
+        return Snapshot.of([Lookup(is_plainly_unchanged, args, True)])
 
     def weight(self, since: int) -> int:
         record = self.record

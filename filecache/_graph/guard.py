@@ -109,9 +109,11 @@ class StatGuard:
         snapshots: dict[int, Any] = {}
         for plan in plans:
             for edge in plan.others:
-                if edge.snapshot is None:
+                # Many files are read in a thread, if the caller is async.
+                is_few = len(snapshots) < _SMALL
+                if (check := edge.quick_check() if is_few else edge.snapshot) is None:
                     return None
-                snapshots[id(edge)] = edge.snapshot
+                snapshots[id(edge)] = check
         if any(plan.cleared or plan.era is not own.era for plan in plans):
             return None
         return Proof(own.era, tuple(plan.marks for plan in plans), tuple(snapshots.values()))

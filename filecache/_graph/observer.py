@@ -1,6 +1,7 @@
 """How one load looks at the disk."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain, filterfalse
 from typing import TypeVar
 
 from .._base import clock
@@ -29,30 +30,27 @@ class Observer:
         # The files that the loader was told to expect, and may open itself.
         self.matches: dict[str, FileEdge] = {}  # Of trees.
         self._looked_at: list[FileEdge] = []  # Every version of those.
-        self._named: list[FileEdge] = []
-        self._declared: set[str] = set()
+        self._named: dict[str, list[FileEdge]] = {}
+        self._unchanged: dict[str, FileEdge] = {}  # Those of `earlier` that still hold.
         self.read: set[str] = set()  # The files that the loader has read through us.
         self.young: dict[Edge, int] = {}  # And when a rerun is due, if it does.
         self.earlier: Mapping[str, FileEdge] = {}  # The matches of this key's last load.
 
     def files(self, paths: Sequence[str], since: int) -> list[FileEdge]:
         """Return an edge to what is at each path now."""
-        always_digest, found = self.always_digest, self._unchanged(paths) if self.earlier else {}
+        always_digest, found = self.always_digest, {}
+        if self.earlier:
+            settled = [edge for edge in map(self.earlier.get, paths) if edge and edge.marks()]
+            changed = set(_moved(settled))
+            self._unchanged |= (found := {e.path: e for e in settled if e not in changed})
         is_many = len(paths) - len(found) >= _MANY and not self.hashes_trees
-        for path in paths:
-            if path not in found:
-                record = examine_file(path, try_stat(path), always_digest, since, is_many)
+        for path in filterfalse(found.__contains__, paths):
+            record = examine_file(path, try_stat(path), always_digest, since, is_many)
+            found[path] = FileEdge(path, record, always_digest, False)
+            if found[path].check != "stat":  # That stat may have come from a cache.
+                record = examine_file(path, current_stat(path), always_digest, since)
                 found[path] = FileEdge(path, record, always_digest, False)
-                if found[path].check != "stat":  # That stat may have come from a cache.
-                    record = examine_file(path, current_stat(path), always_digest, since)
-                    found[path] = FileEdge(path, record, always_digest, False)
-        return [found[path] for path in paths]
-
-    def _unchanged(self, paths: Sequence[str]) -> dict[str, FileEdge]:
-        """Return the last load's edges that a bare ``stat`` shows to hold still."""
-        settled = [edge for edge in map(self.earlier.get, paths) if edge and edge.marks()]
-        changed = set(_moved(settled))
-        return {edge.path: edge for edge in settled if edge not in changed}
+        return [*map(found.__getitem__, paths)]
 
     def listing(self, tree: Tree | Folder, since: int) -> TreeRecord:
         return examine_tree(tree, self.always_digest, since)
@@ -70,12 +68,12 @@ class Observer:
         """Get that guard ready for its first hit."""
 
     def is_declared(self, path: str) -> bool:
-        return path in self._declared or path in self.matches
+        return path in self._named or path in self.matches
 
     def expect(self, edges: list[FileEdge], are_named: bool) -> None:
         if are_named:
-            self._declared.update(edge.path for edge in edges)
-            self._named += edges
+            for edge in edges:
+                self._named.setdefault(edge.path, []).append(edge)
         else:
             self._looked_at += edges
             self.matches.update({edge.path: edge for edge in edges})
@@ -90,12 +88,14 @@ class Observer:
         if self.young or self.matches:
             inexact = [*inexact, *self._matches_to_ask(basis)]
         # Within its tick, a write that nobody has heard of yet might leave no other trace.
-        asked = [*self.unvouched([*inexact, *self._named]), *self.young]
-        return list({edge.identity(): edge for edge in asked}.values())
+        asked = [*self.unvouched([*inexact, *chain(*self._named.values())]), *self.young]
+        return asked and list({edge.identity(): edge for edge in asked}.values())
 
     def _matches_to_ask(self, basis: Basis) -> list[FileEdge]:
         """One that it read through us, and may have opened as well, gets a stat and no hash."""
-        racy = [edge for edge in self._looked_at if not edge.marks()]
+        racy = [
+            e for e in self._looked_at if self._unchanged.get(e.path) is not e and not e.marks()
+        ]
         read = set()
         if racy or self.young:
             read = {e.record for e in basis.all_edges() if e.is_exact and type(e) is FileEdge}

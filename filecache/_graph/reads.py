@@ -43,7 +43,7 @@ def read_text(path: AnyPath | AnyUPath, encoding: str = "utf-8-sig") -> str:
     """
     content = _read(path)
     try:
-        return io.TextIOWrapper(io.BytesIO(content), encoding).read()
+        return io.IncrementalNewlineDecoder(None, True).decode(content.decode(encoding), True)
     except UnicodeError as error:
         error.add_note(f"{_name_of(path)!r} is not {encoding}: save it as that, or pass encoding=")
         raise

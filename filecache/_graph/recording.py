@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Collection, Hashable
 from contextvars import ContextVar
+from itertools import filterfalse
 from operator import attrgetter
 from typing import Any, ParamSpec, TypeVar
 
@@ -16,7 +17,7 @@ from .observer import Observer
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_selects = attrgetter("selects")
+_selects, _snapshot_of, _is_exact = map(attrgetter, ("selects", "snapshot", "is_exact"))
 
 current_recording: ContextVar["Recording | None"] = ContextVar("filecache.load", default=None)
 
@@ -129,13 +130,9 @@ class Recording:
         added, matches = self._edges.copy().values(), self.observer.matches.copy()
         followed = self.tentative.copy().values() if self.is_open else ()
         basis = Basis(edges := (*added, *followed, *matches.values()), calls := self.calls.copy())
-        basis.incidental = self.incidental or ()
-        basis.matches = matches or basis.matches
+        basis.incidental, basis.matches = self.incidental or (), matches or basis.matches
         basis.cwd = working_directory() if self.observer.has_relative_path else ""
-        basis.needs_owner, basis.has_edges = (
-            self.needs_owner,
-            any(not edge.snapshot for edge in edges),
-        )
+        basis.needs_owner, basis.has_edges = self.needs_owner, not all(map(_snapshot_of, edges))
         basis.has_selectors = any(map(_selects, added))
         doubts = self.doubts.copy()
         for inner in calls:
@@ -156,9 +153,7 @@ class Recording:
         Those are inner loaders' choices of file, and what it was free to open itself.
         """
         basis = self.so_far()
-        inexact = [
-            edge for edge in (*self._edges.copy().values(), *basis.selectors()) if not edge.is_exact
-        ]
+        inexact = [*filterfalse(_is_exact, (*self._edges.copy().values(), *basis.selectors()))]
         unsure = self.observer.to_ask_again(inexact, basis)
         basis.own_guard = self.observer.guard_for(basis)
         return basis, unsure

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeGuard
 from .._base import clock
 from .._base.interrupts import raise_unless_io_error
 from .._files.freshness import bytes_to_hash
-from .._files.paths import LOCAL_PATH, AnyPath, AnyUPath, expand
+from .._files.paths import LOCAL_PATH, AnyPath, AnyUPath, expand, expand_home
 from .._files.walk import Tree
 from .answer import add_answer
 from .basis import Doubt
@@ -76,21 +76,19 @@ def pick(function: Callable[..., Pick], /, *args: Any, **kwargs: Any) -> Resolve
 def parse(sources: Iterable[object]) -> Iterator[Fixed | Picker]:
     """Check and flatten sources as users write them."""
     for source in sources:
-        if found := external(source):
-            yield found
+        if external(source) or isinstance(source, Glob):
+            yield from resolve(source)
         elif isinstance(source, _PATH_TYPES):
             path = os.fsdecode(source)
             yield _in_home(path) if path.startswith("~") else expand(path)
-        elif isinstance(source, Glob):
-            yield source._tree
         elif callable(source):
             yield Picker(source)
         elif _is_collection(source):
             yield from parse(source)
         else:
+            kind = type(source).__name__
             raise TypeError(
-                f"a source is a path, a Glob or a callable that returns them, "
-                f"not {type(source).__name__}"
+                f"a source is a path, a Glob or a callable that returns them, not {kind}"
             )
 
 
@@ -98,22 +96,20 @@ def resolve(picked: object) -> Resolved:
     """Check and flatten what a callable source returned."""
     # These run on every hit, so they go first.
     text = str(picked) if type(picked) is LOCAL_PATH else picked
-    if type(text) is str and text and text[0] != "~" and ":" not in text:
-        return (text,)
+    if type(text) is str and text and ":" not in text:
+        return (expand_home(text) if text[0] == "~" else text,)
     if found := external(picked):
         return (found,)
     if isinstance(picked, _PATH_TYPES):
         return (expand(picked),)
     if isinstance(picked, Glob):
         return (picked._tree,)
-    if picked is None:
-        return ()
-    if _is_collection(picked):
-        return tuple(source for item in picked for source in resolve(item))
-    raise TypeError(
-        f"a callable source must return a path, a Glob, several or None, "
-        f"not {type(picked).__name__}"
-    )
+    if picked is None or _is_collection(picked):
+        return tuple(
+            source for item in (() if picked is None else picked) for source in resolve(item)
+        )
+    kind = type(picked).__name__
+    raise TypeError(f"a callable source must return a path, a Glob, several or None, not {kind}")
 
 
 def pick_all(sources: Iterable[Fixed | Picker]) -> Resolved:

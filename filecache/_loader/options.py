@@ -4,6 +4,7 @@ import inspect
 import os
 from collections.abc import Callable, Hashable, Iterable
 from copy import deepcopy
+from types import FunctionType
 from typing import Any
 
 from .._cache.options import GUARDED_TAGS, Options
@@ -93,7 +94,10 @@ def _check(options: Options) -> None:
 
 
 def is_async(function: Callable[..., object]) -> bool:
-    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+    call = type(function) is not FunctionType and inspect.iscoroutinefunction(
+        type(function).__call__
+    )
+    return call or inspect.iscoroutinefunction(function)
 
 
 def _several(value: object) -> tuple[Any, ...]:

@@ -11,6 +11,7 @@ import weakref
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import chain
 from types import FunctionType, ModuleType, NoneType
 from typing import Any, TypeGuard
 
@@ -22,12 +23,11 @@ from .bytecode import ANY, Facts, Use
 from .errors import Unfit
 from .modules import Space, module_of, variables_of
 from .portrait import Portrait, label_of, portrait_of
-from .source import READS
+from .source import READS, READS_ARGUMENTS
 from .spelling import CODE, digest
 from .texts import text_of
 
 PYTHON = f"{sys.implementation.name} {platform.python_version()}"
-READS_ARGUMENTS = {"argv", "orig_argv", "parse_args", "parse_known_args", "get_current_context"}
 
 _TALLIES = (list, dict, set, deque, Counter, defaultdict, int, float, str, bool, NoneType)
 _FINDS_PLUG_INS = {"iter_modules", "walk_packages", "entry_points"}
@@ -134,11 +134,9 @@ class Code:
             for name in (self.names | self.strings) & space.keys():
                 self._use(space, Use([name], False))
         if "__subclasses__" in self.names:
-            for thing in list(self._seen.values()):
-                if self._is_own_class(thing):
-                    kinds: list[type] = type.__subclasses__(thing)
-                    for kind in kinds:
-                        self._add_whole(kind)
+            subclasses: Callable[[Any], list[type]] = type.__subclasses__
+            for kind in chain(*map(subclasses, filter(self._is_own_class, self._seen.values()))):
+                self._add_whole(kind)
         return bool(self._pending)
 
     def _is_own_class(self, thing: object) -> TypeGuard[type]:

@@ -19,7 +19,7 @@ from io import BufferedIOBase, BytesIO
 from typing import Any
 from zlib import crc32
 
-from .._base.interrupts import raise_unless_io_error
+from .._base.interrupts import try_io
 from .errors import Damaged, Unfit, or_unfit
 from .spelling import upath_in
 
@@ -69,9 +69,8 @@ class Reader:
         if left < 0:
             raise Damaged
         magic, self.format, size, checksum = _PREFIX.unpack(file.read(_PREFIX.size))
-        if magic != MAGIC or not 1 <= self.format <= FORMAT or size > left:
-            raise Damaged
-        if not size or crc32(text := file.read(size)) != checksum:
+        is_known = magic == MAGIC and 1 <= self.format <= FORMAT and 0 < size <= left
+        if not is_known or crc32(text := file.read(size)) != checksum:
             raise Damaged
         self.header: Header = json.loads(text)
         if self.header.get("format", 1 + ("program" in self.header)) != self.format:
@@ -113,8 +112,5 @@ def _allocate(size: int) -> memoryview:
         return memoryview(bytearray(size))
     # As numpy does for an array: the faults of small pages would cost more than all the rest.
     memory = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    try:
-        memory.madvise(mmap.MADV_HUGEPAGE)
-    except OSError as error:  # This kernel has none.
-        raise_unless_io_error(error)
+    try_io(memory.madvise, mmap.MADV_HUGEPAGE)  # This kernel may have none.
     return memoryview(memory)

@@ -34,13 +34,11 @@ def attempt(site: Site | None, work: Callable[..., T], *args: object) -> T | Non
     """Return None if *work* fails, and tell the *site* why."""
     try:
         return unrecorded(work, *args)
-    except (Outdated, Damaged) as error:
-        raise_if_interruption(error)
     except Exception as error:
         raise_if_interruption(error)
         if site and isinstance(error, Unfit):
             site.flaws.report("not-stored", f"a result stays in memory only: {error}", _IF_UNFIT)
-        elif site:
+        elif site and not isinstance(error, Outdated | Damaged):
             site.flaws.report("store-failed", _cause_of(error), _IF_FAILED)
     return None
 

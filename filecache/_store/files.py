@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from .._base import clock
-from .._base.interrupts import raise_if_interruption, raise_unless_io_error, try_foreign
+from .._base.interrupts import raise_if_interruption, try_foreign, try_io
 from .._files import writers
 from .._files.content import open_briefly
-from .._files.file_systems import check_at
+from .._files.file_systems import check_at, check_of
 from .._files.freshness import LARGE_FILE_SIZE, SETTLE_NS, FileRecord, examine_file, mark_of
 from .._files.frozen import is_frozen
 from .._files.held import read_kernel_table
@@ -34,12 +34,6 @@ class SavedFile(NamedTuple):
     is_database: bool
     commits: str | None
     is_exact: bool
-
-
-class SavedListing(NamedTuple):
-    tree: list[Any]  # The fields of a `Tree`, or of a `Folder`.
-    content: str
-    always_digest: bool
 
 
 def write_down(edges: Iterable[Edge]) -> Header:
@@ -88,10 +82,8 @@ class Search:
         self._hashed: list[FileRecord] = []
 
     def run(self, import_remote: Callable[[], object]) -> None:
-        for listing in self._header["listings"]:
-            self.edges.append(self._listing(SavedListing(*listing)))
-        for file in self._header["files"]:
-            self.edges.append(self._file(SavedFile(*file)))
+        self.edges += (self._listing(*each) for each in self._header["listings"])
+        self.edges += (self._file(SavedFile(*each)) for each in self._header["files"])
         for name, saved in self._header["others"]:
             if name.startswith("remote "):
                 try_foreign(import_remote)
@@ -112,22 +104,20 @@ class Search:
             raise Outdated(reason.subject)
         return edge
 
-    def _listing(self, saved: SavedListing) -> ListingEdge:
-        root, *rest = saved.tree
+    def _listing(self, fields: list[Any], content: str, always_digest: bool) -> ListingEdge:
+        root, *rest = fields
         tree = Tree(root, rest[0], tuple(rest[1])) if rest else Folder(root)
-        always_digest = saved.always_digest or self._always_digest
-        try:
-            record = examine_tree(tree, always_digest, self._since)
-        except (OSError, ValueError) as error:
-            raise_unless_io_error(error)
-            raise Outdated(f"the listing of {tree}") from None
-        if _content_of(record) != saved.content:
+        always_digest |= self._always_digest
+        record = try_io(examine_tree, tree, always_digest, self._since)
+        if isinstance(record, Exception) or _content_of(record) != content:
             raise Outdated(f"the listing of {tree}")
         return ListingEdge(tree, record, always_digest, is_exact=True)
 
     def _file(self, saved: SavedFile) -> FileEdge:
         path, always_digest = saved.path, saved.always_digest or self._always_digest
-        st = (try_stat if (is_local := check_at(path) == "stat") else current_stat)(path)
+        st = try_stat(path)
+        is_local = (check_at(path) if isinstance(st, str) else check_of(path, st)) == "stat"
+        st = st if is_local else current_stat(path)
         mark = None if isinstance(st, str) else mark_of(st)
         if is_frozen(path) or (mark and saved.mark and mark[1] != saved.mark[1]):
             raise Outdated(f"file {path}")
@@ -166,11 +156,10 @@ def _saved_file(edge: FileEdge) -> SavedFile:
         edge.learn_content()
     if not (content := record.digest or record.problem) or record.is_superseded:
         raise Outdated
-    mark = list(record.mark) if record.mark else None
     return SavedFile(
         edge.path,
         content,
-        mark,
+        list(record.mark) if record.mark else None,
         record.is_trusted() and record.check == "stat",
         edge.always_digest,
         record.is_database,
@@ -192,17 +181,11 @@ def _content_of(record: TreeRecord) -> str:
 
 
 def _host() -> str:
-    return _digest_of_name(os.uname().nodename if hasattr(os, "uname") else platform.node())
-
-
-_digest_of_name = functools.cache(digest)
+    return digest(os.uname().nodename if hasattr(os, "uname") else platform.node())
 
 
 @functools.cache
 def _boot() -> str:
     """Two machines from one image can have the same name, and files with the same marks."""
-    try:
-        return digest(read_kernel_table("/proc/sys/kernel/random/boot_id"))
-    except OSError as error:
-        raise_unless_io_error(error)
-        return ""
+    found = try_io(read_kernel_table, "/proc/sys/kernel/random/boot_id")
+    return "" if isinstance(found, Exception) else digest(found)

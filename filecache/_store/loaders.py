@@ -1,25 +1,85 @@
-"""The loaders behind a stored entry: which may be, and finding them again in another process."""
+"""The loaders that a stored one calls: which code made their results, and finding them again."""
 
-import importlib
+import contextlib
 import sys
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from io import BufferedIOBase
 from types import FunctionType, ModuleType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .._base.interrupts import raise_if_interruption
+from .._base.interrupts import try_foreign
+from .._cache.load import Load
+from .._cache.plug_in import PlugIn
 from .._cache.registry import live_sites
 from .._cache.site import Site, site_of
 from .bytecode import facts_of
-from .errors import Outdated, Unfit
+from .code import Code
+from .effects import seal
+from .entry import FORMAT, Reader
+from .errors import Outdated, Unfit, attempt
 from .modules import module_of, variables_of
 from .portrait import cells_of
-from .spelling import CODE, name_of_site
+from .spelling import CODE, Speller, name_of_site
+
+WITHIN_A_STORED_LOAD = "stored"  # A key of `Recording.shared`.
 
 
-class SavedLoader(NamedTuple):
-    name: str
-    module: str
-    age: int  # How many newer sites have the same name, as lambdas do.
+class Maker(NamedTuple):
+    """What made a result: its code, and the stored entries that it is or depends on."""
+
+    code: Code | None
+    entries: Sequence[tuple[object, str, str]] = ()  # By the backend's key, the group and the name.
+
+
+class Witness(PlugIn):
+    """It serves the sites that a stored loader calls, or may call."""
+
+    def __init__(self) -> None:
+        # For each, whether it may have entries from before we began to record its code.
+        self.sites = weakref.WeakKeyDictionary[Site, bool]()
+
+    async def start(self, load: Load) -> None:
+        is_wanted = WITHIN_A_STORED_LOAD in load.recording.shared or load.site in self.sites
+        if is_wanted and not store_of(load.site):
+            load.maker = Maker(attempt(None, _describe, load))
+
+    def finish(self, load: Load) -> None:
+        if load.maker and not store_of(load.site):
+            seal(load)
+
+    def forget(self, site: Site | None, key: object) -> bool:
+        if site and site in self.sites and not store_of(site):
+            forget_callers(site)
+        return False
+
+    def add(self, sites: Iterable[Site], drops_earlier_entries: bool = False) -> None:
+        """Any code may have made those entries, so they must go before a load that is stored."""
+        for site in sites:
+            if self.sites.setdefault(site, not store_of(site)) and drops_earlier_entries:
+                self.sites[site] = False
+                for slot in site.table.all_slots():
+                    if slot.entry and slot.entry.basis.maker is None:
+                        site.table.invalidate(slot.key)
+
+
+witness = Witness()
+
+
+def _describe(load: Load) -> Code | None:
+    check(site := load.site)
+    speller, shared = Speller(), load.recording.shared
+    if (owner := load.instance) is not None:
+        speller.code.append(owner if isinstance(owner, type) else type(owner))
+    for part in load.key:
+        with contextlib.suppress(Unfit):  # The outer loader made it, and that one's code counts.
+            speller.spell(part)
+    # Once for all of its keys within an outer load, even if it fails.
+    subject = (Witness, site, *dict.fromkeys(map(id, speller.code)))
+    if subject not in shared:
+        shared[subject] = None
+        shared[subject] = Code.of(site, speller.code)
+    return shared[subject]  # type: ignore[no-any-return]
 
 
 def check(site: Site) -> None:
@@ -28,30 +88,23 @@ def check(site: Site) -> None:
         raise Unfit(f"{site.name} is a closure, whose variables are in no other process")
 
 
-def write_down(sites: Iterable[Site]) -> list[SavedLoader]:
-    return [
-        SavedLoader(name, site.caller, _namesakes(name).index(site))
-        for site in sites
-        for name in [name_of_site(site)]
-    ]
+def write_down(sites: Iterable[Site]) -> list[tuple[str, str, int]]:
+    """Each has a name, a module, and a count of the newer sites with that name, as lambdas have."""
+    named = ((name_of_site(site), site) for site in sites)
+    return [(name, site.caller, _namesakes(name).index(site)) for name, site in named]
 
 
-def find(saved: SavedLoader, saved_ns: int) -> Site:
-    import_again(saved.module)
-    namesakes = _namesakes(saved.name)
-    if saved.age >= len(namesakes) or namesakes[saved.age].table.cleared_ns >= saved_ns:
-        raise Outdated(f"loader {saved.name}")
-    return namesakes[saved.age]
+def find(saved_ns: int, name: str, module: str, age: int) -> Site:
+    import_again(module)
+    if age >= len(found := _namesakes(name)) or found[age].table.cleared_ns >= saved_ns:
+        raise Outdated(f"loader {name}")
+    return found[age]
 
 
 def import_again(name: str) -> None:
     """As the loader would, once it ran."""
-    try:
-        if name not in sys.modules and not name.startswith("__"):
-            importlib.import_module(name)
-    except Exception as error:
-        raise_if_interruption(error)
-        raise Outdated(f"module {name}") from None
+    if name not in sys.modules and name[:2] != "__" and try_foreign(__import__, name) is None:
+        raise Outdated(f"module {name}")
 
 
 def named_by(site: Site) -> Iterator[Site]:
@@ -73,3 +126,27 @@ def named_by(site: Site) -> Iterator[Site]:
 
 def _namesakes(name: str) -> list[Site]:
     return [site for site in reversed(live_sites()) if name_of_site(site) == name]
+
+
+def store_of(site: Site) -> Any:
+    return next((each for each in site.plug_ins if hasattr(each, "shelf")), None)
+
+
+def forget_callers(site: Site) -> None:
+    """Void the stored results of the loaders that called it, for every process."""
+    name = name_of_site(site)
+
+    def has_called(file: BufferedIOBase) -> bool:
+        reader = Reader(file)
+        return reader.format == FORMAT and name in (each[0] for each in reader.header["loaders"])
+
+    def forget(shelf: Any) -> None:
+        for group in shelf.groups():
+            is_own = group == getattr(store_of(site), "group", None)
+            for entry in () if is_own else shelf.names(group):
+                if attempt(None, shelf.read, group, entry, has_called):
+                    shelf.delete(group, entry)
+
+    shelves = (getattr(store_of(each), "shelf", None) for each in live_sites())
+    for shelf in {each.key: each for each in shelves if each}.values():
+        attempt(None, forget, shelf)

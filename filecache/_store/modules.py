@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from .._base.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption, try_foreign
 from . import packages
 from .bytecode import Import
 from .spelling import module_name
@@ -66,13 +66,11 @@ def loaded(own_package: str, with_distributions: bool = True) -> Loaded:
             continue
         is_installed = kind == "installed"
         folders = (
-            packages.providers(module.root, module.top)
-            if is_installed and with_distributions
-            else []
+            is_installed and with_distributions and packages.providers(module.root, module.top)
         )
         if folders or (is_installed and not with_distributions):
             found.libraries.add(module.top)
-            found.distributions.update(folders)
+            found.distributions.update(folders or ())
         else:
             found.own.append(module)
     return found
@@ -116,15 +114,13 @@ def find(name: str) -> Module | None:
     folders = parent.folders if parent else None
     if parent_name and not folders:
         return None
-    try:
-        specs = (finder.find_spec(name, folders) for finder in sys.meta_path)
-        if (spec := next(filter(None, specs), None)) is None:
-            return None
-        file = spec.origin if spec.has_location else None
-        return Module(name, file or "", list(spec.submodule_search_locations or ()), None)
-    except Exception as error:  # As for a namespace whose parent is not imported.
-        raise_if_interruption(error)
+    # It may raise, as for a namespace whose parent is not imported.
+    specs = (finder.find_spec(name, folders) for finder in sys.meta_path)
+    if (spec := try_foreign(next, filter(None, specs))) is None:
         return None
+    folders = try_foreign(list, spec.submodule_search_locations or ())
+    file = spec.origin if spec.has_location else None
+    return None if folders is None else Module(name, file or "", folders, None)
 
 
 def names_in(statement: Import, package: object) -> Iterator[str]:

@@ -44,14 +44,14 @@ class CodeEdge(Edge):
     def __init__(self, site: Site, arguments: tuple[object, ...]) -> None:
         super().__init__(site.name, id(self))
         self._site, self._arguments = weakref.ref(site), arguments
-        self._parts, self._held_in = _describe(site, arguments), _this_cell
+        self._parts, self._held_in = attempt(None, _describe, site, arguments), _this_cell
 
     def change(self, since: int) -> Reason | None:
         # If the loader has been defined anew, the edge of the outer one covers its successor.
         if self._held_in is (cell := _this_cell) or (site := self._site()) is None:
             return None
         if (subject := (self._site, *map(id, self._arguments))) not in cell:
-            cell[subject] = _describe(site, self._arguments)
+            cell[subject] = attempt(None, _describe, site, self._arguments)
         if (now := cell[subject]) is None or self._parts is None:
             return Reason("edited", f"what {self.name} uses cannot be compared, so perhaps it")
         if part := difference(now, self._parts):
@@ -80,8 +80,5 @@ def _code_in(value: Any, seen: set[int]) -> Iterator[object]:
 
 
 def _describe(site: Site, arguments: tuple[object, ...]) -> Parts:
-    def describe() -> Parts:
-        (program := Program([Code.of(site, arguments)])).add_late_modules(None)
-        return program.parts
-
-    return attempt(None, describe)
+    (program := Program([Code.of(site, arguments)])).add_late_modules(None)
+    return program.parts

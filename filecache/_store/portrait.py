@@ -19,7 +19,7 @@ from hashlib import sha256
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
-from .._base.interrupts import raise_if_interruption
+from .._base.interrupts import raise_if_interruption, try_foreign
 from .._base.names import is_importable
 from .._base.origin import IMMUTABLE
 from .._cache.site import Loader, Site, site_of
@@ -204,15 +204,13 @@ def label_of(thing: Any) -> str:
 
 def cells_of(function: Any) -> list[object]:
     """What a closure has captured so far."""
-    found: list[object] = []
     cells = getattr(function, "__closure__", None) or ()
-    for name, cell in zip(function.__code__.co_freevars if cells else (), cells, strict=True):
-        try:
-            if name != "__classdict__":  # For lazy annotations. It has all a metaclass's notes.
-                found.append(cell.cell_contents)
-        except ValueError as error:  # Not assigned yet.
-            raise_if_interruption(error)
-    return found
+    named = zip(function.__code__.co_freevars if cells else (), cells, strict=True)
+    # One may not be assigned yet. ``__classdict__`` is for lazy annotations, and is full of noise.
+    wanted = (cell for name, cell in named if name != "__classdict__")
+    return [
+        each for cell in wanted for each in try_foreign(lambda c: [c.cell_contents], cell) or ()
+    ]
 
 
 def _stands_alone(code: Any) -> bool:
@@ -241,11 +239,8 @@ def _members_of(kind: type) -> list[tuple[str, object]]:
             is_field = type(field) in (types.GetSetDescriptorType, types.MemberDescriptorType)
             if is_field and not name.startswith(_NOISE):
                 members[name] = getattr(kind, name, None)
-    try:  # Reading them can add them to the class, or make them if they are lazy.
-        annotations = kind.__annotations__
-    except Exception as error:
-        raise_if_interruption(error)
-        annotations = {}
+    # Reading them can add them to the class, or make them if they are lazy.
+    annotations = try_foreign(getattr, kind, "__annotations__") or {}
     return sorted({**members, "__annotations__": annotations}.items())
 
 
@@ -261,9 +256,5 @@ def _fingerprint(value: object) -> bytes:
             return NotImplemented
 
     hasher = sha256()
-    try:
-        Pickler(SimpleNamespace(write=hasher.update), protocol=5).dump(value)
-    except Exception as error:
-        raise_if_interruption(error)
-        return b""
-    return hasher.digest()
+    pickler = Pickler(SimpleNamespace(write=hasher.update), protocol=5)
+    return hasher.digest() if try_foreign(list, map(pickler.dump, [value])) else b""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Hashable, Iterable
 from pathlib import PurePath
 from traceback import walk_stack
 from types import CodeType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._cache.site import Site
 from . import earlier, loaders, modules, packages
@@ -29,14 +29,8 @@ _FOR_NATIVE_CODE = ("LANG", "LC_", "TZ")
 _WORD = re.compile(r"[A-Za-z]\w*")
 _REMEMBERED = 64
 
-_verdicts: dict[Hashable, "Verdict"] = {}
+_verdicts: dict[Hashable, "tuple[str, bool, bool]"] = {}
 _records: dict[Hashable, tuple[str, bytes]] = {}
-
-
-class Verdict(NamedTuple):
-    difference: str = ""
-    is_outside: bool = False  # An isolated loader would not have minded it.
-    has_late_modules: bool = False  # Their globals must be compared each time.
 
 
 def stack_here() -> Stack:
@@ -64,15 +58,15 @@ class Program:
             known = _remember(_records, key, (digest(record), zlib.compress(record, 1)))
         return known
 
-    def verdict(self, name: str, record: bytes) -> Verdict:
+    def difference_from(self, name: str, record: bytes) -> tuple[str, bool]:
+        """Name what differs, if anything, and tell whether an isolated loader would not mind."""
         key = self._key(tuple(self.codes)), name
-        if (known := _verdicts.get(key)) is None or known.has_late_modules:
+        # The globals of modules that a function imports must be compared each time.
+        if (known := _verdicts.get(key)) is None or known[2]:
             saved = json.loads(zlib.decompress(record))
             self.add_late_modules(saved["late"])
-            known = _remember(
-                _verdicts, key, Verdict(*self._difference(saved), bool(saved["late"]))
-            )
-        return known
+            known = _remember(_verdicts, key, (*self._difference(saved), bool(saved["late"])))
+        return known[:2]
 
     def sites(self) -> list[Site]:
         self.add_late_modules(None)
@@ -83,7 +77,6 @@ class Program:
         for name in names or ():
             loaders.import_again(name)
         found: dict[str, modules.Space] = {}
-        late = None
         while new := {
             name: module.space
             for name in {name for code in self.codes for name in code.imports} - found.keys()
@@ -92,9 +85,8 @@ class Program:
         }:
             found |= new
             self.codes.append(late := Code.of_modules(found.values(), self.codes))
-        if late is not None:  # The load may have filled its memos already.
-            read = {label: each for label, each in late.parts.items() if label not in late.written}
-            self.parts = read | self.parts
+        if found:  # The load may have filled its memos already.
+            self.parts = {k: v for k, v in late.parts.items() if k not in late.written} | self.parts
         return sorted(found)
 
     def _key(self, codes: tuple[Code, ...]) -> Hashable:

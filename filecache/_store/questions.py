@@ -121,13 +121,15 @@ def _by_label(sites: Sequence[Site]) -> dict[str, Any]:
         "environ": os.environ,
         "argv": sys.argv,
         "left out": _LEFT_OUT,
+        "environ.get": type(os.environ).get,
     }
-    things["environ.get"] = type(os.environ).get
     for number, site in enumerate(sites):
         space = getattr(site.function, "__globals__", {}).copy()
-        for name, thing in space.items():
-            if not (thing is None or name.startswith("__") or is_a_value(thing)):
-                things[f"{number}:{name}"] = thing
+        things |= {
+            f"{number}:{name}": thing
+            for name, thing in space.items()
+            if not (thing is None or name.startswith("__") or is_a_value(thing))
+        }
         things |= {f"{number}.{i}": picker.function for i, picker in enumerate(site.pickers)}
         if site.keys.custom is not None:
             things[f"{number}.key"] = site.keys.custom

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from .._base.interrupts import raise_if_interruption, try_io
 from .._files.held import close_held
 from .._files.paths import ABSENT, AnyPath, expand, working_directory
+from .._files.version import try_stat
 from .entry import Part, Reader
 from .errors import Damaged, Unfit, Unsafe
 
@@ -188,12 +189,8 @@ def read_entry(file: AnyPath) -> Any:
 
 
 def _check_folder(folder: str) -> None:
-    try:
-        st = os.stat(folder)
-    except OSError as error:  # Whatever uses it meets that too.
-        raise_if_interruption(error)
-        return
-    if not _is_private(st):
+    # If the stat fails, whatever uses the folder meets that too.
+    if not isinstance(st := try_stat(folder), str) and not _is_private(st):
         raise Unsafe(
             f"other users can write to the store {folder!r}, and its entries are pickles: "
             "chmod 700 it, or name a folder of your own"

@@ -16,7 +16,7 @@ from .spelling import digest
 
 READS = re.compile(r"open|read|load|parse|connect|from_file|config|list_dir|depends_on", re.I)
 _LOOKS = re.compile(rf"(?!parse_\w*args)(.*({READS.pattern}|exists|is_?file|run_path))", re.I)
-_ARGV = {"argv", "parse_args", "parse_known_args"}
+READS_ARGUMENTS = {"argv", "orig_argv", "parse_args", "parse_known_args", "get_current_context"}
 
 Cuts = dict[str, int]  # How many steps count: of the module under "", and of its functions.
 
@@ -71,7 +71,9 @@ class Selection:
         wanted, found = set(filter(_LOOKS.match, names.difference(self._loaders))), set[str]()
         while new := [n for n, steps in lines.items() if any(_uses(s, wanted) for s in steps)]:
             for step in (step for number in new for step in lines.pop(number)):
-                found.update(step.texts, arguments * (not _ARGV.isdisjoint(step.mentions)))
+                found.update(
+                    step.texts, arguments * (not READS_ARGUMENTS.isdisjoint(step.mentions))
+                )
                 wanted.update(f"={name}" for name in step.mentions)
         return found
 

@@ -156,9 +156,9 @@ class Weighing(Speller):
         self._entered.clear()
 
     def spell(self, value: Any) -> object:
-        if type(value) is str or type(value) is bytes:
+        if type(value) in (str, bytes) and len(value) >= 1000:
             self._weigh(len(value) // 1000)
-        return super().spell(value)
+        return Speller.spell(self, value)
 
     def container(self, value: Any) -> object:
         if not isinstance(value, tuple | frozenset) and not self._enter(value):

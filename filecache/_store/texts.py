@@ -11,7 +11,7 @@ from hashlib import sha256
 from types import CodeType
 
 from .._base import clock
-from .._base.interrupts import raise_unless_io_error, try_foreign
+from .._base.interrupts import try_foreign, try_io
 from .._files.content import read_whole
 from .._files.version import last_change_ns
 from .bytecode import facts_of
@@ -64,10 +64,7 @@ def _read(module: Module, running: CodeType | None) -> Text | None:
     # A script that is run again in the same globals has a new code object, and no spec.
     if kept and kept[0] is module.space and kept[1] is spec and running in (None, kept[2].running):
         return kept[2]
-    try:
-        text = Text(module, running)
-    except OSError as error:
-        raise_unless_io_error(error)
+    if isinstance(text := try_io(Text, module, running), Exception):
         return None
     if module.space is not None:
         _kept[module.file] = (module.space, spec, text)

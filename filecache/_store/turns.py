@@ -3,7 +3,7 @@
 import os
 import time
 
-from .._base.interrupts import raise_unless_io_error, try_io
+from .._base.interrupts import try_io
 from .._files.held import close_held
 
 PATIENCE = 15.0  # Seconds, unless an earlier load shows that it takes longer.
@@ -25,17 +25,12 @@ class Turn:
 
         for _ in range(int(max(patience, PATIENCE) / 0.05)):
             self._held.extend(map(os.open, [self._path], [os.O_RDWR | os.O_CREAT], [0o600]))
-            try:
-                fcntl.flock(self._held[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if os.fstat(self._held[0]).st_nlink:  # Or its holder has just finished.
-                    return
-            except OSError as error:
-                raise_unless_io_error(error)
-                if not isinstance(error, BlockingIOError):  # This file system has no locks.
-                    return
-                close_held(self._held)
-                time.sleep(0.05)
+            refusal = try_io(fcntl.flock, self._held[0], fcntl.LOCK_EX | fcntl.LOCK_NB)
+            # Any other refusal says that there are no locks. With no link, its holder is just done.
+            if not isinstance(refusal, BlockingIOError) and os.fstat(self._held[0]).st_nlink:
+                return
             close_held(self._held)
+            time.sleep(0.05 if refusal else 0)
 
     def end(self) -> None:
         if self._held:

@@ -101,10 +101,9 @@ def _files_in(folder: str) -> Iterator[_File]:
             files = try_io(lambda path: list(os.scandir(path)), group.path)
             for file in files if isinstance(files, list) else ():
                 is_ours = ENTRY.fullmatch(file.name) or SCRATCH.fullmatch(file.name)
-                if is_ours and file.is_file(follow_symlinks=False):
-                    with contextlib.suppress(*ABSENT):
-                        st = file.stat(follow_symlinks=False)
-                        yield _File(st.st_mtime_ns, st.st_size, file.path, named[1])
+                st = try_io(os.lstat, file.path) if is_ours else None
+                if isinstance(st, os.stat_result) and file.is_file(follow_symlinks=False):
+                    yield _File(st.st_mtime_ns, st.st_size, file.path, named[1])
 
 
 def _is_entry(file: _File) -> bool:

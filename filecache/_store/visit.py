@@ -4,12 +4,12 @@ A call's first result is saved under a name for the call alone. Later versions g
 a few names for the call with this code and these globals.
 """
 
-import functools
 import inspect
 import os
 import re
 import sys
 import time
+from collections.abc import Iterable
 from functools import partial
 from io import BufferedIOBase
 from typing import Any, NamedTuple, cast
@@ -31,9 +31,9 @@ from .._graph.edge import Edge
 from .._graph.file import FileEdge
 from .._graph.recording import Recording
 from . import earlier, effects, entry, files, loaders, questions, texts, upkeep
-from .clearing import forget_callers
 from .code import Code
 from .errors import Damaged, Outdated, Unfit, attempt, or_unfit
+from .loaders import WITHIN_A_STORED_LOAD, Maker, witness
 from .notebook import CodeEdge
 from .place import Place
 from .portrait import label_of
@@ -41,7 +41,6 @@ from .program import Program, difference, stack_here
 from .shelves import SUFFIX, FolderShelf, MappingShelf
 from .spelling import Arguments, digest, name_of_site
 from .turns import Turn
-from .witness import WITHIN_A_STORED_LOAD, Maker, witness
 
 _VERSIONS = 8  # For one call, code and globals. Another replaces the oldest.
 _CALL_DIGITS = 24
@@ -100,7 +99,7 @@ class Store(PlugIn):
 
         if (count := attempt(site, delete)) is None:
             self.distrusts_until_ns = clock.system_ns()
-        forget_callers(site)
+        loaders.forget_callers(site)
         return bool(count)
 
 
@@ -114,11 +113,9 @@ class Found(NamedTuple):
 
     def add_to(self, recording: Recording, since: int) -> None:
         for edge in self.edges:
-            if isinstance(edge, FileEdge):
-                add_file(recording, edge)
-            else:
-                recording.observer.has_relative_path |= _is_relative(edge.describe().local_path)
-                recording.add(edge)
+            path = edge.describe().local_path
+            recording.observer.has_relative_path |= bool(path) and not os.path.isabs(path)
+            add_file(recording, edge) if isinstance(edge, FileEdge) else recording.add(edge)
         # Each loader stands in for its calls, so that clearing it still reaches this entry.
         for site, code in self.makers.items():
             basis = Basis((), {})
@@ -144,6 +141,7 @@ class Visit:
             load.recording,
         )
         self._entries: list[tuple[object, str, str]] = []
+        self._outdated: dict[str, tuple[int, float, str]] = {}  # When saved, its seconds, and why.
         # All that one outermost call uses counts as used at once, and none of it is evicted.
         self._used_ns: int = load.recording.shared.setdefault(Store, clock.system_ns())
 
@@ -151,10 +149,9 @@ class Visit:
         """Supply the load with a result that holds, or else prepare to save the load's own."""
         site, load, shared = self._site, self._load, self._recording.shared
         if not attempt(site, self._describe):  # An outer loader may be stored all the same.
-            load.maker = Maker(attempt(None, Code.of, site))
+            load.maker = Maker(attempt(None, _code_of, site))
             return
         load.maker = Maker(self._code, self._entries)
-        self._outdated: dict[str, tuple[int, float, str]] = {}  # When saved, its seconds, and why.
         found = None if load.reason is REFRESH else attempt(site, self._look_or_wait, load.began)
         if found and load.reuse == "take":
             found.add_to(self._recording, load.began)
@@ -180,11 +177,10 @@ class Visit:
 
     def _describe(self) -> bool:
         site = self._site
-        loaders.check(site)
         if current_block.get() is not None:
             raise Unfit("it was called in a frozen block")
         self._arguments = _arguments(site, self._load.key, self._load.instance)
-        self._code = or_unfit("described", Code.of, site, self._arguments.code)
+        self._code = _code_of(site, self._arguments.code)
         call = _name_of_call(site, self._arguments)
         version = (
             self._code.digest
@@ -238,16 +234,13 @@ class Visit:
         self._site.flaws.found.pop("store-failed", None)
 
     def _try(self, name: str, since: int, file: BufferedIOBase) -> Found | None:
-        reader = None
         try:
             return self._read(reader := entry.Reader(file), name, since)
-        except Damaged as error:  # Its name is free.
-            raise_if_interruption(error)
-        except Outdated as why:
+        except (Damaged, Outdated) as why:  # A damaged one's name is free.
             raise_if_interruption(why)
-            header = reader.header if reader else {}
-            remark = f"the stored entry differs in {printable(str(why))}"
-            self._outdated[name] = header["saved_ns"], header["seconds"], remark
+            if isinstance(why, Outdated):
+                remark = f"the stored entry differs in {printable(str(why))}"
+                self._outdated[name] = reader.header["saved_ns"], reader.header["seconds"], remark
         return None
 
     def _read(self, reader: entry.Reader, name: str, since: int) -> Found:
@@ -262,21 +255,19 @@ class Visit:
         if header["place"] and header["place"] != Place(site).digest():
             raise Outdated("the place where it was made")
         record, asked = reader.leading_parts()
-        saved = (loaders.SavedLoader(*each) for each in header["loaders"])
-        inner = [loaders.find(each, header["saved_ns"]) for each in saved]
-        makers = {each: _code_of_inner(each) for each in inner}
+        inner = [loaders.find(header["saved_ns"], *each) for each in header["loaders"]]
+        makers = {each: _code_of(each) for each in inner}
         program = Program([self._code, *makers.values()], store.is_isolated)
-        verdict = program.verdict(header["program"], bytes(record))
-        if verdict.difference and not verdict.is_outside:
-            raise Outdated(verdict.difference)
+        differs, is_outside = program.difference_from(header["program"], bytes(record))
+        if differs and not is_outside:
+            raise Outdated(differs)
         effects.check_draws(header["draws"])
         answers = questions.ask(asked, [site, *inner], store.remote) if asked else []
         self._search = search = files.Search(header, site.options.always_digest, since)
         search.run(store.remote)
-        if verdict.difference:
-            raise Outdated(verdict.difference + _ISOLATED_HINT)
-        if rerun_at_ns and not makers:
-            makers = {site: self._code}
+        if differs:
+            raise Outdated(differs + _ISOLATED_HINT)
+        makers = makers or ({site: self._code} if rerun_at_ns else {})
         self._record = header["program"], record
         edges = [*answers, *search.edges]
         return Found(reader.value(), reader.value_checksums, edges, makers, rerun_at_ns, header)
@@ -292,11 +283,10 @@ class Visit:
         paths = files.paths_in(header)
         self._note_call(header)
         answers = [edge for edge in basis.selectors() if isinstance(edge, AnswerEdge)]
-        asked, functions = b"", list[object]()
-        if answers:
-            asked, functions = or_unfit("asked again", questions.write_down, answers, sites, paths)
+        write_down = partial(questions.write_down, answers, sites, paths)
+        asked, functions = or_unfit("asked again", write_down) if answers else (b"", [])
         if functions:  # One may call a loader that is tagged secret, and no edge would show it.
-            or_unfit("described", lambda: Code.of(site, functions))
+            _code_of(site, functions)
         header = (
             self.found.header if self.found else self._facts_of_the_run(makers, bases, paths)
         ) | header
@@ -368,26 +358,19 @@ def _name_of_call(site: Site, arguments: Arguments) -> str:
 
 def _bound_arguments(loader: Any) -> object:
     """Those that the loader brought with it, as a partial or a bound method does."""
-    given = (loader.args, loader.keywords) if isinstance(loader, functools.partial) else None
+    given = (loader.args, loader.keywords) if isinstance(loader, partial) else None
     loader = loader.func if given else loader
     is_routine = inspect.isroutine(loader) or inspect.isclass(loader)
     return given, getattr(loader, "__self__", None) if is_routine else loader
-
-
-def _is_relative(path: str) -> bool:
-    return bool(path) and not os.path.isabs(path)
 
 
 def _sites_of(outer: Site, inner: list[Basis]) -> list[Site]:
     """The outer one first."""
     if any(basis.spell for basis in inner):  # Those files did not give that value.
         raise Outdated
-    found = dict.fromkeys([outer, *(basis.author.site() for basis in inner)])
-    if None in found:
+    sites = [*dict.fromkeys([outer, *(basis.author.site() for basis in inner)])]
+    if None in sites:
         raise Unfit("it calls a loader that no longer exists")
-    sites = list(filter(None, found))
-    for site in sites:
-        loaders.check(site)
     witness.add(sites)
     return sites
 
@@ -396,13 +379,14 @@ def _maker_of(basis: Basis) -> Code:
     if isinstance(basis.maker, Maker) and basis.maker.code:
         return basis.maker.code
     if site := basis.author.site():
-        _code_of_inner(site)  # It may have a better reason to give.
+        _code_of(site)  # It may have a better reason to give.
     raise Unfit(f"it calls {basis.author.name} in a way that its code does not show")
 
 
-def _code_of_inner(site: Site) -> Code:
+def _code_of(site: Site, arguments: Iterable[object] = ()) -> Code:
+    """Refuse a loader that its namesake in another process cannot stand in for."""
     loaders.check(site)
-    return or_unfit("described", lambda: Code.of(site))
+    return or_unfit("described", Code.of, site, arguments)
 
 
 def _rerun_time(header: entry.Header) -> int | None:

@@ -1,7 +1,6 @@
 """The promise, and what it costs in loads and system calls."""
 
 import contextlib
-import gc
 import os
 import sys
 import time
@@ -304,22 +303,6 @@ def test_fifo_is_passed_through(tmp_path):
     os.write(pipe, b"onetwo")
     assert [load(), load()] == [b"one", b"two"]
     os.close(pipe)
-
-
-def kept_bytes(marker):
-    records = (each for each in gc.get_objects() if type(each).__name__ == "FileRecord")
-    return sum(marker in (record.content or b"") for record in records)
-
-
-@pytest.mark.by_stat
-def test_bytes_are_kept_for_few_racy_files_and_for_no_settled_one(clock, tmp_path):
-    paths = [write(tmp_path / str(number), "sk-kept-1") for number in range(100)]
-    load = cached_by_file()(lambda: sum(read_text(path).endswith("2") for path in paths))
-    assert [load(), load(), load(), kept_bytes(b"sk-kept")] == [0, 0, 0, 64]
-    hidden_edit(paths[-1], "sk-kept-2")
-    assert load() == 1
-    clock.settle(load, load)
-    assert kept_bytes(b"sk-kept") == 0
 
 
 @pytest.mark.by_stat
