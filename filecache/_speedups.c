@@ -1,9 +1,9 @@
 /* The optional accelerator. It confirms a hit, and hands all else to Python. It also has two
  * things that Python cannot do well: an audit hook, and a read that risks no lock.
  *
- * It knows nothing of edges or guards. After a hit of its own, Python leaves a *ticket* on the
- * entry: a tuple that says what must be so for the same value to be served again. `_cache/fetch.py`
- * makes tickets, and `_files/freshness.py` has the plain twin of `moved`.
+ * It knows nothing of dependencies. After a hit of its own, `_cache/fetch.py` leaves a *fast path*
+ * on the entry: a tuple that says what must be so for the same value to be served again.
+ * `_files/freshness.py` has `moved` in pure Python.
  */
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -22,9 +22,9 @@
 #define st_ctim st_ctimespec
 #endif
 
-enum { MARK_SIZE = 5 };
-enum { ERA, VALUE, BASIS, TICKS, MARKS, SNAPSHOTS, QUEUE, TICKET_SIZE }; /* A ticket's parts. */
-enum { POLLED, TAG, NEWS, HEARD, CWD, COVER, QUEUE_SIZE };    /* Those of its queue. */
+enum { STAT_KEY_SIZE = 5 };
+enum { GENERATION, VALUE, DEPS, TICKS, STAT_KEYS, SNAPSHOTS, QUEUE, FAST_PATH_SIZE }; /* A fast path's parts. */
+enum { POLLED, TAG, NEWS, HEARD, CWD, WATCH_SET, QUEUE_SIZE };    /* Those of its queue. */
 
 static PyObject *s_calls, *s_is_open, *s_os, *s_stat;
 
@@ -37,34 +37,34 @@ is_tuple(PyObject *object, Py_ssize_t size)
     return 0;
 }
 
-/* ---- Comparing marks ---- */
+/* ---- Comparing stat keys ---- */
 
 typedef struct {
     const char *path;
     PyObject *encoded; /* What holds the path, unless it is ASCII. */
     int has_moved, is_whole;
-    long type; /* Unless the whole mark counts. See `Marked` in freshness.py. */
-    unsigned long long mark[MARK_SIZE];
-} Marked;
+    long type; /* Unless the whole stat key counts. See `PathKey` in freshness.py. */
+    unsigned long long stat_key[STAT_KEY_SIZE];
+} PathKey;
 
 static int
-unpack(PyObject *pair, Marked *marked)
+unpack(PyObject *pair, PathKey *keyed)
 {
     if (!is_tuple(pair, 2))
         return 0;
-    PyObject *path = PyTuple_GET_ITEM(pair, 0), *mark = PyTuple_GET_ITEM(pair, 1);
+    PyObject *path = PyTuple_GET_ITEM(pair, 0), *stat_key = PyTuple_GET_ITEM(pair, 1);
     if (PyUnicode_Check(path) && PyUnicode_IS_COMPACT_ASCII(path))
-        marked->path = PyUnicode_DATA(path);
-    else if (PyUnicode_FSConverter(path, &marked->encoded))
-        marked->path = PyBytes_AS_STRING(marked->encoded);
+        keyed->path = PyUnicode_DATA(path);
+    else if (PyUnicode_FSConverter(path, &keyed->encoded))
+        keyed->path = PyBytes_AS_STRING(keyed->encoded);
     else
         return 0;
-    if (!(marked->is_whole = !PyLong_Check(mark)))
-        return (marked->type = PyLong_AsLong(mark)) != -1 || !PyErr_Occurred();
-    if (!is_tuple(mark, MARK_SIZE))
+    if (!(keyed->is_whole = !PyLong_Check(stat_key)))
+        return (keyed->type = PyLong_AsLong(stat_key)) != -1 || !PyErr_Occurred();
+    if (!is_tuple(stat_key, STAT_KEY_SIZE))
         return 0;
-    for (int i = 0; i < MARK_SIZE; i++)
-        marked->mark[i] = PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(mark, i));
+    for (int i = 0; i < STAT_KEY_SIZE; i++)
+        keyed->stat_key[i] = PyLong_AsUnsignedLongLongMask(PyTuple_GET_ITEM(stat_key, i));
     return !PyErr_Occurred();
 }
 
@@ -75,17 +75,17 @@ nanoseconds(struct timespec time)
 }
 
 static int
-has_moved(const Marked *marked)
+has_moved(const PathKey *keyed)
 {
     struct stat st;
-    const long type = marked->type < 0 ? ~marked->type : marked->type;
-    if ((marked->type < 0 ? lstat : stat)(marked->path, &st) != 0)
-        return marked->is_whole || type || errno != ENOENT;
-    if (!marked->is_whole)
+    const long type = keyed->type < 0 ? ~keyed->type : keyed->type;
+    if ((keyed->type < 0 ? lstat : stat)(keyed->path, &st) != 0)
+        return keyed->is_whole || type || errno != ENOENT;
+    if (!keyed->is_whole)
         return (st.st_mode & S_IFMT) != type;
-    unsigned long long now[MARK_SIZE] = {nanoseconds(st.st_mtim), st.st_size, st.st_ino,
+    unsigned long long now[STAT_KEY_SIZE] = {nanoseconds(st.st_mtim), st.st_size, st.st_ino,
                                          nanoseconds(st.st_ctim), st.st_dev};
-    return memcmp(now, marked->mark, sizeof now) != 0;
+    return memcmp(now, keyed->stat_key, sizeof now) != 0;
 }
 
 /* Return how many have moved, or -1. With no list for the indexes, stop at the first. */
@@ -95,7 +95,7 @@ sweep(PyObject *pairs, PyObject *indexes)
     if (!is_tuple(pairs, -1))
         return -1;
     Py_ssize_t size = PyTuple_GET_SIZE(pairs), ready = 0, count = 0;
-    Marked one = {0}, *all = size > 1 ? PyMem_Calloc(size, sizeof *all) : &one;
+    PathKey one = {0}, *all = size > 1 ? PyMem_Calloc(size, sizeof *all) : &one;
     if (all == NULL) {
         PyErr_NoMemory();
         return -1;
@@ -219,7 +219,7 @@ holds_snapshot(PyObject *Py_UNUSED(module), PyObject *snapshot)
     return result < 0 ? NULL : PyBool_FromLong(result);
 }
 
-/* ---- Asking the kernel's queue, as `Cover.is_current` does ---- */
+/* ---- Asking the kernel's queue, as `WatchSet.is_current` does ---- */
 
 static int
 is_quiet(PyObject *queue)
@@ -233,11 +233,11 @@ is_quiet(PyObject *queue)
     if (!PyBytes_Check(part[POLLED]) || PyBytes_GET_SIZE(part[POLLED]) != sizeof polled ||
         !PyMemoryView_Check(part[NEWS]) || !PyBytes_Check(part[CWD]))
         return 0;
-    PyObject *cover = PyObject_CallNoArgs(part[COVER]); /* A weak reference. */
-    if (!cover)
+    PyObject *watch_set = PyObject_CallNoArgs(part[WATCH_SET]); /* A weak reference. */
+    if (!watch_set)
         return -1;
-    const int is_alive = cover != Py_None;
-    Py_DECREF(cover);
+    const int is_alive = watch_set != Py_None;
+    Py_DECREF(watch_set);
     if (!is_alive)
         return 0;
     memcpy(polled, PyBytes_AS_STRING(part[POLLED]), sizeof polled);
@@ -253,20 +253,20 @@ is_quiet(PyObject *queue)
 #endif
 }
 
-/* ---- The front of a loader ---- */
+/* ---- What a call of a loader goes to first ---- */
 
-/* What `fetch.py` gives each front, in this order. The last four are descriptors of slots. */
+/* What `fetch.py` gives each one, in this order. The last four are descriptors of slots. */
 typedef struct {
-    PyObject *fetch, *key_of, *slots, *block, *recording, *on_error, *eras;
+    PyObject *fetch, *key_of, *slots, *block, *recording, *on_error, *generations;
     PyObject *freshness, *os, *os_names, *real_stat, *stand_in;
-    PyObject *entry, *used, *ticket, *current;
+    PyObject *entry, *used, *fast_path, *current;
 } Given;
 
 typedef struct {
     PyObject_HEAD
     vectorcallfunc vectorcall;
     PyObject *given;
-} Front;
+} FastPath;
 
 /* Where `owner` keeps one of its `__slots__`. A lookup by name would add a tenth to a hit. */
 static PyObject **
@@ -297,24 +297,24 @@ is_plain(const Given *given)
 }
 
 static int
-holds(const Given *given, PyObject *const *ticket)
+holds(const Given *given, PyObject *const *fast_path)
 {
-    if (*field(given->eras, given->current) != ticket[ERA] || !is_tuple(ticket[MARKS], -1))
+    if (*field(given->generations, given->current) != fast_path[GENERATION] || !is_tuple(fast_path[STAT_KEYS], -1))
         return 0;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(ticket[MARKS]); i++)
-        if (sweep(PyTuple_GET_ITEM(ticket[MARKS], i), NULL) != 0)
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(fast_path[STAT_KEYS]); i++)
+        if (sweep(PyTuple_GET_ITEM(fast_path[STAT_KEYS], i), NULL) != 0)
             return 0;
-    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(ticket[SNAPSHOTS]); i++)
-        if (snapshot_holds(PyTuple_GET_ITEM(ticket[SNAPSHOTS], i)) != 1)
+    for (Py_ssize_t i = 0; i < PyTuple_GET_SIZE(fast_path[SNAPSHOTS]); i++)
+        if (snapshot_holds(PyTuple_GET_ITEM(fast_path[SNAPSHOTS], i)) != 1)
             return 0;
-    return ticket[QUEUE] == Py_None || is_quiet(ticket[QUEUE]) == 1;
+    return fast_path[QUEUE] == Py_None || is_quiet(fast_path[QUEUE]) == 1;
 }
 
 /* Count the hit, and make an outer load rest on it, as `serve` does. */
 static int
-count_hit(const Given *given, PyObject *const *ticket, PyObject *slot, PyObject *outer)
+count_hit(const Given *given, PyObject *const *fast_path, PyObject *slot, PyObject *outer)
 {
-    PyObject *tick = PyIter_Next(ticket[TICKS]), **used = field(slot, given->used);
+    PyObject *tick = PyIter_Next(fast_path[TICKS]), **used = field(slot, given->used);
     if (tick == NULL)
         return 0;
     Py_XSETREF(*used, tick);
@@ -322,7 +322,7 @@ count_hit(const Given *given, PyObject *const *ticket, PyObject *slot, PyObject 
         return 1;
     PyObject *is_open = PyObject_GetAttr(outer, s_is_open);
     PyObject *calls = is_open == Py_True ? PyObject_GetAttr(outer, s_calls) : NULL;
-    int result = calls ? PyObject_SetItem(calls, ticket[BASIS], slot) == 0 : is_open == Py_False;
+    int result = calls ? PyObject_SetItem(calls, fast_path[DEPS], slot) == 0 : is_open == Py_False;
     Py_XDECREF(is_open);
     Py_XDECREF(calls);
     return result;
@@ -343,15 +343,15 @@ hit(const Given *given, PyObject *key, PyObject *outer)
 #else
     PyWeakref_GetRef(reference, &slot);
 #endif
-    PyObject *ticket = Py_XNewRef(*field(*field(slot, given->entry), given->ticket));
-    if (ticket && ticket != Py_None && is_tuple(ticket, TICKET_SIZE)) {
-        PyObject *const *parts = &PyTuple_GET_ITEM(ticket, 0);
-        if ((outer == Py_None || parts[BASIS] != Py_None) && holds(given, parts) &&
+    PyObject *fast_path = Py_XNewRef(*field(*field(slot, given->entry), given->fast_path));
+    if (fast_path && fast_path != Py_None && is_tuple(fast_path, FAST_PATH_SIZE)) {
+        PyObject *const *parts = &PyTuple_GET_ITEM(fast_path, 0);
+        if ((outer == Py_None || parts[DEPS] != Py_None) && holds(given, parts) &&
             count_hit(given, parts, slot, outer))
             value = Py_NewRef(parts[VALUE]);
     }
     Py_XDECREF(slot);
-    Py_XDECREF(ticket);
+    Py_XDECREF(fast_path);
     return value;
 }
 
@@ -366,9 +366,9 @@ ask_python(PyObject *fetch, PyObject *key, PyObject *const *args, size_t flags, 
 }
 
 static PyObject *
-front_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names)
+fast_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names)
 {
-    const Given *given = (Given *)&PyTuple_GET_ITEM(((Front *)self)->given, 0);
+    const Given *given = (Given *)&PyTuple_GET_ITEM(((FastPath *)self)->given, 0);
     if (!is_plain(given))
         return PyErr_Occurred() ? NULL : ask_python(given->fetch, Py_False, args, flags, names);
     PyObject *outer = context_value(given->recording), *key = NULL;
@@ -402,54 +402,54 @@ front_call(PyObject *self, PyObject *const *args, size_t flags, PyObject *names)
 }
 
 static PyObject *
-front_new(PyTypeObject *type, PyObject *given, PyObject *Py_UNUSED(keywords))
+fast_new(PyTypeObject *type, PyObject *given, PyObject *Py_UNUSED(keywords))
 {
     if (!is_tuple(given, sizeof(Given) / sizeof(PyObject *)))
         return NULL;
-    Front *self = (Front *)type->tp_alloc(type, 0);
+    FastPath *self = (FastPath *)type->tp_alloc(type, 0);
     if (self != NULL) {
-        self->vectorcall = front_call;
+        self->vectorcall = fast_call;
         self->given = Py_NewRef(given);
     }
     return (PyObject *)self;
 }
 
-/* To `inspect` and its like, a front is the method that pure Python has in its place. */
+/* To `inspect` and its like, it is the method that pure Python has in its place. */
 static PyObject *
-front_getattro(PyObject *self, PyObject *name)
+fast_getattro(PyObject *self, PyObject *name)
 {
-    PyObject *twin = PyMethod_New(PyTuple_GET_ITEM(((Front *)self)->given, 0), Py_False);
+    PyObject *twin = PyMethod_New(PyTuple_GET_ITEM(((FastPath *)self)->given, 0), Py_False);
     PyObject *value = twin ? PyObject_GetAttr(twin, name) : NULL;
     Py_XDECREF(twin);
     return value;
 }
 
 static int
-front_traverse(PyObject *self, visitproc visit, void *arg)
+fast_traverse(PyObject *self, visitproc visit, void *arg)
 {
-    Py_VISIT(((Front *)self)->given);
+    Py_VISIT(((FastPath *)self)->given);
     return 0;
 }
 
 static void
-front_dealloc(PyObject *self)
+fast_dealloc(PyObject *self)
 {
     PyObject_GC_UnTrack(self);
-    Py_XDECREF(((Front *)self)->given);
+    Py_XDECREF(((FastPath *)self)->given);
     Py_TYPE(self)->tp_free(self);
 }
 
-static PyTypeObject FrontType = {
+static PyTypeObject FastPathType = {
     PyVarObject_HEAD_INIT(NULL, 0)
-    .tp_name = "filecache._speedups.Front",
-    .tp_basicsize = sizeof(Front),
+    .tp_name = "filecache._speedups.FastPath",
+    .tp_basicsize = sizeof(FastPath),
     .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_HAVE_GC | Py_TPFLAGS_HAVE_VECTORCALL,
-    .tp_vectorcall_offset = offsetof(Front, vectorcall),
+    .tp_vectorcall_offset = offsetof(FastPath, vectorcall),
     .tp_call = PyVectorcall_Call,
-    .tp_getattro = front_getattro,
-    .tp_new = front_new,
-    .tp_traverse = front_traverse,
-    .tp_dealloc = front_dealloc,
+    .tp_getattro = fast_getattro,
+    .tp_new = fast_new,
+    .tp_traverse = fast_traverse,
+    .tp_dealloc = fast_dealloc,
 };
 
 /* Let `instance.loader()` skip `__get__`, as it does for a function. */
@@ -566,7 +566,7 @@ PyInit__speedups(void)
     if (!(INTERN(calls) && INTERN(is_open) && INTERN(os) && INTERN(stat)))
         return NULL;
     PyObject *module = PyModule_Create(&definition);
-    if (module != NULL && PyModule_AddType(module, &FrontType) < 0)
+    if (module != NULL && PyModule_AddType(module, &FastPathType) < 0)
         Py_CLEAR(module);
     return module;
 }

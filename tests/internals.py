@@ -6,7 +6,7 @@ from filecache._base.speedups import compiled
 from filecache._cache import sharing
 from filecache._cli.probe import probe
 from filecache._files import descriptors, libc, locks, mounts, walk
-from filecache._graph.edge import Edge
+from filecache._graph.dependency import Dependency
 from filecache._graph.external import External
 from filecache._graph.recording import record, records
 from filecache._scan.scanner import PAGE, REMEDIES, Scanner
@@ -17,7 +17,7 @@ from filecache._testing.compare import differs
 __all__ = [
     "PAGE",
     "REMEDIES",
-    "Edge",
+    "Dependency",
     "External",
     "Reader",
     "Scanner",

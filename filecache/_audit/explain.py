@@ -13,8 +13,8 @@ from .._cache.keys import Args, Key, Kwargs
 from .._cache.site import Site, site_of
 from .._cache.table import Slot
 from .._files.frozen import Block, current_block
-from .._graph.basis import Basis
-from .._graph.edge import Reason
+from .._graph.dependency import Reason
+from .._graph.dependency_set import DependencySet
 from .._graph.recording import current_recording
 from .explanation import SAME, Explanation, Part, State
 
@@ -26,7 +26,7 @@ _SUSPECT = "edited since the last good load"
 
 
 def explain(loader: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
-    """Say what state the entry for this call is in, why it was loaded, and what it rests on.
+    """Say what state the entry for this call is in, why it was loaded, and what it depends on.
 
     It looks at the files as a call would. It runs no loader, and changes no entry or counter.
     Print the result, or read its fields.
@@ -67,24 +67,26 @@ class _Inquiry:
         if (last := entry or (slot.uncached if slot else None)) is None:
             cause = site.table.lost.cause(hash(self._real(key)))
             return Explanation(site.name, "absent", next_cause=cause)
-        basis = last.basis
-        spells = [each.spell for each in basis.bases() if each.spell]
-        self._suspects = {name: path for spell in spells for name, path in spell.suspects.items()}
-        is_failing = basis.error and not basis.spell
+        deps = last.deps
+        fallbacks = [each.fallback for each in deps.nested() if each.fallback]
+        self._suspects = {
+            name: path for fallback in fallbacks for name, path in fallback.suspects.items()
+        }
+        is_failing = deps.error and not deps.fallback
         if is_failing and last.good:
-            self._suspects |= causes.suspects(last.good, basis)
-        parts = tuple(self._parts(basis))
+            self._suspects |= causes.suspects(last.good, deps)
+        parts = tuple(self._parts(deps))
         if entry and not entry.is_intact():
             self._reasons.append(Reason("mutated"))
-        if basis.rerun_at_ns and clock.steady_ns() >= basis.rerun_at_ns:
+        if deps.rerun_at_ns and clock.steady_ns() >= deps.rerun_at_ns:
             self._reasons.append(Reason("rerun"))
 
         is_sound = last is entry and last.is_sound
-        state: State = "last-good" if spells else "fresh" if is_sound else "outdated"
-        next_cause = None if is_sound else causes.after(basis)
+        state: State = "last-good" if fallbacks else "fresh" if is_sound else "outdated"
+        next_cause = None if is_sound else causes.after(deps)
         if self._reasons:
             state, next_cause = "outdated", causes.sentence(min(self._reasons, key=_is_slight))
-        spell = min(spells, key=lambda each: each.since, default=None)
+        fallback = min(fallbacks, key=lambda each: each.since, default=None)
         return Explanation(
             site.name,
             "failing" if is_failing else state,
@@ -92,8 +94,8 @@ class _Inquiry:
             next_cause=next_cause,
             loaded_at=last.ended,
             load_seconds=last.seconds,
-            error=basis.error or (spell and spell.error),
-            last_good_since=spell and spell.since,
+            error=deps.error or (fallback and fallback.error),
+            last_good_since=fallback and fallback.since,
             parts=parts,
         )
 
@@ -106,22 +108,22 @@ class _Inquiry:
 
     def _peek(self, site: Site, key: Key) -> Any:
         entry = slot.entry if (slot := self._slot_of(site, key)) else None
-        if entry is None or not entry.is_sound or entry.basis.check(self._since):
+        if entry is None or not entry.is_sound or entry.deps.check(self._since):
             raise _MustLoad(site.name)
         return entry.value
 
-    def _parts(self, top: Basis) -> Iterator[Part]:
+    def _parts(self, top: DependencySet) -> Iterator[Part]:
         """Depth first, with the changed ones first. All calls of one inner loader are one part."""
         root = _Node("loader", "", [top])
         nodes, seen = [root], {top}
         named = {
-            edge.describe().name
-            for basis in top.bases()
-            for edge in basis.edges[: len(basis.edges) - len(basis.matches)]
+            dependency.describe().name
+            for deps in top.nested()
+            for dependency in deps.dependencies[: len(deps.dependencies) - len(deps.matches)]
         }
         for node in nodes:  # It grows.
-            node.children = [*self._leaves(node.bases, named), *self._inner(node.bases, seen)]
-            nodes += (child for child in node.children if child.bases)
+            node.children = [*self._leaves(node.nested, named), *self._inner(node.nested, seen)]
+            nodes += (child for child in node.children if child.nested)
         for node in reversed(nodes):
             node.children.sort(key=lambda child: not child.is_changed)
             node.is_changed |= any(child.is_changed for child in node.children)
@@ -131,16 +133,16 @@ class _Inquiry:
             yield Part(depth, node.kind, node.name, node.status, node.is_changed)
             pending += ((depth + 1, child) for child in reversed(node.children))
 
-    def _leaves(self, bases: list[Basis], named: set[str]) -> "Iterator[_Node]":
+    def _leaves(self, nested: list[DependencySet], named: set[str]) -> "Iterator[_Node]":
         found: dict[tuple[str, str], str] = {}
-        for basis in bases:
-            # Behind a last good value, a basis has copies of its inner loaders' selectors.
-            inner = basis.calls if basis.spell else ()
-            copies = {edge.identity() for each in inner for edge in each.selectors()}
-            for edge in (each for each in basis.edges if each.identity() not in copies):
-                kind, name, state, *_ = edge.describe()
+        for deps in nested:
+            # Behind a last good value, a dependency set has copies of its inner loaders' selectors.
+            inner = deps.calls if deps.fallback else ()
+            copies = {dependency.identity() for each in inner for dependency in each.selectors()}
+            for dependency in (each for each in deps.dependencies if each.identity() not in copies):
+                kind, name, state, *_ = dependency.describe()
                 status = _SUSPECT if name in self._suspects else SAME
-                if reason := edge.change(self._since):
+                if reason := dependency.change(self._since):
                     self._reasons.append(reason := reason.refined(may_read=True))
                     status = _STATUSES.get(reason.kind, reason.kind)
                     status += f": {reason.subject}" * (reason.subject not in (name, ""))
@@ -149,20 +151,20 @@ class _Inquiry:
                 elif state == "unreadable":
                     status = state
                 # A file of a tree is shown once, under the loader that read it.
-                is_shown_below = basis.matches.get(name) is edge and name in named
+                is_shown_below = deps.matches.get(name) is dependency and name in named
                 is_dull = kind == "choice" and status == SAME
                 if not (is_shown_below or is_dull) and found.get((kind, name), SAME) == SAME:
                     found[kind, name] = status
         for (kind, name), status in found.items():
             yield _Node(kind.partition(" ")[0], name or "a callable source or key", [], status)
 
-    def _inner(self, bases: list[Basis], seen: set[Basis]) -> "Iterator[_Node]":
-        groups: dict[str, list[Basis]] = defaultdict(list)
+    def _inner(self, nested: list[DependencySet], seen: set[DependencySet]) -> "Iterator[_Node]":
+        groups: dict[str, list[DependencySet]] = defaultdict(list)
         cleared = set()
-        for inner, slot in (call for basis in bases for call in basis.calls.items()):
-            groups[inner.author.name].append(inner)
+        for inner, slot in (call for deps in nested for call in deps.calls.items()):
+            groups[inner.site_ref.name].append(inner)
             if slot.voided > inner.began:
-                cleared.add(inner.author.name)
+                cleared.add(inner.site_ref.name)
         for name, group in groups.items():
             new = [inner for inner in dict.fromkeys(group) if inner not in seen]
             seen.update(new)
@@ -170,8 +172,8 @@ class _Inquiry:
             if name in cleared:
                 self._reasons.append(Reason("cleared", name))
                 node.status, node.is_changed = "cleared or refreshed", True
-            elif spell := next((inner.spell for inner in group if inner.spell), None):
-                node.status, node.is_changed = f"last good ({spell.error})", True
+            elif fallback := next((inner.fallback for inner in group if inner.fallback), None):
+                node.status, node.is_changed = f"last good ({fallback.error})", True
             elif error := next((inner.error for inner in group if inner.error), None):
                 node.status, node.is_changed = f"raised {error}", True
             yield node
@@ -182,7 +184,7 @@ def _is_slight(reason: Reason) -> bool:
 
 
 class _Node:
-    def __init__(self, kind: str, name: str, bases: list[Basis], status: str = "") -> None:
-        self.kind, self.name, self.bases, self.status = kind, name, bases, status
+    def __init__(self, kind: str, name: str, nested: list[DependencySet], status: str = "") -> None:
+        self.kind, self.name, self.nested, self.status = kind, name, nested, status
         self.is_changed = kind != "loader" and status != SAME
         self.children: list[_Node] = []

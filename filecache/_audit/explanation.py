@@ -42,7 +42,7 @@ class Explanation(Record):
         load_seconds: How long it took.
         error: The type of the error behind ``last-good`` or ``failing``.
         last_good_since: Since when a last good value has stood in.
-        parts: All that the value rests on, as a tree in reading order.
+        parts: All that the value depends on, as a tree in reading order.
     """
 
     site: str

@@ -66,17 +66,17 @@ def _judge_policy(site: Subject) -> Iterator[Finding]:
         if site.policy.recheck_after:
             cause = f"{tagged} and trusts its last check for {site.policy.recheck_after:g} s"
             yield finding_of("delayed-check", site, cause)
-        authors = (basis.author for basis in site.inner_bases())
-        for inner in sorted({author.name for author in authors if author.keeps_last}):
+        site_refs = (deps.site_ref for deps in site.inner_sets())
+        for inner in sorted({site_ref.name for site_ref in site_refs if site_ref.keeps_last}):
             yield finding_of("fails-open", site, f"{tagged} and calls {inner}, which {risk}")
-    for spell in filter(None, (load.spell for load in site.loads)):
-        files, path = _naming(spell.suspects)
-        cause = f"it is serving its last good value after {spell.error} on {files}"
+    for fallback in filter(None, (load.fallback for load in site.loads)):
+        files, path = _naming(fallback.suspects)
+        cause = f"it is serving its last good value after {fallback.error} on {files}"
         yield finding_of("serving-last-good", site, cause, path)
     if failed := site.failed:
-        cause, path = f"its latest load raised {failed.basis.error}", None
+        cause, path = f"its latest load raised {failed.deps.error}", None
         if failed.good:
-            files, path = _naming(suspects(failed.good, failed.basis, may_look=False))
+            files, path = _naming(suspects(failed.good, failed.deps, may_look=False))
             cause += f" on {files}"
         yield finding_of("failing", site, cause, path)
 
@@ -87,7 +87,7 @@ def _naming(changed: dict[str, str]) -> tuple[str, str | None]:
 
 
 def _flaws_of(site: Subject) -> Iterator[Finding]:
-    for code, (cause, remedy) in site.flaws.items():
+    for code, (cause, remedy) in site.warnings.items():
         yield Finding("warning", code, site.name, None, cause, remedy)
     for source in site.sources:  # These show without a load.
         if isinstance(source, External) and source.warning:
@@ -120,9 +120,9 @@ def _note_fallbacks(site: Subject, mounts: Mounts | None) -> Iterator[Finding]:
             mount = mounts.find(real_path(source.root if isinstance(source, Tree) else source))
             if mount is None or not mount.is_local:
                 refusals[str(source)] = not_local(mount)
-    for basis in (load.basis for load in site.loads):
-        for name, why in (basis.guard.notes() or {}).items():
-            refusals[os.path.join(basis.cwd or working_directory(), name)] = why
+    for deps in (load.deps for load in site.loads):
+        for name, why in (deps.checker.notes() or {}).items():
+            refusals[os.path.join(deps.cwd or working_directory(), name)] = why
     for why, count in Counter(refusals.values()).items():
         path = min(path for path in refusals if refusals[path] == why)
         others = f" and {count - 1:,} more" if count > 1 else ""
@@ -148,22 +148,22 @@ def _judge_sources(site: Subject) -> tuple[list[Finding], list[str]]:
             except (OSError, ValueError) as error:
                 cause = f"{source} cannot be listed ({type(error).__name__})"
                 findings.append(finding_of("unlisted-glob", site, cause, path))
-    for basis in (basis for load in site.loads for basis in load.basis.bases()):
-        local = filter(None, (edge.describe().local_path for edge in basis.edges))
-        paths.update(os.path.join(basis.cwd, path) for path in local)
+    for deps in (deps for load in site.loads for deps in load.deps.nested()):
+        local = filter(None, (dependency.describe().local_path for dependency in deps.dependencies))
+        paths.update(os.path.join(deps.cwd, path) for path in local)
     return findings, sorted(paths)
 
 
 def _judge_modes(site: Subject, locations: list[str]) -> Iterator[Finding]:
     if "secret" in site.tags and os.name == "posix":
         chosen = {
-            os.path.join(basis.cwd, about.name)
+            os.path.join(deps.cwd, about.name)
             for load in site.loads
-            for basis in load.basis.bases()
-            for about in (edge.describe() for edge in basis.edges)
-            if about.kind == "file" and about.name not in basis.incidental
+            for deps in load.deps.nested()
+            for about in (dependency.describe() for dependency in deps.dependencies)
+            if about.kind == "file" and about.name not in deps.incidental
         }
-        touched = {path for load in site.loads for _, path in load.basis.described()} - chosen
+        touched = {path for load in site.loads for _, path in load.deps.described()} - chosen
         for path in locations:
             mode = getattr(try_stat(path), "st_mode", 0)
             if path in touched:  # Such as a certificate or a table that its parser needs.
@@ -182,6 +182,6 @@ def _declared(site: Subject) -> list[str | Tree]:
     homes = [os.path.expanduser(picker.home_path) for picker in _pickers(site) if picker.home_path]
     cwd = working_directory()
     located = [(cwd, source) for source in (*site.sources, *homes)]
-    located += [(load.basis.cwd, source) for load in site.loads for source in load.picked]
+    located += [(load.deps.cwd, source) for load in site.loads for source in load.picked]
     local = (source_below(at, each) for at, each in located if isinstance(each, str | Tree))
     return list(dict.fromkeys(local))

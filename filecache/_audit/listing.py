@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, Literal
 
 from .._files.freshness import State
-from .._graph.basis import Basis
+from .._graph.dependency_set import DependencySet
 from .subjects import Policy, Subject, live_subjects
 
 
@@ -60,12 +60,12 @@ def list_sites() -> list[SiteInfo]:
 
 
 def describe(site: Subject) -> SiteInfo:
-    paths = {info.path: info for load in site.loads for info in _paths_of(load.basis)}
-    described = (about for load in site.loads for about, _ in load.basis.described())
+    paths = {info.path: info for load in site.loads for info in _paths_of(load.deps)}
+    described = (about for load in site.loads for about, _ in load.deps.described())
     functions = {about.name for about in described if about.kind == "function"}
     hits, loads, digest_catches, entries, errors = site.counts
-    since = min((spell.since for spell in site.spells()), default=None)
-    calls = {inner.author.name for load in site.loads for inner in load.basis.calls}
+    since = min((fallback.since for fallback in site.fallbacks()), default=None)
+    calls = {inner.site_ref.name for load in site.loads for inner in load.deps.calls}
     return SiteInfo(
         name=site.name,
         file=site.file,
@@ -90,9 +90,9 @@ def describe(site: Subject) -> SiteInfo:
     )
 
 
-def _paths_of(basis: Basis) -> Iterator[PathInfo]:
-    exceptions = basis.guard.notes()
-    for about, path in basis.described():
+def _paths_of(deps: DependencySet) -> Iterator[PathInfo]:
+    exceptions = deps.checker.notes()
+    for about, path in deps.described():
         if about.state:
             is_covered = exceptions is not None and about.name not in exceptions
             way: Any = (

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from .._cache.registry import live_sites
 from .._cache.site import Site
 from .._cache.table import Entry
-from .._graph.basis import Basis, Spell
+from .._graph.dependency_set import DependencySet, Fallback
 from .._graph.sources import Fixed, Picker, Resolved
 from .._loader.watcher import Watcher, live_watchers
 
@@ -31,9 +31,9 @@ class Policy:
 
 
 class LatestLoad(NamedTuple):
-    basis: Basis
+    deps: DependencySet
     picked: Resolved  # By callable sources.
-    spell: Spell | None  # If a last good value stands in for it.
+    fallback: Fallback | None  # If a last good value stands in for it.
 
 
 @dataclasses.dataclass
@@ -47,7 +47,7 @@ class Subject:
     policy: Policy
     loads: list[LatestLoad]  # One for each key, the most recent last.
     tags: tuple[str, ...] = ()
-    flaws: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
+    warnings: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
     counts: tuple[int, ...] = (0,) * 5  # Hits, loads, digest catches, entries and errors.
     load_seconds: float = 0.0
     last_cause: str | None = None
@@ -55,20 +55,20 @@ class Subject:
     last_error: str | None = None
     parameters: frozenset[str] = frozenset()  # The loader's.
 
-    def spells(self) -> list[Spell]:
+    def fallbacks(self) -> list[Fallback]:
         """Its own, and those of inner loaders that go on."""
         calls = (
-            c for load in self.loads for each in load.basis.bases() for c in each.calls.items()
+            c for load in self.loads for each in load.deps.nested() for c in each.calls.items()
         )
-        inner = (basis.spell for basis, slot in calls if basis.spell and _is_in_a_spell(slot))
-        return [*filter(None, (load.spell for load in self.loads)), *filter(None, inner)]
+        inner = (deps.fallback for deps, slot in calls if deps.fallback and _is_falling_back(slot))
+        return [*filter(None, (load.fallback for load in self.loads)), *filter(None, inner)]
 
-    def inner_bases(self) -> list[Basis]:
-        return [basis for load in self.loads for basis in load.basis.bases()[1:]]
+    def inner_sets(self) -> list[DependencySet]:
+        return [deps for load in self.loads for deps in load.deps.nested()[1:]]
 
 
-def _is_in_a_spell(slot: Any) -> bool:
-    return (entry := slot.entry) is not None and entry.basis.spell is not None
+def _is_falling_back(slot: Any) -> bool:
+    return (entry := slot.entry) is not None and entry.deps.fallback is not None
 
 
 def live_subjects() -> list[Subject]:
@@ -86,15 +86,15 @@ def subject_of(site: Site) -> Subject:
     doc = inspect.cleandoc(getattr(site.function, "__doc__", None) or "")
     slots = table.all_slots()
     entries = [(slot.key, entry) for slot in slots if (entry := slot.entry)]
-    loads = [LatestLoad(e.basis, site.keys.picked(key), e.basis.spell) for key, e in entries]
-    errors = [load.spell and load.spell.error for load in loads]
+    loads = [LatestLoad(e.deps, site.keys.picked(key), e.deps.fallback) for key, e in entries]
+    errors = [load.fallback and load.fallback.error for load in loads]
     uncached = [(slot.key, last) for slot in slots[::-1] if (last := slot.uncached)]
     # The latest. An error outranks another key's uncached result.
-    key, last = max(uncached, key=lambda each: bool(each[1].basis.error), default=((), None))
+    key, last = max(uncached, key=lambda each: bool(each[1].deps.error), default=((), None))
     if last:
-        loads.append(LatestLoad(last.basis, site.keys.picked(key), None))
-        errors.insert(0, last.basis.error)
-    info, is_failing = table.info(), last and last.basis.error and not last.basis.spell
+        loads.append(LatestLoad(last.deps, site.keys.picked(key), None))
+        errors.insert(0, last.deps.error)
+    info, is_failing = table.info(), last and last.deps.error and not last.deps.fallback
     return Subject(
         name=site.name,
         modules=site.modules,
@@ -116,7 +116,7 @@ def subject_of(site: Site) -> Subject:
         ),
         loads=loads,
         tags=options.tags,
-        flaws=site.flaws.found.copy(),
+        warnings=site.warnings.found.copy(),
         counts=(
             info.hits,
             info.misses,
@@ -154,5 +154,5 @@ def _of_watchers(watchers: list[Watcher]) -> Subject:
             watchers[0]._kernel_events,
             recheck_after=max(watcher._recheck_after for watcher in watchers),
         ),
-        loads=[LatestLoad(view.basis, view.sources, None) for view in views],
+        loads=[LatestLoad(view.deps, view.sources, None) for view in views],
     )

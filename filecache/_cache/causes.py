@@ -6,8 +6,8 @@ from typing import Any
 
 from .._base import clock
 from .._base.text import printable
-from .._graph.basis import Basis, Doubt
-from .._graph.edge import SLOW, Edge, Reason
+from .._graph.dependency import SLOW, Dependency, Reason
+from .._graph.dependency_set import DependencySet, Uncacheable
 
 _REMEMBERED, _SAMPLING = 1024, 64
 _SENTENCES = {
@@ -20,13 +20,13 @@ _SENTENCES = {
     "rerun": "a file that the loader opens itself has settled",
     "refresh": "refreshed",
 }
-_DOUBTS: dict[Doubt | None, str] = {
-    Doubt.ITERATOR: "the last load returned an iterator",
-    Doubt.CHANGED: "something changed during the last load",
-    Doubt.UNREADABLE: "the last load met a file that could not be read",
-    Doubt.UNCOMPARABLE: "the last load rested on an answer that cannot be compared",
-    Doubt.UNFOLLOWED: "the last load may have read files that we cannot follow",
-    Doubt.SWITCHED: "something that picks its data changed during the last load",
+_UNCACHEABLE: dict[Uncacheable | None, str] = {
+    Uncacheable.ITERATOR: "the last load returned an iterator",
+    Uncacheable.CHANGED: "something changed during the last load",
+    Uncacheable.UNREADABLE: "the last load met a file that could not be read",
+    Uncacheable.UNCOMPARABLE: "the last load rested on an answer that cannot be compared",
+    Uncacheable.UNFOLLOWED: "the last load may have read files that we cannot follow",
+    Uncacheable.SWITCHED: "something that picks its data changed during the last load",
 }
 
 
@@ -36,19 +36,19 @@ def sentence(reason: Reason) -> str:
     return f"{text}, which only its content showed" if reason.is_hidden else text
 
 
-def after(basis: Basis) -> str:
+def after(deps: DependencySet) -> str:
     """For the load that follows one whose result could not be kept."""
-    if basis.error:
-        return f"after a failure ({basis.error})"
-    return _DOUBTS.get(basis.doubt, "after a failure within the last load")
+    if deps.error:
+        return f"after a failure ({deps.error})"
+    return _UNCACHEABLE.get(deps.uncacheable, "after a failure within the last load")
 
 
 def of_load(table: Any, slot: Any, key: object, old: Any, reason: Reason) -> str:
     """Say why a call cannot be served from the entry *old*, if there is one."""
-    if reason.kind not in ("no entry", "doubt"):
+    if reason.kind not in ("no entry", "uncacheable"):
         return sentence(reason.refined(may_read=False))
     past = old or (slot and slot.uncached)
-    return after(past.basis) if past else table.lost.cause(hash(key))
+    return after(past.deps) if past else table.lost.cause(hash(key))
 
 
 class LostKeys:
@@ -79,28 +79,40 @@ class LostKeys:
         self._lost.pop(key_hash, None)
 
 
-def suspects(good: Basis, failed: Basis, may_look: bool = True) -> dict[str, str]:
+def suspects(good: DependencySet, failed: DependencySet, may_look: bool = True) -> dict[str, str]:
     """Return the name and path of each thing that has changed since the *good* load."""
     then, now = _by_name(good), _by_name(failed)
-    changed = [name for name, (edge, _) in now.items() if _differs(edge, then.get(name))]
+    changed = [
+        name for name, (dependency, _) in now.items() if _differs(dependency, then.get(name))
+    ]
     found = {name: now[name] for name in changed if now[name][0].describe().state}
     if may_look and len(found) < len(changed):  # A listing has, so a file may have gone.
-        for name, (edge, path) in then.items():
+        for name, (dependency, path) in then.items():
             since = clock.moment()
-            is_gone = name not in now and edge.describe().state and edge.weight(since) < SLOW
-            if is_gone and (reason := edge.change(since)) and reason.kind == "removed":
-                found[name] = edge, path
+            is_gone = (
+                name not in now and dependency.describe().state and dependency.cost(since) < SLOW
+            )
+            if is_gone and (reason := dependency.change(since)) and reason.kind == "removed":
+                found[name] = dependency, path
     found = found or {name: now[name] for name in changed}
     return {name: path for (_, name), (_, path) in found.items()}
 
 
-def _by_name(basis: Basis) -> dict[tuple[str, str], tuple[Edge, str]]:
-    edges = zip(basis.all_edges(), basis.described(), strict=True)
-    return {about[:2]: (edge, path) for edge, (about, path) in edges if not edge.selects}
+def _by_name(deps: DependencySet) -> dict[tuple[str, str], tuple[Dependency, str]]:
+    dependencies = zip(deps.all_dependencies(), deps.described(), strict=True)
+    return {
+        about[:2]: (dependency, path)
+        for dependency, (about, path) in dependencies
+        if not dependency.selects
+    }
 
 
-def _differs(edge: Edge, earlier: tuple[Edge, str] | None) -> bool:
+def _differs(dependency: Dependency, earlier: tuple[Dependency, str] | None) -> bool:
     if earlier is None:
         return True
-    now, then = edge.content(), earlier[0].content()
-    return any(True for _ in edge.differences(earlier[0])) if None in (now, then) else now != then
+    now, then = dependency.content(), earlier[0].content()
+    return (
+        any(True for _ in dependency.differences(earlier[0]))
+        if None in (now, then)
+        else now != then
+    )

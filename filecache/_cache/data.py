@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from .._base.interrupts import try_foreign
 from .._files.paths import LOCAL_PATH
-from .._graph.values import is_hashable, snapshot, typed
+from .._graph.values import copy_containers, is_hashable, typed
 
 PLAIN = frozenset((str, int, float, bytes, bool, type(None), LOCAL_PATH))
 
@@ -35,7 +35,7 @@ def key_of_argument(value: object) -> Hashable:
 def copy_of_argument(value: object) -> object:
     """The caller may change the original, and the result may share memory with it."""
     if type(value) in PLAIN or is_hashable(typed(value)):
-        return snapshot(value)
+        return copy_containers(value)
     # Not `deepcopy`, with which pandas would share the lists in its cells.
     copies = try_foreign(lambda: [pickle.loads(pickle.dumps(value, 5))])
     return copies[0] if copies else value

@@ -13,13 +13,13 @@ from typing import Any
 
 from .._base.interrupts import try_foreign
 from .._files.freshness import LARGE_FILE_SIZE
-from .._graph.edge import Job
+from .._graph.dependency import Job
 from .queue import join, release
 from .waiting import Signal, Threads
 
 MAX_THREADS = 8  # For each loop and purpose, so that a dead server holds up only its own site.
 
-# Locks and pools of threads, by lane and purpose. Each lasts only while it is in use.
+# Locks and pools of threads, by scope and purpose. Each lasts only while it is in use.
 _shared = weakref.WeakValueDictionary[Hashable, Any]()
 
 
@@ -39,8 +39,8 @@ class _Loop(Threads):
         """Callers take turns, and look again: the one before may have done the work for them."""
         if not _is_heavy(jobs := find_jobs()):
             return False
-        subject = max(jobs, key=attrgetter("weight")).subject
-        async with _shared.setdefault((self.lane(), "turn", subject), self.new_lock()):
+        subject = max(jobs, key=attrgetter("cost")).subject
+        async with _shared.setdefault((self.scope(), "turn", subject), self.new_lock()):
             if _is_heavy(jobs := find_jobs()):
                 await self.in_thread(lambda: any(job.work() for job in jobs), "reading")
         return True
@@ -49,7 +49,7 @@ class _Loop(Threads):
 class Asyncio(_Loop):
     new_lock = asyncio.Lock
 
-    def lane(self) -> Hashable:
+    def scope(self) -> Hashable:
         return os.getpid(), id(asyncio.get_running_loop())
 
     def new_signal(self) -> Signal:
@@ -81,7 +81,7 @@ class Asyncio(_Loop):
     async def in_thread(self, work: Callable[[], object], purpose: object) -> None:
         # Not the program's pool, which may be full of callers that wait for this load.
         new = ThreadPoolExecutor(MAX_THREADS, "filecache")
-        pool, context = _shared.setdefault((self.lane(), purpose), new), contextvars.copy_context()
+        pool, context = _shared.setdefault((self.scope(), purpose), new), contextvars.copy_context()
         # The work holds the pool, so that it counts against the limit even if its caller has gone.
         if done := try_foreign(pool.submit, lambda _: context.run(work), pool):  # It fails at exit.
             await asyncio.wrap_future(done)
@@ -94,7 +94,7 @@ class Trio(_Loop):
         self._trio = sys.modules["trio"]
         self.new_lock = self._trio.Lock
 
-    def lane(self) -> Hashable:
+    def scope(self) -> Hashable:
         return os.getpid(), id(self._trio.lowlevel.current_trio_token())
 
     def new_signal(self) -> Signal:
@@ -115,10 +115,10 @@ class Trio(_Loop):
         known = inspect.signature(run_sync).parameters
         abandon = "abandon_on_cancel" if "abandon_on_cancel" in known else "cancellable"  # 0.22's.
         limiter = _shared.setdefault(
-            (self.lane(), purpose), self._trio.CapacityLimiter(MAX_THREADS)
+            (self.scope(), purpose), self._trio.CapacityLimiter(MAX_THREADS)
         )
         await run_sync(work, limiter=limiter, **{abandon: True})
 
 
 def _is_heavy(jobs: list[Job]) -> bool:
-    return sum(job.weight for job in jobs) > LARGE_FILE_SIZE
+    return sum(job.cost for job in jobs) > LARGE_FILE_SIZE

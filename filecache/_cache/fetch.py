@@ -13,7 +13,7 @@ from .._base.speedups import compiled
 from .._files import freshness
 from .._files.frozen import current_block
 from .._files.version import REAL_STAT, stat_stand_in
-from .._graph.guard import Era, era
+from .._graph.checker import Generation, generation
 from .._graph.recording import current_recording, interrupt_recording, records
 from .copies import copier
 from .keys import Args, Key, Kwargs
@@ -86,7 +86,7 @@ async def fetch_async(
         loop, slot = _event_loops().current_loop(), site.find(key)
         entry, reason = slot.entry if slot else None, REFRESH if is_refresh else NO_ENTRY
         if slot and entry and not is_refresh:
-            await loop.read_ahead(entry.basis, since)
+            await loop.read_ahead(entry.deps, since)
             if not (reason := serve(site, slot, entry, since, args, kwargs)):
                 for plug_in in installed.seeing_hits:
                     await plug_in.hit(site, entry, args, kwargs)
@@ -127,18 +127,18 @@ def _after_hit(site: Site, slot: Slot, entry: Entry, args: Args, kwargs: Kwargs)
         return entry.copy()
     if copy is not None:
         return copy(entry.value)
-    basis, entry.ticket = entry.basis, None
-    if compiled and not installed.seeing_hits and (proof := basis.guard.proof()):
+    deps, entry.fast_path = entry.deps, None
+    if compiled and not installed.seeing_hits and (fast_check := deps.checker.fast_check()):
         # An outer load needs no more than these two, unless the key came of a question.
-        is_simple = slot.is_inner and not basis.needs_owner
-        for_outer = basis if is_simple and not site.keys.questions(slot.key, args, kwargs) else None
-        rerun = basis.rerun_at_ns and Snapshot.of([Lookup(_is_before, (basis.rerun_at_ns,), True)])
+        is_simple = slot.is_inner and not deps.needs_owner
+        for_outer = deps if is_simple and not site.keys.questions(slot.key, args, kwargs) else None
+        rerun = deps.rerun_at_ns and Snapshot.of([Lookup(_is_before, (deps.rerun_at_ns,), True)])
         checks = (
-            proof.marks,
-            (*proof.snapshots, *filter(None, (entry.snapshot, rerun))),
-            proof.queue,
+            fast_check.stat_keys,
+            (*fast_check.snapshots, *filter(None, (entry.snapshot, rerun))),
+            fast_check.queue,
         )
-        entry.ticket = (proof.era, entry.value, for_outer, site.table.ticks, *checks)
+        entry.fast_path = (fast_check.generation, entry.value, for_outer, site.table.ticks, *checks)
     return entry.value
 
 
@@ -150,10 +150,15 @@ def _accelerated(site: Site, fetch: Callable[..., Any]) -> Callable[..., Any]:
     """Return what serves a hit in C, and otherwise calls *fetch* with the key or with False."""
     if compiled is None or site.options.copy is not None:
         return MethodType(fetch, False)  # As `partial` would, in less time.
-    return compiled.Front(  # type: ignore[no-any-return]
+    return compiled.FastPath(  # type: ignore[no-any-return]
         *(fetch, site.key_of, site.table.slots, current_block, current_recording),
-        *(interrupt_recording, era, vars(freshness), os, vars(os), REAL_STAT, stat_stand_in),
-        *(vars(Slot)["entry"], vars(Slot)["used"], vars(Entry)["ticket"], vars(Era)["current"]),
+        *(interrupt_recording, generation, vars(freshness), os, vars(os), REAL_STAT, stat_stand_in),
+        *(
+            vars(Slot)["entry"],
+            vars(Slot)["used"],
+            vars(Entry)["fast_path"],
+            vars(Generation)["current"],
+        ),
     )
 
 

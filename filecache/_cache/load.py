@@ -14,10 +14,10 @@ from .._base.snapshot import Snapshot
 from .._files.descriptors import let_go
 from .._files.frozen import current_block
 from .._files.paths import ABSENT
-from .._graph.answer import AnswerEdge, add_answer
-from .._graph.basis import Basis, Doubt, Spell
-from .._graph.edge import SLOW, Job, Reason
-from .._graph.guard import jobs_of
+from .._graph.answer import AnswerDependency, add_answer
+from .._graph.checker import jobs_of
+from .._graph.dependency import SLOW, Job, Reason
+from .._graph.dependency_set import DependencySet, Fallback, Uncacheable
 from .._graph.recording import Recording, active_recording, current_recording
 from .._graph.sources import Declaration
 from .._graph.values import is_equal
@@ -25,35 +25,35 @@ from . import causes, on_change
 from .iterators import find_iterator
 from .keys import Args, Key, Kwargs
 from .plug_in import installed
-from .recheck import TrustingGuard
+from .recheck import TrustingChecker
 from .site import Site
 from .table import Entry, Slot
 from .waiting import Threads
 
-NO_ENTRY, UNSOUND, REFRESH = Reason("no entry"), Reason("doubt"), Reason("refresh")
+NO_ENTRY, UNSOUND, REFRESH = Reason("no entry"), Reason("uncacheable"), Reason("refresh")
 
 
 def serve(site: Site, slot: Slot, entry: Entry, since: int, args: Args, kwargs: Kwargs) -> Any:
     """The hit. Count it, or return the `Reason` why *entry* will not do for this call."""
-    basis = entry.basis
-    if reason := basis.change(since) if entry.is_sound else UNSOUND:
+    deps = entry.deps
+    if reason := deps.change(since) if entry.is_sound else UNSOUND:
         return reason
     if entry.snapshot and not entry.snapshot.holds():
         return Reason("mutated")
     slot.used = next(site.table.ticks)
     if (outer := current_recording.get()) and outer.is_open:
-        record_call(outer, site, slot, basis, args, kwargs)
+        record_call(outer, site, slot, deps, args, kwargs)
     return None
 
 
 def record_call(
-    outer: Recording, site: Site, slot: Slot, basis: Basis, args: Args, kwargs: Kwargs
+    outer: Recording, site: Site, slot: Slot, deps: DependencySet, args: Args, kwargs: Kwargs
 ) -> None:
     """Make an outer load depend on this call: on how its key was chosen, and on its result."""
     instance = site.keys.instance(args, kwargs)
     for question in site.keys.questions(slot.key, args, kwargs):
         add_answer(outer, *question, instance)
-    outer.add_call(basis, slot, instance)
+    outer.add_call(deps, slot, instance)
 
 
 class Load:
@@ -74,7 +74,7 @@ class Load:
     is_supplied = False
     reuse = "take"  # Or "leave" a result from elsewhere where it is, or "never" look for one.
     remark = ""  # It is added to the cause of the load.
-    maker: object = None  # What they know of the code that ran.
+    provenance: object = None  # What they know of the code that ran.
     kept: Any = None  # What one of them has kept for this call.
     # For `sharing`:
     leader: "Load | None" = None  # The load that this caller gave up waiting for.
@@ -92,11 +92,11 @@ class Load:
         self.args, self.kwargs = site.keys.as_keyed(args, kwargs)
         self.instance, self.outer = site.keys.instance(args, kwargs), active_recording()
         self.slot = site.table.open_slot(key, (self.instance, current_block.get()))
-        self.place = self.slot, loop.lane()  # Callers with the same place share a load.
+        self.place = self.slot, loop.scope()  # Callers with the same place share a load.
         self.thread, self.started = threading.get_ident(), time.monotonic()
         self.plug_ins = installed.all + site.plug_ins
         observer = site.options.new_observer(site.options.always_digest)
-        observer.hashes_trees = site.author.keeps_last or bool(
+        observer.hashes_trees = site.site_ref.keeps_last or bool(
             self.outer and self.outer.observer.hashes_trees
         )
         self.recording = Recording(observer, self.instance, self.outer)
@@ -108,7 +108,7 @@ class Load:
                 let_go()  # A deleted file is a reason to load, and we may be holding it open.
                 self.began, self.began_ns = clock.moment(), clock.steady_ns()
                 self.started, self.handling = time.monotonic(), sys.exception()
-                if self.old and self.slot.has_voided(self.old.basis):
+                if self.old and self.slot.has_voided(self.old.deps):
                     self.old = None
                 current_recording.set(self.recording)
                 for plug_in in self.plug_ins:
@@ -151,7 +151,7 @@ class Load:
         self._has_declared, site = True, self.site
         site.table.count_load()
         if self.old:
-            self.recording.observer.earlier = self.old.basis.matches
+            self.recording.observer.earlier = self.old.deps.matches
         if site.options.sources:
             sources = [*site.fixed, *site.keys.picked(self.key)]
             await self.loop.offload(
@@ -173,7 +173,7 @@ class Load:
         if old and good and isinstance(error, self.site.options.keep_last_on):
             # If the last good load chose otherwise, its value may be another profile's.
             is_alike = good.has_same_directory() and good.has_same_answers(self.since)
-            is_used_up = good.doubt and self._iterator_in(old.value)
+            is_used_up = good.uncacheable and self._iterator_in(old.value)
             self._keeps_last = is_alike and old.is_intact() and not is_used_up
         if is_interruption(error) and not (self._has_run and self._keeps_last):
             return False
@@ -181,89 +181,105 @@ class Load:
         # Such an error says nothing about the content, so the next call must try again.
         is_io = isinstance(error, OSError) and (self._keeps_last or not isinstance(error, ABSENT))
         if is_io or is_interruption(error):
-            self.recording.doubts.append(Doubt.TRANSIENT_ERROR)
+            self.recording.uncacheable_reasons.append(Uncacheable.TRANSIENT_ERROR)
         if good and self._keeps_last:
             self.recording.add_selectors_of(good)  # This run may have stopped short of them.
         return True
 
-    async def _verify(self) -> Basis:
+    async def _verify(self) -> DependencySet:
         """Return the dependencies, having asked again those that may have changed meanwhile."""
         site, slot, recording, loop = self.site, self.slot, self.recording, self.loop
-        (basis, unsure), ended = recording.finish(), clock.moment()
-        basis.author, basis.maker, basis.began = site.author, self.maker, self.began
+        (deps, unsure), ended = recording.finish(), clock.moment()
+        deps.site_ref, deps.provenance, deps.began = site.site_ref, self.provenance, self.began
         if site.options.on_change is not None:  # It must tell an edit from a touch.
-            unknown = [edge for edge in basis.all_edges() if edge.content() is None]
-            jobs = [Job(edge.describe().name, SLOW, edge.learn_content) for edge in unknown]
+            unknown = [
+                dependency for dependency in deps.all_dependencies() if dependency.content() is None
+            ]
+            jobs = [
+                Job(dependency.describe().name, SLOW, dependency.learn_content)
+                for dependency in unknown
+            ]
             if not await loop.offload(lambda: jobs):
                 any(job.work() for job in jobs)
         # If this key's loads go unused we ask everything, so that never-hits can be reported.
         was_never_hit = self.old and slot.used == slot.filled and not slot.is_inner
-        seems_wasted = was_never_hit or site.flaws.is_wasting(self.key)
+        seems_wasted = was_never_hit or site.warnings.is_wasting(self.key)
         if loop.is_async:
-            if seems_wasted or basis.guard is not basis:
-                await loop.read_ahead(basis, ended if seems_wasted else -1)
+            if seems_wasted or deps.checker is not deps:
+                await loop.read_ahead(deps, ended if seems_wasted else -1)
             await loop.offload(lambda: jobs_of(unsure, ended))
 
         questions = site.keys.questions(self.key, self.args, self.kwargs)
-        if questions and any(AnswerEdge(*question).change(ended) for question in questions):
-            basis.doubt = Doubt.SWITCHED
-        elif basis.doubt is None and unsure and any(edge.change(ended) for edge in unsure):
-            basis.doubt = Doubt.CHANGED
-        elif basis.doubt is None:
-            recording.observer.prepare(basis)
-            if seems_wasted and basis.guard.check(ended):
-                basis.doubt = Doubt.CHANGED
+        if questions and any(AnswerDependency(*question).change(ended) for question in questions):
+            deps.uncacheable = Uncacheable.SWITCHED
+        elif (
+            deps.uncacheable is None
+            and unsure
+            and any(dependency.change(ended) for dependency in unsure)
+        ):
+            deps.uncacheable = Uncacheable.CHANGED
+        elif deps.uncacheable is None:
+            recording.observer.prepare(deps)
+            if seems_wasted and deps.checker.check(ended):
+                deps.uncacheable = Uncacheable.CHANGED
         if kind := self._iterator_in(self.value):
             # For any lesser reason, a caller that is waiting would be given the value.
-            basis.doubt = max(basis.doubt, Doubt.UNCOMPARABLE) if basis.doubt else Doubt.ITERATOR
+            deps.uncacheable = (
+                max(deps.uncacheable, Uncacheable.UNCOMPARABLE)
+                if deps.uncacheable
+                else Uncacheable.ITERATOR
+            )
             cause = f"its value is or holds an iterator ({kind.__name__}), so it is not cached"
             recording.warnings.append(("returns-iterator", cause))
         if seconds := site.options.recheck_after:
-            basis.own_guard = TrustingGuard(basis, seconds, self.began_ns)
+            deps.own_checker = TrustingChecker(deps, seconds, self.began_ns)
         if due := recording.observer.rerun_time():
-            basis.rerun_at_ns = max(due, basis.rerun_at_ns or 0)
-        basis.warnings = recording.warnings or ()
-        return basis
+            deps.rerun_at_ns = max(due, deps.rerun_at_ns or 0)
+        deps.warnings = recording.warnings or ()
+        return deps
 
     def _iterator_in(self, value: object) -> type | None:
         slots: Any = self.recording.calls.copy().values()
         inner = [id(entry.value) for slot in slots if (entry := slot.entry) and entry.is_sound]
         return None if self.site.options.copy is deepcopy else find_iterator(value, inner)
 
-    def _record(self, basis: Basis) -> Entry:
+    def _record(self, deps: DependencySet) -> Entry:
         """Decide what callers get, and return the record of this load."""
         if self.reason is REFRESH:
             self.old = self.slot.entry or self.old
         old, past, ended = self.old, self.old or self.slot.uncached, clock.wall_ns() / 1e9
         value, snapshot, good = self.value, self.snapshot, past.good if past else None
         if self.error is None:
-            good = basis if old or not basis.doubt else good
-            if old and self.reason.kind == "rerun" and _is_a_repeat(old, value, basis):
+            good = deps if old or not deps.uncacheable else good
+            if old and self.reason.kind == "rerun" and _is_a_repeat(old, value, deps):
                 value, snapshot = old.value, old.snapshot  # Callers keep the object that they have.
         else:
-            basis.error = type(self.error).__name__
+            deps.error = type(self.error).__name__
             value, snapshot = (old.value, old.snapshot) if old else (None, None)
             if old and good and self._keeps_last:
-                since = old.basis.spell.since if old.basis.spell else ended
-                basis.spell = Spell(basis.error, since, causes.suspects(good, basis))
+                since = old.deps.fallback.since if old.deps.fallback else ended
+                deps.fallback = Fallback(deps.error, since, causes.suspects(good, deps))
                 self.error = None
         cause = causes.of_load(self.site.table, self.slot, self.key, old, self.reason)
         cause += f"; {self.remark}" if self.remark else ""
-        seconds, is_sound = time.monotonic() - self.started, self.error is None and not basis.doubt
-        self.result = Entry(value, snapshot, basis, good, cause, ended, seconds, is_sound)
+        seconds, is_sound = (
+            time.monotonic() - self.started,
+            self.error is None and not deps.uncacheable,
+        )
+        self.result = Entry(value, snapshot, deps, good, cause, ended, seconds, is_sound)
         return self.result
 
     def _keep(self, result: Entry) -> None:
-        site, slot, old, basis = self.site, self.slot, self.old, result.basis
+        site, slot, old, deps = self.site, self.slot, self.old, result.deps
         options, is_refresh, is_change = site.options, self.reason is REFRESH, False
         result.reported, reports = old and old.reported, options.on_change is not None
         # A frozen block's values must not reach the rest of the program by this route.
-        if reports and not basis.error and current_block.get() is None:
-            result.reported, is_change = on_change.advance(result.reported, result.value, basis)
+        if reports and not deps.error and current_block.get() is None:
+            result.reported, is_change = on_change.advance(result.reported, result.value, deps)
         # One that cannot be served is still kept, for these options to go back to.
-        is_wanted = (options.keep_last_on or reports) and (old or not basis.error)
-        if is_wanted and not basis.error:
-            result.good = basis
+        is_wanted = (options.keep_last_on or reports) and (old or not deps.error)
+        if is_wanted and not deps.error:
+            result.good = deps
         others = () if is_refresh or reports else slot.to_set_aside(self.reason, self.since)
         is_kept = site.table.put(self, result if result.is_sound or is_wanted else None, others)
         if is_kept and is_refresh:  # Outer entries must not go on with what they got before.
@@ -272,16 +288,16 @@ class Load:
         if is_kept and is_change and old and old.reported:
             notice = (site.name, options, old.reported.value, result.value)
             self.recording.callbacks.append(partial(on_change.notify, *notice))
-        site.flaws.review(slot, result, old, bool(is_kept))
+        site.warnings.review(slot, result, old, bool(is_kept))
 
     def is_latest(self) -> bool:
         """Tell whether the result belongs in the slot. The table asks this under its lock."""
         assert self.result is not None
         now = self.slot.entry
-        if self.result.basis.doubt is Doubt.SWITCHED:
+        if self.result.deps.uncacheable is Uncacheable.SWITCHED:
             return False
         if self.reason is REFRESH:  # If it failed, the entry may well hold.
-            return now is None or (self.error is None and now.basis.began < self.began)
+            return now is None or (self.error is None and now.deps.began < self.began)
         return now is self.old and self.site.table.running.get(self.place) is (self.leader or self)
 
     def _end(self, previous: Recording | None) -> None:
@@ -293,7 +309,9 @@ class Load:
         self.recording.close()
 
 
-def _is_a_repeat(old: Entry, value: object, basis: Basis) -> bool:
+def _is_a_repeat(old: Entry, value: object, deps: DependencySet) -> bool:
     # The content too: an edit may have come in the meantime, and ``==`` may be blind to it.
-    is_unedited = on_change.content_of(basis) == on_change.content_of(old.basis)
-    return is_unedited and basis.doubt is None and old.is_intact() and is_equal(old.value, value)
+    is_unedited = on_change.content_of(deps) == on_change.content_of(old.deps)
+    return (
+        is_unedited and deps.uncacheable is None and old.is_intact() and is_equal(old.value, value)
+    )

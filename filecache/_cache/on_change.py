@@ -4,48 +4,48 @@ import logging
 from typing import Any, NamedTuple
 
 from .._base.interrupts import raise_if_interruption
-from .._graph.basis import Basis, Doubt
+from .._graph.dependency_set import DependencySet, Uncacheable
 from .._graph.values import is_equal
 from .options import Options
 
 log = logging.getLogger("filecache")
 
 _UNSOUND = (None, "unreadable")
-Content = dict[tuple[Any, ...], list[object]]  # By kind and name.
+ContentByName = dict[tuple[Any, ...], list[object]]  # By kind and name.
 
 
 class Reported(NamedTuple):
     """The value and content that `on_change` was last told of, or would have been."""
 
     value: Any
-    content: Content
+    content: ContentByName
     is_certain: bool  # If not, the value may have come from later content.
 
 
-def content_of(basis: Basis) -> Content:
+def content_of(deps: DependencySet) -> ContentByName:
     """Return what differs after an edit, but not after a ``touch``."""
-    content: Content = {}
-    for edge in basis.all_edges():
+    content: ContentByName = {}
+    for dependency in deps.all_dependencies():
         # A function may have been asked several things. A file is as it was last seen.
-        about = edge.describe()
+        about = dependency.describe()
         if about.kind != "choice":
             found = content.setdefault(about[:2], [])
-            found[len(found) if edge.selects else 0 :] = [edge.content()]
+            found[len(found) if dependency.selects else 0 :] = [dependency.content()]
     return content
 
 
-def advance(past: Reported | None, value: Any, basis: Basis) -> tuple[Reported, bool]:
+def advance(past: Reported | None, value: Any, deps: DependencySet) -> tuple[Reported, bool]:
     """Return what to compare the next load with, and whether this one is a change."""
-    now = Reported(value, content_of(basis), basis.doubt is None)
+    now = Reported(value, content_of(deps), deps.uncacheable is None)
     if past is None:
         return now, False
-    if basis.doubt is None:
+    if deps.uncacheable is None:
         is_explained = past.is_certain or past.value is value or is_equal(past.value, value)
         return now, now.content != past.content or not is_explained
-    if basis.doubt is Doubt.CHANGED:
+    if deps.uncacheable is Uncacheable.CHANGED:
         is_change = now.content != past.content
     else:  # It may not have got to all its files. One that stays unreadable silences no other.
-        sound = [about[:2] for about, _ in basis.described() if about.state not in _UNSOUND]
+        sound = [about[:2] for about, _ in deps.described() if about.state not in _UNSOUND]
         is_change = any(
             past.content.get(key, now.content[key]) != now.content[key] for key in sound
         )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._graph.guard import era
+from .._graph.checker import generation
 
 
 class PlugIn:
@@ -45,7 +45,7 @@ class _Installed:
     def switch(self, plug_in: PlugIn, is_on: bool = True) -> None:
         self.all = (*(each for each in self.all if each is not plug_in), *[plug_in] * is_on)
         self.seeing_hits = tuple(each for each in self.all if each.sees_hits)
-        era.end()  # So that the accelerator asks Python again.
+        generation.end()  # So that the accelerator asks Python again.
 
 
 installed = _Installed()

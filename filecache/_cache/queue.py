@@ -45,7 +45,7 @@ def release(load: Load) -> None:
     if (queue := table.queues.get(load.place)) and result:
         # A copy made now, before this caller raises the error and adds to it.
         error = None if load.error is None else copy_error(load.error, load.handling)
-        is_latest = queue.offer is None or queue.offer[0].basis.began < load.began
+        is_latest = queue.offer is None or queue.offer[0].deps.began < load.began
         if is_latest and (error is None) == (load.error is None):
             queue.offer = result, error
     # A caller that gave up waiting ends the others' wait only if it has something to show.

@@ -8,7 +8,7 @@ import logging
 import sys
 import time
 
-from .._graph.basis import Doubt
+from .._graph.dependency_set import Uncacheable
 from .errors import copy_error
 from .load import NO_ENTRY, REFRESH, Load, record_call, serve
 from .queue import Queue, claim, join, leave, release
@@ -65,14 +65,14 @@ async def _reuse(load: Load) -> bool:
     if (now := slot.entry) is not load.old:
         load.old, load.reason, entries = now, NO_ENTRY, [*entries, now]
     for entry in filter(None, entries):
-        await load.loop.read_ahead(entry.basis, since)
+        await load.loop.read_ahead(entry.deps, since)
         if not (reason := serve(load.site, slot, entry, since, load.args, load.kwargs)):
             load.result = entry
             return True
         load.reason = reason
     # Or loaders that share inner ones would take exponential time over an unreadable file.
     result, error = load.recording.shared.pop(slot, None), None
-    if result is None or slot.has_voided(result.basis) or result.basis.guard.check(since):
+    if result is None or slot.has_voided(result.deps) or result.deps.checker.check(since):
         if load.queue is None or (offer := load.queue.offer) is load.offer:
             return False
         result, error = load.offer = offer
@@ -89,15 +89,15 @@ async def _reuse(load: Load) -> bool:
 
 async def _will_do(load: Load, result: Entry) -> bool:
     """Tell whether another caller's *result*, which may not have been kept, suits this call."""
-    basis, since = result.basis, load.since
-    is_sharable = basis.doubt in (None, Doubt.CHANGED, Doubt.TRANSIENT_ERROR)
-    if basis.began > since:  # Only what picks the data can differ, as by the caller's context.
-        load.goes_alone = not (is_sharable and basis.has_same_answers(since))
+    deps, since = result.deps, load.since
+    is_sharable = deps.uncacheable in (None, Uncacheable.CHANGED, Uncacheable.TRANSIENT_ERROR)
+    if deps.began > since:  # Only what picks the data can differ, as by the caller's context.
+        load.goes_alone = not (is_sharable and deps.has_same_answers(since))
         return not load.goes_alone and result.is_intact()
-    if not is_sharable or basis.doubt is Doubt.CHANGED or load.slot.has_voided(basis):
+    if not is_sharable or deps.uncacheable is Uncacheable.CHANGED or load.slot.has_voided(deps):
         return False
-    await load.loop.read_ahead(basis, since)
-    return result.is_intact() and not basis.guard.check(since)
+    await load.loop.read_ahead(deps, since)
+    return result.is_intact() and not deps.checker.check(since)
 
 
 def _is_running(load: Load) -> bool:
@@ -154,7 +154,7 @@ async def _wait(load: Load, other: Load) -> bool:
 
 def _tell_outer(load: Load) -> None:
     if (outer := load.outer) and (result := load.result):
-        if load.error is None and result.basis.doubt is Doubt.UNREADABLE:
+        if load.error is None and result.deps.uncacheable is Uncacheable.UNREADABLE:
             outer.shared[load.slot] = result
-        record_call(outer, load.site, load.slot, result.basis, load.args, load.kwargs)
+        record_call(outer, load.site, load.slot, result.deps, load.args, load.kwargs)
         outer.recorded_error = load.error

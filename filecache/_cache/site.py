@@ -8,13 +8,13 @@ from typing import Any
 
 from .._base import clock
 from .._files.descriptors import let_go
-from .._graph.basis import Author
+from .._graph.dependency_set import SiteRef
 from .._graph.sources import Picker
 from .keys import Key, Keys
 from .options import Options
 from .plug_in import PlugIn, installed
 from .table import Slot, Table
-from .warnings import Flaws
+from .warnings import SiteWarnings
 
 
 class Site:
@@ -27,15 +27,15 @@ class Site:
         self.fixed = [source for source in options.sources if not isinstance(source, Picker)]
         self.pickers = [source for source in options.sources if isinstance(source, Picker)]
         self.keys = Keys(loader, self.pickers, options.key, is_method)
-        self.key_of = [self.keys.key_of if self.keys.varies else None]  # The front reads this.
+        self.key_of = [self.keys.key_of if self.keys.varies else None]  # For the accelerator.
         self.plug_ins: tuple[PlugIn, ...] = ()
 
         # Never the loader's repr, which may show a partial's arguments.
         self.function = inspect.unwrap(loader.func if isinstance(loader, partial) else loader)
         named = self.function if hasattr(self.function, "__qualname__") else type(self.function)
         self.name = f"{named.__module__}.{named.__qualname__}"
-        self.author = Author(self.name, weakref.ref(self), bool(options.keep_last_on))
-        self.flaws = Flaws(self.name, options, self.table)
+        self.site_ref = SiteRef(self.name, weakref.ref(self), bool(options.keep_last_on))
+        self.warnings = SiteWarnings(self.name, options, self.table)
         self.caller = caller  # The module that decorated it.
         self.modules = {str(named.__module__), caller}
 

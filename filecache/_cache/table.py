@@ -14,9 +14,9 @@ from typing import Any, NamedTuple, TypeVar, cast
 from .._base import clock
 from .._base.snapshot import Snapshot
 from .._base.weak import can_be_weak, find_or_add, on_death
-from .._graph.basis import Basis
-from .._graph.edge import Reason
-from .._graph.guard import era
+from .._graph.checker import generation
+from .._graph.dependency import Reason
+from .._graph.dependency_set import DependencySet
 from .causes import LostKeys, after
 from .keys import Key
 
@@ -57,15 +57,15 @@ class Entry:
 
     value: Any
     snapshot: Snapshot | None  # It tells whether a caller has changed the value.
-    basis: Basis
-    good: Basis | None  # The dependencies of the load that gave the value.
+    deps: DependencySet
+    good: DependencySet | None  # The dependencies of the load that gave the value.
     cause: str
     ended: float  # As `time.time` gives it.
     seconds: float
     is_sound: bool  # If not, it is never served.
     reported: Any = None  # What `on_change` last heard of.
     copy: Callable[[], Any] | None = None  # Made at the first hit that needs it.
-    ticket: object = None  # For the accelerator.
+    fast_path: object = None  # For the accelerator.
 
     def is_intact(self) -> bool:
         return self.snapshot is None or self.snapshot.holds()
@@ -97,24 +97,24 @@ class Slot:
         self.used = self.filled = -1  # In the table's ticks.
         self.voided = -1  # Loads that began before this moment were cleared or refreshed.
 
-    def has_voided(self, basis: Basis) -> bool:
-        return self.voided > basis.began
+    def has_voided(self, deps: DependencySet) -> bool:
+        return self.voided > deps.began
 
     def void(self, moment: int) -> None:
         self.voided = max(self.voided, moment)
         if self.is_inner:
-            era.end()
+            generation.end()
 
     def other_entry(self, since: int) -> Entry | None:
         """Return the entry that was set aside for a caller with this one's state, if any."""
-        return next((entry for entry in self.others if entry.basis.has_same_answers(since)), None)
+        return next((entry for entry in self.others if entry.deps.has_same_answers(since)), None)
 
     def to_set_aside(self, reason: Reason, since: int) -> tuple[Entry, ...]:
         """Return the entries that suit other callers, as one is replaced for that *reason*."""
         if not (self.entry and (self.others or reason.kind in ("state", "context"))):
             return self.others
         sound = (each for each in (self.entry, *self.others) if each.is_sound)
-        kept = [each for each in sound if not each.basis.has_same_answers(since)]
+        kept = [each for each in sound if not each.deps.has_same_answers(since)]
         # A global seldom goes back to an earlier value, and each entry may be large.
         return tuple(kept[: _MAX_OTHERS if reason.kind == "context" else max(len(self.others), 1)])
 
@@ -176,10 +176,10 @@ class Table:
     def put(self, load: Any, entry: Entry | None, others: tuple[Entry, ...]) -> list[object] | None:
         """Keep a load's result, and return what it displaces. None if it has come too late."""
         slot, result, now = load.slot, load.result, load.slot.entry
-        if slot.has_voided(basis := result.basis):
+        if slot.has_voided(deps := result.deps):
             return None
         self.latest, self.seconds = (result.cause, result.ended), self.seconds + result.seconds
-        self.errors += basis.error is not None
+        self.errors += deps.error is not None
         if not load.is_latest():
             return None
         dropped = [now, slot.others, slot.uncached, self._uncached.pop(id(slot), None)]
@@ -188,11 +188,11 @@ class Table:
         slot.used = slot.filled = next(self.ticks)
         slot.uncached = None
         # In one step, since a signal handler may have cleared the slot just now.
-        slot.entry, slot.others = (entry, others) if slot.voided < basis.began else (None, ())
+        slot.entry, slot.others = (entry, others) if slot.voided < deps.began else (None, ())
         self._recent[id(slot)] = slot
         if slot.entry is None:
             self._recent.pop(id(slot), None)
-        if basis.error or basis.doubt:
+        if deps.error or deps.uncacheable:
             dropped.append(self._note_uncached(slot, result))
         while self._maxsize is not None and len(self._recent) > self._maxsize:
             dropped.append(self._evict())
@@ -230,7 +230,7 @@ class Table:
             return None
         oldest = self._uncached.pop(next(iter(self._uncached.copy())), slot)
         past, oldest.uncached = oldest.uncached, None
-        self.lost.note(oldest, after((past or result).basis))
+        self.lost.note(oldest, after((past or result).deps))
         return oldest, past
 
     def _evict(self) -> Slot | None:

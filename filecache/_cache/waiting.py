@@ -5,8 +5,8 @@ import threading
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
-from .._graph.basis import Basis
-from .._graph.edge import Job
+from .._graph.dependency import Job
+from .._graph.dependency_set import DependencySet
 
 Signal = tuple[Callable[[], object], Callable[[float], Awaitable[bool]]]
 
@@ -16,8 +16,8 @@ class Threads:
 
     is_async = False
 
-    def lane(self) -> Hashable:
-        """Only callers in one lane wait for each other. A forked child lacks its parent's loads."""
+    def scope(self) -> Hashable:
+        """Only callers with one scope wait for each other. A forked child gets a new one."""
         return os.getpid()
 
     def new_signal(self) -> Signal:
@@ -37,10 +37,10 @@ class Threads:
         """Do the jobs in a thread if they would block an event loop, and tell whether they did."""
         return False
 
-    async def read_ahead(self, basis: Basis, since: int) -> None:
+    async def read_ahead(self, deps: DependencySet, since: int) -> None:
         """Afterwards a check has little to read. The first jobs may show that there are more."""
-        if await self.offload(lambda: basis.guard.jobs(since)):
-            await self.offload(lambda: basis.guard.jobs(since))
+        if await self.offload(lambda: deps.checker.jobs(since)):
+            await self.offload(lambda: deps.checker.jobs(since))
 
     async def lead(self, load: Any, run: Callable[[Any], Any]) -> None:
         await run(load)

@@ -24,7 +24,7 @@ _MAX_STREAKS = 1000
 _EXPLAINING = {"watches-nothing", "returns-iterator", "not-followed"}
 
 
-class Flaws:
+class SiteWarnings:
     """What one site's loads have shown. Each kind is logged once, and kept for the audit."""
 
     def __init__(self, site_name: str, options: Options, table: Table) -> None:
@@ -36,29 +36,29 @@ class Flaws:
 
     def review(self, slot: Slot, result: Entry, old: Entry | None, is_latest: bool) -> None:
         """After each load. *old* is the entry that its call found."""
-        basis = result.basis
-        for warning in basis.warnings:
+        deps = result.deps
+        for warning in deps.warnings:
             self.report(*warning)
-        if not basis.error:
-            if (basis.doubt or self._streaks) and _EXPLAINING.isdisjoint(self.found):
-                self._count_load(hash(slot.key), is_wasted=basis.doubt is not None)
-            is_blind = not (self._options.sources or basis.doubt or basis.has_edges)
+        if not deps.error:
+            if (deps.uncacheable or self._streaks) and _EXPLAINING.isdisjoint(self.found):
+                self._count_load(hash(slot.key), is_wasted=deps.uncacheable is not None)
+            is_blind = not (self._options.sources or deps.uncacheable or deps.has_dependencies)
             if is_blind and not any(map(holds_data, slot.key)):
                 self.report("watches-nothing", "it has no source, and a load recorded none")
         if is_latest and old is None and slot.entry:
             self._table.lost.forget(hash(slot.key))
             if result.cause.startswith("evicted"):
                 self._count_reload()
-        if is_latest and old and basis.spell:
-            is_same = old.basis.spell and old.basis.error == basis.error
-            if not is_same or content_of(basis) != content_of(old.basis):
-                files = some_of(basis.spell.suspects) or "unchanged files"
+        if is_latest and old and deps.fallback:
+            is_same = old.deps.fallback and old.deps.error == deps.error
+            if not is_same or content_of(deps) != content_of(old.deps):
+                files = some_of(deps.fallback.suspects) or "unchanged files"
                 text = "%s raised %s on %s; serving its last good value"
-                log.warning(text, self._name, basis.error, files)
+                log.warning(text, self._name, deps.error, files)
         if log.isEnabledFor(logging.DEBUG):
             fate = "" if is_latest and result.is_sound else ", uncached"
-            fate = ", serving the last good value" if basis.spell else fate
-            ending = f"raised {basis.error}" if basis.error else "returned"
+            fate = ", serving the last good value" if deps.fallback else fate
+            ending = f"raised {deps.error}" if deps.error else "returned"
             log.debug("%s: %s; %s%s", self._name, result.cause, ending, fate)
 
     def is_wasting(self, key: Key) -> bool:

@@ -19,7 +19,7 @@ _TICK_LIMIT_NS = 2_500_000_000  # Long enough to see FAT's clock move.
 
 
 @dataclasses.dataclass(frozen=True)
-class Probe:
+class ProbeResult:
     directory: str
     resolution_ns: int | None  # None if the timestamp never moved.
     clock_offset_ns: int  # Positive if the file clock is ahead of ours.
@@ -28,12 +28,12 @@ class Probe:
     missed_by_decorator: float
 
 
-def probe(directory: str) -> Probe:
+def probe(directory: str) -> ProbeResult:
     descriptor, name = tempfile.mkstemp(prefix=".filecache-probe-", dir=directory)
     try:
         os.close(descriptor)
         resolution, offset = _measure_clock(Path(name))
-        return Probe(directory, resolution, offset, *_measure_misses(Path(name)))
+        return ProbeResult(directory, resolution, offset, *_measure_misses(Path(name)))
     finally:
         os.unlink(name)
 

@@ -10,7 +10,7 @@ from .._audit.listing import SiteInfo
 from .._audit.rules import Finding
 from .._base.text import counted, printable
 from .._files.paths import working_directory
-from .probe import Probe
+from .probe import ProbeResult
 
 _HEADER = [["SITE / WHERE"], ["CACHES"], ["SOURCES"], ["POLICY"]]
 _NO_SITES = "No such cache site is made on import. Sites made later show only in the live process."
@@ -51,7 +51,7 @@ def findings_text(findings: list[Finding], site_count: int) -> str:
     )
 
 
-def probe_text(result: Probe) -> str:
+def probe_text(result: ProbeResult) -> str:
     resolution = "never moved" if result.resolution_ns is None else _duration(result.resolution_ns)
     side = "ahead of" if result.clock_offset_ns > 0 else "behind"
     if result.missed_by_decorator:

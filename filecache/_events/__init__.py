@@ -1,1 +1,1 @@
-"""``kernel_events=True``: an observer and a guard that ask inotify. Start with `lookout`."""
+"""``kernel_events=True``: an observer and a checker that ask inotify. Start with `observer`."""

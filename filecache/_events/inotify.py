@@ -53,7 +53,7 @@ class Event(NamedTuple):
     name: str  # Empty if it is about the watched inode itself.
 
 
-class Lease(weakref.ref[Any]):
+class WatchHandle(weakref.ref[Any]):
     """A weak reference that ctypes takes for a watch descriptor, so that its callback is all C."""
 
     __slots__ = ("_as_parameter_",)
@@ -90,7 +90,7 @@ class Inotify:
         inotify = self._inotify.value
         return inotify != 0 and _libc.poll(self._polled, 3, 0) == 0 and _is_ours(inotify)
 
-    def for_the_front(self) -> tuple[bytes, int, memoryview]:
+    def for_the_accelerator(self) -> tuple[bytes, int, memoryview]:
         """What compiled code needs to do as `is_quiet` does."""
         return self._polled.raw, _TAG, self.news
 
@@ -109,11 +109,11 @@ class Inotify:
         flags = mask | _DONT_FOLLOW | _MASK_ADD
         return _check(_checked.inotify_add_watch(self._inotify, os.fsencode(path), flags))
 
-    def lease(self, wd: int, holder: object) -> Lease:
+    def handle(self, wd: int, holder: object) -> WatchHandle:
         """If this outlives *holder*, the watch is removed."""
-        lease = Lease(holder, self.remove_watch)
-        lease._as_parameter_ = wd
-        return lease
+        handle = WatchHandle(holder, self.remove_watch)
+        handle._as_parameter_ = wd
+        return handle
 
     def read(self) -> set[Event] | None:
         """Return all that is queued, or None if events alone no longer tell what has changed."""

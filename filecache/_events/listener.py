@@ -1,7 +1,7 @@
-"""Turning the kernel's events into rung bells, in whichever thread finds them.
+"""Turning the kernel's events into cleared flags, in whichever thread finds them.
 
 An event is queued before the call that caused it returns. So once the queue is empty, and nobody
-is halfway through it, every finished edit has rung its bell.
+is halfway through it, every finished edit has cleared its flag.
 """
 
 import contextlib
@@ -25,35 +25,35 @@ MEMBERSHIP = inotify.CREATE | inotify.DELETE | inotify.MOVED_FROM | inotify.MOVE
 _PAUSE, _PAUSES = 0.0002, 5000
 
 
-class Bell(list[bool]):
-    """True until it rings, which is for good. It is a list so that ``all`` can ask many, in C."""
+class ValidFlag(list[bool]):
+    """True until an event clears it for good. It is a list so that ``all`` can ask many, in C."""
 
     __slots__ = ("__weakref__",)
 
     def __init__(self) -> None:
         self.append(True)
 
-    ring = list.clear
+    invalidate = list.clear
 
 
 class Name:
-    """One name in one folder. Its bell rings when the name may have come to mean something else."""
+    """One name in one folder. Its flag is cleared when it may lead to something else."""
 
-    __slots__ = ("__weakref__", "bell")
+    __slots__ = ("__weakref__", "flag")
 
     def __init__(self) -> None:
-        self.bell = Bell()
+        self.flag = ValidFlag()
 
 
-class Listing(Bell):
-    """It rings when a name that *matters* comes or goes in one folder."""
+class ListingFlag(ValidFlag):
+    """It is cleared when a name that *matters* comes or goes in one folder."""
 
     __slots__ = ("matters",)
     matters: Callable[[str], bool]
 
 
-class Inode(Bell):
-    """It rings when the file or folder itself changes. The kernel's watch lasts as it does."""
+class Inode(ValidFlag):
+    """It is cleared when the file or folder itself changes. The kernel's watch lasts as it does."""
 
     __slots__ = ("identity",)
 
@@ -68,7 +68,7 @@ class Directory(Inode):
     def __init__(self) -> None:
         super().__init__()
         self.names: dict[str, weakref.ref[Name]] = {}
-        self.listings = Living[Listing]()
+        self.listings = Living[ListingFlag]()
         self.path = ""
         self.hears_names = False  # See `Watches.hear_names`.
 
@@ -81,16 +81,18 @@ class Directory(Inode):
 
 
 class Listener:
-    """When events have been lost, or a mount may have moved any path, it ends. No bell says so."""
+    """When events have been lost, or a mount may have moved any path, it ends. No flag says so."""
 
     mounts: Mounts
 
     def __init__(self) -> None:
         self.kernel = inotify.Inotify()
-        # A lease stays until the kernel says that its watch is gone.
-        self._inodes: dict[int, inotify.Lease] = {}
+        # A handle stays until the kernel says that its watch is gone.
+        self._inodes: dict[int, inotify.WatchHandle] = {}
         self._turn: dict[None, list[int]] = {}  # Unlike a lock, it can be given up twice.
-        self._news = 1  # It grows whenever bells have rung. A hit reads it from `kernel.news`.
+        self._news = (
+            1  # It grows whenever flags have been cleared. A hit reads it from `kernel.news`.
+        )
         self._heard_until = -1
 
     def catch_up(self) -> int:
@@ -114,12 +116,12 @@ class Listener:
                 break
 
     def watch(self, path: str, mask: int, kind: type[Inode]) -> Inode:
-        """Return the bell of the inode at *path*. The kernel's refusal is raised."""
+        """Return the flag of the inode at *path*. The kernel's refusal is raised."""
         inode, known = None, None
-        # Twice, since the watch may have ended before we had a bell for it.
+        # Twice, since the watch may have ended before we had a flag for it.
         while (wd := self.kernel.add_watch(path, mask)) != known or inode is None:
             new = kind()
-            inode, known = self._inodes.setdefault(wd, self.kernel.lease(wd, new))(), wd
+            inode, known = self._inodes.setdefault(wd, self.kernel.handle(wd, new))(), wd
             if inode is None:  # Another thread is about to remove it.
                 self.kernel.remove_watch(wd)
         return inode  # type: ignore[no-any-return]
@@ -161,31 +163,31 @@ class Listener:
         kernel.news[0] = self._news
 
     def _hear(self, wd: int, mask: int, text: str) -> bool:
-        """Tell whether it rang a bell."""
-        inode = lease() if (lease := self._inodes.get(wd)) else None
+        """Tell whether it cleared a flag."""
+        inode = handle() if (handle := self._inodes.get(wd)) else None
         if mask == inotify.ATTRIB | inotify.IS_DIR and (text or _is_open_to_us(inode)):
             return False  # rsync and tar set the times of folders.
-        if not text:  # Ring the bell that we take out, which another thread may have just put in.
-            inode = lease() if (lease := self._inodes.pop(wd, None)) else None
+        if not text:  # Clear the flag that we take out, which another thread may have just put in.
+            inode = handle() if (handle := self._inodes.pop(wd, None)) else None
         if inode is None:
             return False
-        bells: list[Bell] = []
+        flags: list[ValidFlag] = []
         if not text:
-            bells.append(inode)
+            flags.append(inode)
             if mask & inotify.CLOSE_WRITE:
                 note_writer(inode.identity)
             self.kernel.remove_watch(wd)
         elif isinstance(inode, Directory):
             if (reference := inode.names.get(_fold(text))) and (name := reference()):
-                bells.append(name.bell)
-                name.bell = Bell()
+                flags.append(name.flag)
+                name.flag = ValidFlag()
             if mask & MEMBERSHIP:
-                bells += (
+                flags += (
                     each for each in inode.listings.members() if each and _matters(each, text)
                 )
-        for bell in bells:
-            bell.ring()
-        return bool(bells)
+        for flag in flags:
+            flag.invalidate()
+        return bool(flags)
 
 
 def _is_open_to_us(inode: Inode | None) -> bool:
@@ -193,7 +195,7 @@ def _is_open_to_us(inode: Inode | None) -> bool:
     return isinstance(inode, Directory) and os.access(inode.path, wanted, effective_ids=True)
 
 
-def _matters(listing: Listing, name: str) -> bool:
+def _matters(listing: ListingFlag, name: str) -> bool:
     try:
         return listing.matters(name)
     except OSError as error:

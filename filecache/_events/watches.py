@@ -1,6 +1,6 @@
-"""Which bells stand for a path or a listing: those of every folder, name and link on the way.
+"""Which flags stand for a path or a listing: those of every folder, name and link on the way.
 
-We watch first and look second. So what we find is true for as long as none of them rings.
+We watch first and look second. So what we find is true for as long as none of them is cleared.
 
 A file or folder reports its own move or unlink. So a folder is asked for the names that come and go
 in it only where nothing else would tell, and a busy ``/tmp`` on the way fills no queue.
@@ -26,7 +26,7 @@ from .._files.trees import TreeRecord, walk_anew
 from .._files.version import try_stat
 from .._files.walk import Folder, NameTests, Tree
 from . import inotify
-from .listener import MEMBERSHIP, Bell, Directory, Inode, Listener, Listing
+from .listener import MEMBERSHIP, Directory, Inode, Listener, ListingFlag, ValidFlag
 
 _SELF = inotify.ATTRIB | inotify.DELETE_SELF | inotify.MOVE_SELF
 _WRITES = inotify.MODIFY | inotify.CLOSE_WRITE
@@ -45,11 +45,11 @@ _CAUSES = {
 }
 _MOVED = partial(OSError, errno.ENOENT, "it moved as we watched it")
 PASSING = {_BUSY, _CAUSES[errno.EMFILE]}  # Worth trying again without waiting for a reload.
-_RUNG = Bell()
-_RUNG.ring()
+_INVALID = ValidFlag()
+_INVALID.invalidate()
 
 
-class Waypoint(NamedTuple):
+class WatchedFolder(NamedTuple):
     """A folder that a path leads to."""
 
     real: str  # With no link in it, and no slash at the end. So the root is "".
@@ -58,24 +58,33 @@ class Waypoint(NamedTuple):
 
 
 class Watch:
-    """One path or listing. It is *quiet* while ``all(watch.bells)``, and never again after."""
+    """One path or listing. It is *quiet* while ``all(watch.flags)``, and never again after."""
 
-    __slots__ = ("__weakref__", "_keeps", "began", "bells", "edge", "record", "refusal", "waypoint")
+    __slots__ = (
+        "__weakref__",
+        "_keeps",
+        "began",
+        "dependency",
+        "flags",
+        "record",
+        "refusal",
+        "watched",
+    )
 
     def __init__(
         self,
-        bells: tuple[Bell, ...],
+        flags: tuple[ValidFlag, ...],
         keeps: object,
-        waypoint: Waypoint | None = None,
+        watched: WatchedFolder | None = None,
         refusal: str = "",
     ) -> None:
-        self.bells = (_RUNG,) if refusal else bells
+        self.flags = (_INVALID,) if refusal else flags
         self._keeps = keeps  # So that the next path in the same folder finds it watched.
-        self.waypoint = waypoint
+        self.watched = watched
         self.refusal = refusal  # Why events cannot speak for it.
         self.began = clock.moment()
         self.record: Any = None  # What is there, once someone has looked.
-        self.edge: Any = None  # Kept for whoever makes one of that.
+        self.dependency: Any = None  # Kept for whoever makes one of that.
 
 
 class Watches:
@@ -89,7 +98,7 @@ class Watches:
 
     def quiet(self, subject: Hashable) -> Watch | None:
         watch = reference() if (reference := self._known.get(subject)) else None
-        return watch if watch is not None and all(watch.bells) else None
+        return watch if watch is not None and all(watch.flags) else None
 
     def remember(self, subject: Hashable, watch: Watch) -> Watch:
         self._known[subject] = reference_in(self._known, subject, watch)
@@ -99,22 +108,22 @@ class Watches:
         """*path* is absolute, and need not exist."""
         return self.quiet(path) or self.remember(path, self._follow(path, steps + 1))
 
-    def hear_names(self, waypoint: Waypoint) -> None:
-        """Have the names that come and go in a folder ring their bells. Errors are raised."""
-        if not waypoint.inode.hears_names:
-            self._confirm(waypoint, MEMBERSHIP)
-            waypoint.inode.hears_names = True
+    def hear_names(self, watched: WatchedFolder) -> None:
+        """Have the names that come and go in a folder clear their flags. Errors are raised."""
+        if not watched.inode.hears_names:
+            self._confirm(watched, MEMBERSHIP)
+            watched.inode.hears_names = True
 
-    def hear_removal(self, waypoint: Waypoint) -> None:
+    def hear_removal(self, watched: WatchedFolder) -> None:
         """An empty folder can be removed, and says nothing of it while a process is in it."""
-        if waypoint.real:
-            if (above := self.of(waypoint.real.rpartition("/")[0]).waypoint) is None:
+        if watched.real:
+            if (above := self.of(watched.real.rpartition("/")[0]).watched) is None:
                 raise _MOVED()
             self.hear_names(above)
-            self._confirm(waypoint, _SELF)
+            self._confirm(watched, _SELF)
 
-    def _confirm(self, waypoint: Waypoint, mask: int) -> None:
-        if self.listener.watch(waypoint.real or "/", mask, Directory) is not waypoint.inode:
+    def _confirm(self, watched: WatchedFolder, mask: int) -> None:
+        if self.listener.watch(watched.real or "/", mask, Directory) is not watched.inode:
             raise _MOVED()
 
     def _follow(self, path: str, steps: int) -> Watch:
@@ -124,30 +133,30 @@ class Watches:
             return self._enter("", None, self.listener.mounts.find("/"), (), None, steps)
         folder, _, text = path.rpartition("/")
         above = self.of(folder, steps)
-        if (waypoint := above.waypoint) is None or text in ("", "."):
+        if (watched := above.watched) is None or text in ("", "."):
             return _by_way_of(above, (), None)
-        if text == ".." and (refusal := _refusal_of(self.hear_removal, waypoint)):
+        if text == ".." and (refusal := _refusal_of(self.hear_removal, watched)):
             return Watch((), above, refusal=refusal)
-        if text == ".." or folder != waypoint.real:
-            real = waypoint.real.rpartition("/")[0] if text == ".." else f"{waypoint.real}/{text}"
-            return _by_way_of(self.of(real, steps), above.bells, above)
-        if (name := waypoint.inode.name(text)) is None:
+        if text == ".." or folder != watched.real:
+            real = watched.real.rpartition("/")[0] if text == ".." else f"{watched.real}/{text}"
+            return _by_way_of(self.of(real, steps), above.flags, above)
+        if (name := watched.inode.name(text)) is None:
             return Watch((), above, refusal=_BUSY)
         mounts = self.listener.mounts
-        mount = mounts.find(path) if path in mounts.points else waypoint.mount
-        watch = self._enter(path, waypoint, mount, (*above.bells, name.bell), (above, name), steps)
-        return watch if watch.refusal or _stands(waypoint) else self._follow(path, steps + 1)
+        mount = mounts.find(path) if path in mounts.points else watched.mount
+        watch = self._enter(path, watched, mount, (*above.flags, name.flag), (above, name), steps)
+        return watch if watch.refusal or _stands(watched) else self._follow(path, steps + 1)
 
     def _enter(
         self,
         real: str,
-        folder: Waypoint | None,
+        folder: WatchedFolder | None,
         mount: Mount | None,
-        bells: tuple[Bell, ...],
+        flags: tuple[ValidFlag, ...],
         keeps: object,
         steps: int,
     ) -> Watch:
-        """Watch what a name in *folder* means. *bells* ring if it comes to mean something else."""
+        """Watch what a name in *folder* means. *flags* are cleared if that changes."""
         if mount is None or not mount.is_local:
             return Watch((), keeps, refusal=not_local(mount))
         try:
@@ -158,7 +167,7 @@ class Watches:
                 self.hear_removal(folder)
                 st = _lstat(path)
             if st is None:
-                return Watch(bells, keeps)
+                return Watch(flags, keeps)
             # A rename above a mount point moves it, with no news of mounts.
             if not (mount := self.listener.mounts.by_device.get(st.st_dev, mount)).is_local:
                 return Watch((), keeps, refusal=not_local(mount))
@@ -166,16 +175,16 @@ class Watches:
             is_overlay = mount.kind == "overlay"
             if S_ISLNK(st.st_mode):
                 target = os.path.join(real.rpartition("/")[0] + "/", os.readlink(path))
-                return _by_way_of(self.of(target, steps), bells, keeps)
+                return _by_way_of(self.of(target, steps), flags, keeps)
             if S_ISDIR(st.st_mode):
                 mask = _SELF | inotify.ONLY_DIR | (MEMBERSHIP | _WRITES) * is_overlay
                 inode = self.listener.watch(path, mask, Directory)
                 if not isinstance(inode, Directory):
                     raise _MOVED()
                 inode.path, inode.identity = path, (st.st_dev, st.st_ino)
-                return Watch((*bells, inode), keeps, Waypoint(real, inode, mount))
+                return Watch((*flags, inode), keeps, WatchedFolder(real, inode, mount))
             if not S_ISREG(st.st_mode):
-                return Watch(bells, keeps)
+                return Watch(flags, keeps)
             inode = self.listener.watch(path, _SELF | _WRITES, Inode)
             if is_overlay or not was_heard:  # A link may have taken its place unheard.
                 st = os.lstat(path)
@@ -184,14 +193,14 @@ class Watches:
             if is_overlay and st.st_nlink > 1:
                 return Watch((), keeps, refusal="it has several hard links, on an overlay mount")
             inode.identity = (st.st_dev, st.st_ino)
-            return Watch((*bells, inode), keeps)
+            return Watch((*flags, inode), keeps)
         except (OSError, ValueError) as error:
             raise_unless_io_error(error)
-            return Watch(bells, keeps, refusal=_cause(error))
+            return Watch(flags, keeps, refusal=_cause(error))
 
 
-class Look:
-    """The watches, just after every edit so far has rung its bell. Use it for one call."""
+class WatchFinder:
+    """The watches, just after every edit so far has cleared its flag. Use it for one call."""
 
     def __init__(self) -> None:
         global _latest
@@ -227,8 +236,8 @@ class Look:
         """Return a watch that has either a record or a refusal."""
         watch = self.watches.quiet(path) if self.news else None
         if (watch := watch or self.path(path)).record is None and not watch.refusal:
-            if watch.waypoint is not None:  # If that folder has gone, the next look finds out.
-                return Watch((), watch, refusal=_IRREGULAR if _stands(watch.waypoint) else _BUSY)
+            if watch.watched is not None:  # If that folder has gone, the next look finds out.
+                return Watch((), watch, refusal=_IRREGULAR if _stands(watch.watched) else _BUSY)
             path = self._absolute(path)
             # Even a settled file may have been written through mmap, while nobody was watching.
             st = try_stat(path)
@@ -247,44 +256,44 @@ class Look:
         subject = tree if os.path.isabs(tree.root) else (self.cwd, tree)
         if watch := self.watches.quiet(subject):
             return watch
-        if root.waypoint:
-            _stands(root.waypoint)
+        if root.watched:
+            _stands(root.watched)
         return self.watches.remember(subject, self._walk(tree))
 
     def _walk(self, tree: Tree | Folder) -> Watch:
         parts: list[Watch] = []
-        listings: list[Listing] = []
+        listings: list[ListingFlag] = []
         matches: set[str] = set()
-        is_walking = Bell()
+        is_walking = ValidFlag()
 
-        def hear(step: Callable[[Waypoint], None], waypoint: Waypoint) -> None:
-            if refusal := _refusal_of(step, waypoint):
+        def hear(step: Callable[[WatchedFolder], None], watched: WatchedFolder) -> None:
+            if refusal := _refusal_of(step, watched):
                 parts.append(Watch((), None, refusal=refusal))
 
         def visit(path: str, tests: NameTests | None) -> None:
             parts.append(watch := self.path(path))
-            if tests is not None and (waypoint := watch.waypoint) is not None:
-                listings.append(listing := Listing())
-                listing.matters = partial(_matters, path, waypoint, tests, matches, is_walking)
-                waypoint.inode.listings.add(listing)
-                hear(self.watches.hear_names, waypoint)
+            if tests is not None and (watched := watch.watched) is not None:
+                listings.append(listing := ListingFlag())
+                listing.matters = partial(_matters, path, watched, tests, matches, is_walking)
+                watched.inode.listings.add(listing)
+                hear(self.watches.hear_names, watched)
                 if path != tree.root:
-                    hear(self.watches.hear_removal, waypoint)
+                    hear(self.watches.hear_removal, watched)
 
         record: TreeRecord = walk_anew(tree, visit)
-        if root := parts[0].waypoint:
+        if root := parts[0].watched:
             if not record.paths:  # Otherwise those would go first.
                 hear(self.watches.hear_removal, root)
             if not _stands(root):
                 parts.append(Watch((), None, refusal=_BUSY))
         matches.update(record.paths)
         if isinstance(tree, Tree):  # In a `Folder`, every name matters.
-            is_walking.ring()
+            is_walking.invalidate()
         refusal = next((part.refusal for part in parts if part.refusal), "")
         if not os.path.isabs(tree.root) and working_directory() != self.cwd:
             refusal = "the working directory changed meanwhile"
-        bells = {id(bell): bell for part in parts for bell in part.bells}
-        watch = Watch((*bells.values(), *listings), (parts, record), refusal=refusal)
+        flags = {id(flag): flag for part in parts for flag in part.flags}
+        watch = Watch((*flags.values(), *listings), (parts, record), refusal=refusal)
         watch.record = None if refusal else record
         return watch
 
@@ -301,10 +310,10 @@ class Look:
 
 def _matters(
     folder: str,
-    waypoint: Waypoint,
+    watched: WatchedFolder,
     tests: NameTests,
     matches: set[str],
-    is_walking: Bell,
+    is_walking: ValidFlag,
     name: str,
 ) -> bool:
     """Tell whether the listing may be wrong about *name*. After an atomic save, it is not."""
@@ -313,32 +322,32 @@ def _matters(
     is_match, may_lead_on = tests(name)
     if not (is_match or may_lead_on):
         return False
-    mode = st.st_mode if (st := _lstat(f"{waypoint.real}/{name}")) else 0
-    if S_ISLNK(mode) or S_ISDIR(mode) or not _stands(waypoint):
+    mode = st.st_mode if (st := _lstat(f"{watched.real}/{name}")) else 0
+    if S_ISLNK(mode) or S_ISDIR(mode) or not _stands(watched):
         return True
     path = name if folder == os.curdir else os.path.join(folder, name)
     return is_match and S_ISREG(mode) != (path in matches)
 
 
-def _stands(waypoint: Waypoint) -> bool:
-    """Tell whether a folder is still there, and ring its bell if it has gone unheard."""
+def _stands(watched: WatchedFolder) -> bool:
+    """Tell whether a folder is still there, and clear its flag if it has gone unheard."""
     try:
-        st = os.lstat(waypoint.real or "/")
-        is_there = (st.st_dev, st.st_ino) == waypoint.inode.identity
+        st = os.lstat(watched.real or "/")
+        is_there = (st.st_dev, st.st_ino) == watched.inode.identity
     except OSError as error:
         raise_unless_io_error(error)
         is_there = False
     if not is_there:
-        waypoint.inode.ring()
-    return bool(waypoint.inode)
+        watched.inode.invalidate()
+    return bool(watched.inode)
 
 
-def _refusal_of(step: Callable[[Waypoint], None], waypoint: Waypoint) -> str:
+def _refusal_of(step: Callable[[WatchedFolder], None], watched: WatchedFolder) -> str:
     try:
-        step(waypoint)
+        step(watched)
     except OSError as error:
         raise_unless_io_error(error)
-        _stands(waypoint)
+        _stands(watched)
         return _cause(error)
     return ""
 
@@ -351,9 +360,9 @@ def _lstat(path: str) -> os.stat_result | None:
         return None
 
 
-def _by_way_of(target: Watch, bells: tuple[Bell, ...], keeps: object) -> Watch:
-    distinct = {id(bell): bell for bell in (*bells, *target.bells)}
-    return Watch(tuple(distinct.values()), (keeps, target), target.waypoint, target.refusal)
+def _by_way_of(target: Watch, flags: tuple[ValidFlag, ...], keeps: object) -> Watch:
+    distinct = {id(flag): flag for flag in (*flags, *target.flags)}
+    return Watch(tuple(distinct.values()), (keeps, target), target.watched, target.refusal)
 
 
 def _cause(error: Exception) -> str:

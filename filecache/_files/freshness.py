@@ -55,12 +55,12 @@ _READING_A_FOLDER = "PermissionError" if os.name == "nt" else "IsADirectoryError
 State = Literal["racy", "settled", "missing", "unreadable"]
 
 # The signature, and the device: a link or a chdir may lead to the same inode number elsewhere.
-Mark = tuple[int, ...]
-# A path, and its mark or just its file type: 0 if it is absent, and inverted if `lstat` is to tell.
-Marked = tuple[str, Mark | int]
-mark_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev")
+StatKey = tuple[int, ...]
+# A path, and its stat key or only its file type. The type is 0 if absent, and inverted for `lstat`.
+PathKey = tuple[str, StatKey | int]
+stat_key_of = attrgetter("st_mtime_ns", "st_size", "st_ino", "st_ctime_ns", "st_dev")
 
-# The latest record of each file and tree, for as long as some entry rests on it.
+# The latest record of each file and tree, for as long as some entry depends on it.
 _latest: dict[Hashable, weakref.ref[Any]] = {}
 
 
@@ -69,21 +69,21 @@ class FileRecord:
 
     __slots__ = (
         *("__weakref__", "compared", "digest", "is_database", "is_superseded", "is_wal"),
-        *("check", "mark", "may_thaw", "problem", "seen_ns", "size", "state"),
+        *("check", "stat_key", "may_thaw", "problem", "seen_ns", "size", "state"),
     )
 
-    def __init__(self, mark: Mark | None, state: State, problem: str = "") -> None:
-        self.mark = mark
-        self.size = mark[1] if mark else 0
+    def __init__(self, stat_key: StatKey | None, state: State, problem: str = "") -> None:
+        self.stat_key = stat_key
+        self.size = stat_key[1] if stat_key else 0
         self.state = state
         self.check: Check = "stat"
         self.problem = problem  # If it is missing or unreadable: an error's name, or its kind.
         self.digest = ""  # Stays empty if the file is frozen, or too large and old to need one.
-        self.is_superseded = False  # Other content has been found under the same mark.
+        self.is_superseded = False  # Other content has been found under the same stat key.
         self.may_thaw = False  # It is settled only because it is frozen, and only in a block.
         self.is_database = False  # One of SQLite's.
         self.is_wal = False  # Its commits go to a log.
-        self.seen_ns = clock.steady_ns()  # When this mark was first seen.
+        self.seen_ns = clock.steady_ns()  # When this stat key was first seen.
         self.compared = -1  # The moment at which the content was last found to be this.
 
     def is_trusted(self) -> bool:
@@ -102,10 +102,10 @@ class FileRecord:
             self.state = "settled"
 
     def will_do(self, always_digest: bool, since: int) -> bool:
-        """Tell whether the content need not be compared again, given that the mark is the same."""
+        """Tell whether the content need not be compared again, if the stat key is the same."""
         return self.compared > since or (not always_digest and self.is_trusted())
 
-    def weight(self, always_digest: bool, since: int) -> int:
+    def cost(self, always_digest: bool, since: int) -> int:
         """The bytes that a look would read. The last may wait for the disk, as for a large file."""
         if self.will_do(always_digest, since):
             return 0
@@ -114,12 +114,12 @@ class FileRecord:
 
 
 class Comparison:
-    """One read of a file's content, to be compared with what is *known* under the same mark."""
+    """One read of a file's content, to be compared with what is *known* under the same stat key."""
 
     __slots__ = ("began_ns", "check", "is_last", "moment", "prepare")
 
     def __init__(self, path: str, st: os.stat_result, known: FileRecord | None) -> None:
-        known = known if known and known.mark == mark_of(st) else None
+        known = known if known and known.stat_key == stat_key_of(st) else None
         self.check = known.check if known else check_of(path, st)
         self.moment, self.began_ns = clock.moment(), clock.steady_ns()
         # Only one that begins after the window is the last.
@@ -143,24 +143,26 @@ class Comparison:
             self.is_last = True
 
 
-def moved(marks: tuple[Marked, ...]) -> list[int]:
-    """Return the index of each path that no longer has its mark."""
+def moved(stat_keys: tuple[PathKey, ...]) -> list[int]:
+    """Return the index of each path that no longer has its stat key."""
     stat = REAL_STAT if os.stat is stat_stand_in[0] else os.stat
     if compiled and stat is REAL_STAT:
-        return compiled.moved(marks)  # type: ignore[no-any-return]
+        return compiled.moved(stat_keys)  # type: ignore[no-any-return]
     found, index = [], -1  # Not `enumerate`, which is a twentieth of a hit.
-    for path, mark in marks:
+    for path, stat_key in stat_keys:
         index += 1
         try:
-            if type(mark) is not int:
-                now: Mark | int = mark_of(stat(path))
+            if type(stat_key) is not int:
+                now: StatKey | int = stat_key_of(stat(path))
             else:
-                now = S_IFMT(stat(path).st_mode) if mark >= 0 else ~S_IFMT(os.lstat(path).st_mode)
-            if now != mark:
+                now = (
+                    S_IFMT(stat(path).st_mode) if stat_key >= 0 else ~S_IFMT(os.lstat(path).st_mode)
+                )
+            if now != stat_key:
                 found.append(index)
         except OSError as error:
             raise_unless_io_error(error)
-            if mark not in (0, ~0) or type(error) is not FileNotFoundError:
+            if stat_key not in (0, ~0) or type(error) is not FileNotFoundError:
                 found.append(index)
     return found
 
@@ -178,17 +180,21 @@ def examine_file(
     """
     if isinstance(st, str) or not S_ISREG(st.st_mode):
         return problem_record(st if isinstance(st, str) else kind_of(st))
-    mark = mark_of(st)
+    stat_key = stat_key_of(st)
     if is_frozen(path):  # Only for this asker, so the record is not shared.
-        record = FileRecord(mark, "settled")
+        record = FileRecord(stat_key, "settled")
         record.may_thaw = current_block.get() is not None
         return record
     earlier = latest((st.st_dev, st.st_ino))
-    if earlier is not None and earlier.mark == mark and earlier.will_do(always_digest, since):
+    if (
+        earlier is not None
+        and earlier.stat_key == stat_key
+        and earlier.will_do(always_digest, since)
+    ):
         return cast(FileRecord, earlier)
     try:
         if not always_digest and _can_go_unhashed(path, st, earlier, is_one_of_many):
-            record = FileRecord(mark, "settled")
+            record = FileRecord(stat_key, "settled")
             if writers.may_be_dirty(st):
                 open_briefly(path, st, writers.write_back)
             if fits_a_database(st):
@@ -202,7 +208,7 @@ def examine_file(
 
 
 def compare_again(path: str, st: os.stat_result, record: FileRecord, since: int) -> FileRecord:
-    """`examine_file` for a hit, where the mark is that of *record* and is not to be trusted."""
+    """`examine_file` for a hit, where the stat key is that of *record* and is not to be trusted."""
     if record.compared > since:
         return record
     if record.is_superseded or is_frozen(path):
@@ -214,32 +220,32 @@ def compare_again(path: str, st: os.stat_result, record: FileRecord, since: int)
         return problem_record(io_error_name(error))
 
 
-def is_plainly_unchanged(marks: tuple[Marked], record: FileRecord, known: list[Any]) -> bool:
+def is_plainly_unchanged(stat_keys: tuple[PathKey], record: FileRecord, known: list[Any]) -> bool:
     """`compare_again` for a small local file, in few steps. If it says no, ask in the long way.
 
     *known* has the state in which the record needs this. We add the bytes, to spare the next hash.
     """
     is_due = record.state == "racy" and clock.steady_ns() - record.seen_ns >= SETTLE_NS
-    if is_due or record.state != known[0] or compiled.moved(marks):
+    if is_due or record.state != known[0] or compiled.moved(stat_keys):
         return False
-    content = read_plainly(marks[0][0], record.size)
+    content = read_plainly(stat_keys[0][0], record.size)
     if content and len(known) == 1 and sha256(content).hexdigest() == record.digest:
         known.append(content)
     return content is not None and content == known[-1]
 
 
-def fails_alike(path: str, record: FileRecord, mark: Mark | None, since: int) -> bool:
-    """Tell whether a file that could not be read, and had this *mark*, still fails in that way."""
-    if record.problem in MISSING or mark_if_any(st := try_stat(path)) != mark:
+def fails_alike(path: str, record: FileRecord, stat_key: StatKey | None, since: int) -> bool:
+    """Tell whether an unreadable file, which had this *stat_key*, still fails in that way."""
+    if record.problem in MISSING or stat_key_if_any(st := try_stat(path)) != stat_key:
         return False
     now = examine_file(path, st, True, since).problem
     if now == SPECIAL:  # A pipe gives new bytes on each read.
-        return mark == mark_if_any(try_stat(os.devnull))
+        return stat_key == stat_key_if_any(try_stat(os.devnull))
     return record.problem in (now, now == DIRECTORY and _READING_A_FOLDER)
 
 
-def mark_if_any(st: os.stat_result | str) -> Mark | None:
-    return None if isinstance(st, str) else mark_of(st)
+def stat_key_if_any(st: os.stat_result | str) -> StatKey | None:
+    return None if isinstance(st, str) else stat_key_of(st)
 
 
 def read_and_examine(path: str, always_digest: bool) -> tuple[bytes, FileRecord]:
@@ -255,19 +261,21 @@ def read_and_examine(path: str, always_digest: bool) -> tuple[bytes, FileRecord]
     if earlier is not None and earlier.digest and earlier.is_trusted() and not always_digest:
         after = try_stat(path)
         is_same_file = opened.st_ino == st.st_ino and not isinstance(after, str)
-        if is_same_file and mark_of(st) == mark_of(after) == earlier.mark:
+        if is_same_file and stat_key_of(st) == stat_key_of(after) == earlier.stat_key:
             return content, earlier
     return content, _record_of(hash_bytes(content, opened), st, began, earlier)
 
 
-def bytes_to_hash(path: str, always_digest: bool, since: int, mark: Mark | None = None) -> int:
-    """How much `examine_file` would read. Nothing, if the file no longer has the *mark* given."""
+def bytes_to_hash(
+    path: str, always_digest: bool, since: int, stat_key: StatKey | None = None
+) -> int:
+    """How much `examine_file` would read. Nothing, if the file no longer has that *stat_key*."""
     st = try_stat(path)
-    if isinstance(st, str) or mark not in (None, mark_of(st)):
+    if isinstance(st, str) or stat_key not in (None, stat_key_of(st)):
         return 0
     earlier = latest((st.st_dev, st.st_ino))
-    if earlier is not None and earlier.mark == mark_of(st):
-        return cast(FileRecord, earlier).weight(always_digest, since)
+    if earlier is not None and earlier.stat_key == stat_key_of(st):
+        return cast(FileRecord, earlier).cost(always_digest, since)
     is_free = not always_digest and _can_go_unhashed(path, st, earlier)
     return 0 if is_free and not writers.may_be_dirty(st) else st.st_size
 
@@ -277,8 +285,8 @@ def rerun_time(record: FileRecord) -> int | None:
 
     Within one tick the file can go A, B, A, so that the loader parses bytes that nobody hashed.
     """
-    assert record.mark is not None
-    mtime_ns, _, _, ctime_ns, _ = record.mark
+    assert record.stat_key is not None
+    mtime_ns, _, _, ctime_ns, _ = record.stat_key
     age = clock.steady_ns() - record.seen_ns
     if record.check == "stat":  # Any other file's clock may be far from ours.
         age = max(age, local_clock.recent_ns() - max(mtime_ns, ctime_ns))
@@ -308,7 +316,7 @@ def note_writer(identity: tuple[int, int]) -> None:
 def has_digest(st: os.stat_result | str) -> bool:
     """Tell whether there is known content to compare this version with."""
     record = None if isinstance(st, str) else latest((st.st_dev, st.st_ino))
-    return record is not None and record.mark == mark_of(st) and bool(record.digest)
+    return record is not None and record.stat_key == stat_key_of(st) and bool(record.digest)
 
 
 def forget_records() -> None:
@@ -320,23 +328,23 @@ def _record_of(
 ) -> FileRecord:
     """Keep a digest under the stat from before the read."""
     digest, head, opened = hashed
-    mark = mark_of(st)
+    stat_key = stat_key_of(st)
     is_same_file = opened.st_ino == st.st_ino  # If not, a link swung between the stat and the open.
     if (
         is_same_file
         and earlier is not None
-        and earlier.mark == mark
+        and earlier.stat_key == stat_key
         and earlier.digest in (digest, "")
     ):
         record = earlier
         record.digest = digest
     else:
-        record = FileRecord(mark, "racy")
+        record = FileRecord(stat_key, "racy")
         record.digest, record.check = digest, began.check
         record.note_head(head)
         if not is_same_file:
             return record
-        if earlier is not None and earlier.mark == mark:
+        if earlier is not None and earlier.stat_key == stat_key:
             record.seen_ns, earlier.is_superseded = earlier.seen_ns, True
         remember((st.st_dev, st.st_ino), record)
     record.note_comparison(began)
@@ -346,7 +354,9 @@ def _record_of(
 def _can_go_unhashed(
     path: str, st: os.stat_result, earlier: FileRecord | None, is_one_of_many: bool = False
 ) -> bool:
-    if earlier is not None and earlier.mark == mark_of(st):  # It was seen while it was young.
+    if earlier is not None and earlier.stat_key == stat_key_of(
+        st
+    ):  # It was seen while it was young.
         return False
     is_worth_it = st.st_size > (0 if is_one_of_many else LARGE_FILE_SIZE)
     return is_worth_it and is_old(path, st) and os.access(path, os.R_OK)

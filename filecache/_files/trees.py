@@ -7,9 +7,9 @@ from pathlib import Path
 from .._base import clock
 from .._base.interrupts import io_error_name
 from .file_systems import check_at
-from .freshness import SETTLE_NS, Marked, State, latest, mark_of, moved, remember
+from .freshness import SETTLE_NS, PathKey, State, latest, moved, remember, stat_key_of
 from .paths import ABSENT
-from .walk import Folder, Landmarks, Tree, Visitor, stat_if_present, walk
+from .walk import Folder, FolderStats, Tree, Visitor, stat_if_present, walk
 
 
 class TreeRecord:
@@ -19,9 +19,9 @@ class TreeRecord:
         self.paths = paths  # For a `Folder`, bare names.
         self.problem = problem  # The error's name, if a `Folder` is absent.
         self.compared = -1
-        # The folders' marks, since when they have stood still, and whether they have settled.
+        # The folders' stat keys, since when they have stood still, and whether they have settled.
         # One tuple, so that another thread never sees half an update.
-        self.folders: tuple[tuple[Marked, ...], int, bool] = ((), 0, False)
+        self.folders: tuple[tuple[PathKey, ...], int, bool] = ((), 0, False)
 
     def matches(self, paths: tuple[str, ...], problem: str) -> bool:
         return (self.paths, self.problem) == (paths, problem)
@@ -43,9 +43,9 @@ def examine_tree(
     """Return the record of what matches now, walking only if that is needed. Errors are raised."""
     record: TreeRecord | None = latest(tree) or known
     if record is not None:
-        marks, _, is_settled = record.folders
+        stat_keys, _, is_settled = record.folders
         is_trusted = is_settled and not always_digest
-        if record.compared > since or (is_trusted and not moved(marks)):
+        if record.compared > since or (is_trusted and not moved(stat_keys)):
             return record
     return walk_anew(tree, None, record)
 
@@ -54,29 +54,29 @@ def walk_anew(
     tree: Tree | Folder, visit: Visitor | None, record: TreeRecord | None = None
 ) -> TreeRecord:
     record = record or latest(tree)
-    marks, seen_ns, _ = record.folders if record else ((), 0, False)
+    stat_keys, seen_ns, _ = record.folders if record else ((), 0, False)
     moment, began_ns = clock.moment(), clock.steady_ns()
-    paths, landmarks, problem = (
+    paths, folder_stats, problem = (
         (*walk(tree, visit), "") if isinstance(tree, Tree) else _list(tree.root, visit)
     )
     if record is None or not record.matches(paths, problem):
         remember(tree, record := TreeRecord(paths, problem))
-    found = tuple((path, mark_of(st) if st else 0) for path, st in landmarks)
-    if found != marks:
+    found = tuple((path, stat_key_of(st) if st else 0) for path, st in folder_stats)
+    if found != stat_keys:
         seen_ns = clock.steady_ns()
     has_stood_still = not problem and began_ns - seen_ns >= SETTLE_NS
-    one_for_each_device = {st.st_dev if st else path: path for path, st in landmarks}.values()
+    one_for_each_device = {st.st_dev if st else path: path for path, st in folder_stats}.values()
     is_settled = has_stood_still and all(check_at(path) == "stat" for path in one_for_each_device)
     record.folders = (found, seen_ns, is_settled)
     record.compared = moment
     return record
 
 
-def _list(folder: str, visit: Visitor | None) -> tuple[tuple[str, ...], Landmarks, str]:
+def _list(folder: str, visit: Visitor | None) -> tuple[tuple[str, ...], FolderStats, str]:
     if visit:
         visit(folder, lambda name: (True, False))
-    landmarks = [(folder, stat_if_present(folder))]
+    folder_stats = [(folder, stat_if_present(folder))]
     try:
-        return tuple(sorted(os.listdir(folder))), landmarks, ""
+        return tuple(sorted(os.listdir(folder))), folder_stats, ""
     except ABSENT as error:
-        return (), landmarks, io_error_name(error)
+        return (), folder_stats, io_error_name(error)

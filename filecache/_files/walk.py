@@ -49,7 +49,7 @@ class Folder(NamedTuple):
 
 # Folders and links, each with its stat from before we looked inside (None if absent).
 # While these stand still, the same files match.
-Landmarks = list[tuple[str, os.stat_result | None]]
+FolderStats = list[tuple[str, os.stat_result | None]]
 
 # For a name in one folder: whether a file so called matches, and whether a folder could have any.
 NameTests = Callable[[str], tuple[bool, bool]]
@@ -57,10 +57,10 @@ NameTests = Callable[[str], tuple[bool, bool]]
 Visitor = Callable[[str, NameTests | None], None]
 
 
-def walk(tree: Tree, visit: Visitor | None = None) -> tuple[tuple[str, ...], Landmarks]:
+def walk(tree: Tree, visit: Visitor | None = None) -> tuple[tuple[str, ...], FolderStats]:
     """List the regular files in *tree*. Any error but absence is raised, not skipped."""
     matches: dict[tuple[Hashable, str], str] = {}
-    landmarks = []
+    folder_stats = []
     tried: dict[Hashable, _Tails] = {}
     budget = MAX_ENTRIES
     # Linked folders go last, so that a file is listed under its real name where it has one.
@@ -71,7 +71,7 @@ def walk(tree: Tree, visit: Visitor | None = None) -> tuple[tuple[str, ...], Lan
         if visit:
             visit(folder, functools.partial(_test_name, wanted, unwanted))
         st = stat_if_present(folder)
-        landmarks.append((folder, st))
+        folder_stats.append((folder, st))
         if st is None or not S_ISDIR(st.st_mode):
             continue
         identity = (st.st_dev, st.st_ino) if st.st_ino else os.path.realpath(folder)
@@ -101,14 +101,14 @@ def walk(tree: Tree, visit: Visitor | None = None) -> tuple[tuple[str, ...], Lan
                     visit(path, None)
                 target = stat_if_present(path)
                 if matched:  # What it points to can change while this folder stands still.
-                    landmarks.append((path, target))
+                    folder_stats.append((path, target))
                 if matched and target is not None and S_ISREG(target.st_mode):
                     matches.setdefault((identity, name), path)
                 else:
                     linked.append((path, *below))
             elif below[0] and entry.is_dir():
                 folders.append((path, *below))
-    return tuple(sorted(matches.values())), landmarks
+    return tuple(sorted(matches.values())), folder_stats
 
 
 def judge_name(tree: Tree, parts: Sequence[str]) -> tuple[bool, bool]:

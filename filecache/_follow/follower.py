@@ -14,18 +14,18 @@ from .._base.interrupts import try_io
 from .._base.origin import library_folders
 from .._files import local_clock
 from .._files.content import DIRECTORY, SPECIAL
-from .._files.freshness import FileRecord, mark_if_any, rerun_time
+from .._files.freshness import FileRecord, rerun_time, stat_key_if_any
 from .._files.paths import working_directory
 from .._files.version import try_stat
 from .._files.walk import Folder, Tree
-from .._graph.basis import Doubt
+from .._graph.dependency import Dependency
+from .._graph.dependency_set import Uncacheable
 from .._graph.disk import add_file
-from .._graph.edge import Edge
-from .._graph.file import FileEdge
-from .._graph.listing import ListingEdge
+from .._graph.file import FileDependency
+from .._graph.listing import ListingDependency
 from .._graph.recording import Recording
-from .probe import KIND, Probe, ProbeEdge
-from .selectors import ENVIRONMENT, WORKING_DIRECTORY, SettingEdge
+from .probe import KIND, Probe, ProbeDependency
+from .selectors import ENVIRONMENT, WORKING_DIRECTORY, SettingDependency
 
 
 class Follower:
@@ -34,15 +34,17 @@ class Follower:
     def __init__(self, recording: Recording, since: int) -> None:
         self.recording, self._observer, self._since = recording, recording.observer, since
         self.starts_a_child = False
-        self._found: dict[tuple[str, Hashable], Edge] = recording.tentative  # By path and question.
+        self._found: dict[tuple[str, Hashable], Dependency] = (
+            recording.tentative
+        )  # By path and question.
         self._guessed: dict[str, os.stat_result] = {}  # It may read these, unless it writes them.
-        self._reruns: dict[Edge, int] = {}
-        self._folder_marks: dict[str, object] = {}
+        self._reruns: dict[Dependency, int] = {}
+        self._folder_stat_keys: dict[str, object] = {}
         self._outputs: set[str] = set()  # Absolute, as are the next two.
         self._made: set[str] = set()
         self._written_in: set[str] = set()
         self._created: set[str] = set()
-        self._settings: dict[str, SettingEdge] = {}
+        self._settings: dict[str, SettingDependency] = {}
         self._has_moved = False
         self._incidental = recording.incidental = set[str]()
 
@@ -54,37 +56,37 @@ class Follower:
                 self._incidental.discard(path)
             if (path, "content") not in self._found and not self._observer.is_declared(path):
                 new.append(path)
-        for edge in self._examine(new, self._since):
-            if edge.record.problem == DIRECTORY:
-                self.probe(Probe("stat", edge.path, KIND))
+        for dependency in self._examine(new, self._since):
+            if dependency.record.problem == DIRECTORY:
+                self.probe(Probe("stat", dependency.path, KIND))
             else:
-                self._found[edge.path, "content"] = edge
-            if is_incidental and edge.path not in self._guessed:
-                self._incidental.add(edge.path)
+                self._found[dependency.path, "content"] = dependency
+            if is_incidental and dependency.path not in self._guessed:
+                self._incidental.add(dependency.path)
 
     def list(self, tree: Folder | Tree) -> Sequence[str]:
         """The load is about to list a folder, or to find a tree's files. Return what it will."""
         if not (root := self._input(tree.root)):
             return ()
         tree = tree._replace(root=root)
-        if isinstance(known := self._found.get((root, tree)), ListingEdge):
+        if isinstance(known := self._found.get((root, tree)), ListingDependency):
             return known.record.paths
-        mark = mark_if_any(try_stat(root))
+        stat_key = stat_key_if_any(try_stat(root))
         record = try_io(self._observer.listing, tree, self._since)
         if isinstance(record, Exception):
             self.give_up("it lists a folder that we cannot", "make it readable, or smaller")
             return ()
-        edge = ListingEdge(tree, record, self._observer.always_digest, is_exact=False)
-        self._found[root, tree], self._folder_marks[root] = edge, mark
-        if mark and record.state == "racy":
-            self._note_if_young(edge, FileRecord(mark, "racy"))
+        dependency = ListingDependency(tree, record, self._observer.always_digest, is_exact=False)
+        self._found[root, tree], self._folder_stat_keys[root] = dependency, stat_key
+        if stat_key and record.state == "racy":
+            self._note_if_young(dependency, FileRecord(stat_key, "racy"))
         return record.paths
 
     def probe(self, probe: Probe, result: object = None) -> None:
         """The load has asked about a path, and got *result*. With none, it is about to ask."""
         if path := self._input(probe.path):
-            edge = ProbeEdge(probe._replace(path=path), result)
-            self._found.setdefault((path, edge.identity()), edge)
+            dependency = ProbeDependency(probe._replace(path=path), result)
+            self._found.setdefault((path, dependency.identity()), dependency)
 
     def write(self, path: str, replaces: bool) -> None:
         """The load is about to write a file, or a whole folder."""
@@ -109,13 +111,13 @@ class Follower:
     def use_setting(self, name: str) -> None:
         is_covered = ENVIRONMENT in self._settings and name != WORKING_DIRECTORY
         if not (is_covered or name in self._settings):
-            self._settings[name] = SettingEdge(name)
+            self._settings[name] = SettingDependency(name)
 
     def change_setting(self, name: str) -> None:
         """The load has set a variable. If it only filled in a default, the new value counts."""
         for each in {name, ENVIRONMENT}.intersection(self._settings):
             if each == ENVIRONMENT or self._settings[each].content() == (None,):
-                self._settings[each] = SettingEdge(each)
+                self._settings[each] = SettingDependency(each)
 
     def change_directory(self) -> None:
         self.use_setting(WORKING_DIRECTORY)
@@ -124,10 +126,10 @@ class Follower:
     def expect_a_descriptor(self) -> None:
         """If there is none to be had, a parser may take the error for an absent file."""
         if isinstance(try_io(local_clock.file_time_ns), OSError):
-            self.recording.doubts.append(Doubt.TRANSIENT_ERROR)
+            self.recording.uncacheable_reasons.append(Uncacheable.TRANSIENT_ERROR)
 
     def give_up(self, cause: str, remedy: str) -> None:
-        self.recording.doubts.append(Doubt.UNFOLLOWED)
+        self.recording.uncacheable_reasons.append(Uncacheable.UNFOLLOWED)
         self.recording.warnings.append(("not-followed", f"{cause}, so it is not cached", remedy))
 
     def finish(self) -> None:
@@ -141,24 +143,26 @@ class Follower:
         for setting in self._settings.copy().values():
             recording.add(setting)
             if not setting.snapshot.holds():
-                recording.doubts.append(Doubt.SWITCHED)
+                recording.uncacheable_reasons.append(Uncacheable.SWITCHED)
         for made in self._observer.files(created, clock.moment()) if created else ():
             found.setdefault((made.path, "content"), made)
             if made.record.size:
-                recording.doubts.append(Doubt.CHANGED)
+                recording.uncacheable_reasons.append(Uncacheable.CHANGED)
         scratch = set(filterfalse(os.path.lexists, self._made.copy()))
-        for (path, _), edge in found.items():
+        for (path, _), dependency in found.items():
             if scratch and _is_within(path, scratch):
                 continue
-            if isinstance(edge, FileEdge):
-                add_file(recording, edge)
-            elif not (isinstance(edge, ProbeEdge) and self._is_needless(edge, found)):
+            if isinstance(dependency, FileDependency):
+                add_file(recording, dependency)
+            elif not (
+                isinstance(dependency, ProbeDependency) and self._is_needless(dependency, found)
+            ):
                 self._observer.has_relative_path |= not os.path.isabs(path)
-                recording.add(edge)
-            if isinstance(edge, ListingEdge) and self._was_stirred(path):
-                recording.doubts.append(Doubt.CHANGED)
-            if due := self._reruns.get(edge):
-                self._observer.young[edge] = due
+                recording.add(dependency)
+            if isinstance(dependency, ListingDependency) and self._was_stirred(path):
+                recording.uncacheable_reasons.append(Uncacheable.CHANGED)
+            if due := self._reruns.get(dependency):
+                self._observer.young[dependency] = due
 
     def _input(self, path: str) -> str:
         """Return the name by which to watch *path*, or nothing if it is no input."""
@@ -168,29 +172,37 @@ class Follower:
             return ""
         return os.path.join(working_directory(), path) if self._has_moved else path
 
-    def _examine(self, paths: Sequence[str], since: int) -> Sequence[FileEdge]:
-        edges = self._observer.files(paths, since) if paths else ()
-        for edge in edges:
-            if edge.record.state == "racy":
-                self._note_if_young(edge, edge.record)
-        return [edge for edge in edges if edge.record.problem != SPECIAL or _may_be_data(edge.path)]
+    def _examine(self, paths: Sequence[str], since: int) -> Sequence[FileDependency]:
+        dependencies = self._observer.files(paths, since) if paths else ()
+        for dependency in dependencies:
+            if dependency.record.state == "racy":
+                self._note_if_young(dependency, dependency.record)
+        return [
+            dependency
+            for dependency in dependencies
+            if dependency.record.problem != SPECIAL or _may_be_data(dependency.path)
+        ]
 
-    def _note_if_young(self, edge: Edge, record: FileRecord) -> None:
-        is_kernels = edge.describe().local_path.startswith(("/proc/", "/sys/"))  # Never settles.
+    def _note_if_young(self, dependency: Dependency, record: FileRecord) -> None:
+        is_kernels = dependency.describe().local_path.startswith(
+            ("/proc/", "/sys/")
+        )  # Never settles.
         if not (self._observer.always_digest or is_kernels) and (due := rerun_time(record)):
-            self._reruns[edge] = due
+            self._reruns[dependency] = due
 
-    def _is_needless(self, edge: ProbeEdge, found: dict[tuple[str, Hashable], Edge]) -> bool:
+    def _is_needless(
+        self, dependency: ProbeDependency, found: dict[tuple[str, Hashable], Dependency]
+    ) -> bool:
         """It asks for a folder that the load went on to make, or tells no more than the content."""
-        path = edge.probe.path
+        path = dependency.probe.path
         if self._made and os.path.abspath(path) in self._made:
             return not any(_is_within(output, {os.path.abspath(path)}) for output in self._outputs)
         file = found.get((path, "content"))
-        return isinstance(file, FileEdge) and edge.follows_from(file.record)
+        return isinstance(file, FileDependency) and dependency.follows_from(file.record)
 
     def _was_stirred(self, folder: str) -> bool:
         """A name may have come and gone between our two looks, in time for the loader's."""
-        has_moved = mark_if_any(try_stat(folder)) != self._folder_marks[folder]
+        has_moved = stat_key_if_any(try_stat(folder)) != self._folder_stat_keys[folder]
         return has_moved and os.path.abspath(folder) not in self._written_in
 
 

@@ -10,16 +10,16 @@ from .._cache.data import PLAIN
 from .._cache.load import Load
 from .._cache.plug_in import PlugIn
 from .._files import local_clock
-from .._files.freshness import bytes_to_hash, is_old, mark_of
+from .._files.freshness import bytes_to_hash, is_old, stat_key_of
 from .._files.paths import LOCAL_PATH
 from .._files.version import RACY_MTIME_WINDOW_NS, last_change_ns, try_stat
-from .._graph.basis import Doubt
-from .._graph.edge import Job
-from .._graph.file import FileEdge
+from .._graph.dependency import Job
+from .._graph.dependency_set import Uncacheable
+from .._graph.file import FileDependency
 from . import environment, events, probes, readers, workers
 from .follower import Follower
 from .returned import snapshot_of
-from .selectors import State
+from .selectors import LoadState
 
 _MAX_NAME = 4096
 
@@ -43,7 +43,7 @@ class Following(PlugIn):
                 load.snapshot = snapshot_of(load.value, {*map(id, follower.state.arguments)})
 
     def end(self, load: Load) -> None:
-        probes.uncover(load.recording)
+        probes.unwrap_patches(load.recording)
         workers.forget(load.recording)
 
 
@@ -53,11 +53,11 @@ class LoadFollower(Follower):
     def __init__(self, load: Load) -> None:
         super().__init__(load.recording, load.since)
         self._load, self._began_ns = load, local_clock.recent_ns()
-        self._early: dict[str, FileEdge] | None = None
+        self._early: dict[str, FileDependency] | None = None
         if not load.is_supplied:
             self._guess((*load.args, *load.kwargs.values(), *load.site.keys.defaults.values()))
         if _uninstalled and sys.is_finalizing():
-            load.recording.doubts.append(Doubt.UNFOLLOWED)
+            load.recording.uncacheable_reasons.append(Uncacheable.UNFOLLOWED)
             return
         for part in _uninstalled.copy():
             part.install()
@@ -65,12 +65,12 @@ class LoadFollower(Follower):
 
     def begin(self) -> None:
         # There are some only for a supplied result, which stands in for their runs too.
-        sites = [basis.author.site() for basis in self.recording.calls.copy()]
-        self.state = State(self._load, sites and [site.function for site in sites if site])
+        sites = [deps.site_ref.site() for deps in self.recording.calls.copy()]
+        self.state = LoadState(self._load, sites and [site.function for site in sites if site])
         self.look_ahead()
-        if self.state.edge.connections:
+        if self.state.dependency.connections:
             self.read(self.state.open_files(), is_incidental=True)
-        probes.cover(self.recording)
+        probes.wrap_os(self.recording)
         self.recording.follower = self
 
     def jobs(self) -> list[Job]:
@@ -82,27 +82,33 @@ class LoadFollower(Follower):
         """An edit to a young file may leave its stat as it is, so its content must be known now."""
         if self._early is None:
             young = self._guessed and self._young()
-            self._early = {edge.path: edge for edge in self._examine(young, -1)} if young else {}
+            self._early = (
+                {dependency.path: dependency for dependency in self._examine(young, -1)}
+                if young
+                else {}
+            )
 
     def finish(self) -> None:
         early, recording = self._early or {}, self.recording
-        if not (self._load.is_supplied or self._found or self._guessed or recording.has_edges()):
+        if not (
+            self._load.is_supplied or self._found or self._guessed or recording.has_dependencies()
+        ):
             reach = self.state.reach()
             self._guess((*reach.names.texts, *reach.found.values()))
         if (state := self.state.after_load()) is None:
-            self.recording.doubts.append(Doubt.SWITCHED)
+            self.recording.uncacheable_reasons.append(Uncacheable.SWITCHED)
         elif state.parts:
             self.recording.add(state)
         for path, st in self._guessed.copy().items():
             if (path, "content") in self._found or self.recording.has_file(path):
                 continue
-            for edge in [early[path]] if path in early else self._examine([path], -1):
-                self._found[path, "content"] = edge
+            for dependency in [early[path]] if path in early else self._examine([path], -1):
+                self._found[path, "content"] = dependency
                 is_late = (
                     path not in early and last_change_ns(st) > self._began_ns - RACY_MTIME_WINDOW_NS
                 )
-                if is_late or edge.record.mark != mark_of(st):
-                    self.recording.doubts.append(Doubt.CHANGED)
+                if is_late or dependency.record.stat_key != stat_key_of(st):
+                    self.recording.uncacheable_reasons.append(Uncacheable.CHANGED)
         super().finish()
 
     def _young(self) -> list[str]:

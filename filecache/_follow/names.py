@@ -27,7 +27,7 @@ _KINDS = {
 _LOADS = ("global", "cell", "attribute", "key")
 
 
-class Key(NamedTuple):
+class DictKey(NamedTuple):
     """A constant key of a dict, which we treat as a name."""
 
     value: Hashable
@@ -35,7 +35,7 @@ class Key(NamedTuple):
 
 @dataclasses.dataclass
 class Names:
-    """A name is that of a global, a closure's variable or an attribute, or it is a `Key`."""
+    """A name is that of a global, a closure's variable or an attribute, or it is a `DictKey`."""
 
     globals: set[str] = dataclasses.field(default_factory=set)
     attributes: set[str] = dataclasses.field(default_factory=set)
@@ -151,12 +151,12 @@ def _steps_of(code: CodeType) -> Iterator[_Step]:
     ]
     for index, step in enumerate(steps):
         if step.kind == "item" and type(key := _constant(steps[index - 1])) is str:
-            yield _Step("key", Key(key), step.start)
+            yield _Step("key", DictKey(key), step.start)
         elif (
             step[:2] == ("attribute", "get")
             and _constant_argument(steps[index + 1 : index + 4], 1) != EVERY
         ):
-            yield _Step("key", Key(steps[index + 1].name), step.start)
+            yield _Step("key", DictKey(steps[index + 1].name), step.start)
             yield step._replace(start=(step.start[0], None))  # It may be no dict.
         else:
             yield step

@@ -1,4 +1,4 @@
-"""The edge to what the system says of a path, where the load did not read the file."""
+"""The dependency on what the system says of a path, where the load did not read the file."""
 
 import os
 from collections.abc import Hashable, Sequence
@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, Self
 
 from .._base import clock
 from .._base.interrupts import try_io
-from .._files.freshness import SETTLE_NS, FileRecord, Marked, mark_of
-from .._graph.edge import Description, Edge, Reason
+from .._files.freshness import SETTLE_NS, FileRecord, PathKey, stat_key_of
+from .._graph.dependency import Dependency, Description, Reason
 
 # What counts of a stat: the file's type, every field, or those that a write leaves alone. Any other
 # number is the one type that was asked about.
@@ -41,19 +41,19 @@ class Probe(NamedTuple):
         return _kind_of(result) == self.detail if self.detail > 0 else _kind_of(result)
 
 
-class ProbeEdge(Edge):
+class ProbeDependency(Dependency):
     saved_as = "probe"
     is_exact = True
 
     def __init__(self, probe: Probe, result: object = None) -> None:
         result = probe.ask() if result is None else result
         self.probe, self.version, self._seen_ns = probe, probe.answer_in(result), clock.steady_ns()
-        self._mark = self._mark_in(result, self._seen_ns)
+        self._stat_key = self._stat_key_in(result, self._seen_ns)
 
     def follows_from(self, record: FileRecord) -> bool:
         """Tell whether it holds for as long as that version of its file does."""
-        kind = S_IFREG if record.mark else 0 if record.state == "missing" else None
-        return kind is not None and self._mark == kind
+        kind = S_IFREG if record.stat_key else 0 if record.state == "missing" else None
+        return kind is not None and self._stat_key == kind
 
     def identity(self) -> Hashable:
         return self.probe, self.version
@@ -61,39 +61,41 @@ class ProbeEdge(Edge):
     def change(self, since: int) -> Reason | None:
         began_ns, result = clock.steady_ns(), self.probe.ask()
         if self.probe.answer_in(result) == self.version:
-            self._mark = self._mark_in(result, began_ns)
+            self._stat_key = self._stat_key_in(result, began_ns)
             return None
-        is_gone, was_gone = _kind_of(result) == 0, self._mark in (0, ~0)
+        is_gone, was_gone = _kind_of(result) == 0, self._stat_key in (0, ~0)
         return Reason("removed" if is_gone else "added" if was_gone else "changed", self.probe.path)
 
-    def marks(self) -> Sequence[Marked] | None:
-        return None if self._mark is None else ((self.probe.path, self._mark),)
+    def stat_keys(self) -> Sequence[PathKey] | None:
+        return None if self._stat_key is None else ((self.probe.path, self._stat_key),)
 
     def differences(self, earlier: Self | None) -> tuple[()]:
         return ()
 
     def describe(self) -> Description:
         path = self.probe.path
-        return Description("path", path, "missing" if self._mark in (0, ~0) else "settled", path)
+        return Description(
+            "path", path, "missing" if self._stat_key in (0, ~0) else "settled", path
+        )
 
     def save(self) -> Hashable:
         return self.identity()
 
     @classmethod
-    def restore(cls, saved: Any) -> Edge:
-        if (edge := cls(Probe(*saved[0]))).version != saved[1]:
-            raise LookupError(f"path {edge.probe.path}")
-        return edge
+    def restore(cls, saved: Any) -> Dependency:
+        if (dependency := cls(Probe(*saved[0]))).version != saved[1]:
+            raise LookupError(f"path {dependency.probe.path}")
+        return dependency
 
-    def _mark_in(self, result: Any, asked_ns: int) -> Any:
+    def _stat_key_in(self, result: Any, asked_ns: int) -> Any:
         function, _, detail = self.probe
         if function not in ("stat", "lstat") or (kind := _kind_of(result)) is None:
             return None
         if detail >= 0 or not kind:
             return kind if function == "stat" else ~kind
-        # Within a tick, a chmod leaves the mark as it was.
+        # Within a tick, a chmod leaves the stat key as it was.
         is_settled = (function, detail) == ("stat", ALL) and asked_ns - self._seen_ns >= SETTLE_NS
-        return mark_of(result) if is_settled else None
+        return stat_key_of(result) if is_settled else None
 
 
 def _kind_of(result: Any) -> int | None:

@@ -83,7 +83,7 @@ _waiting = {
     for name, wrap in _WRAPS.items()
 }
 stat_stand_in[0] = _waiting["stat"]
-_covering: set[object] = set()  # The loads for whose sake another's patch is wrapped.
+_wrapping_for: set[object] = set()  # The loads for whose sake another's patch is wrapped.
 
 
 def install() -> None:
@@ -93,7 +93,7 @@ def install() -> None:
             hook(f"{os.path.__name__}:{name}", before(partial(_note_native_test, name)))
 
 
-def cover(recording: object) -> None:
+def wrap_os(recording: object) -> None:
     """Put each stand-in in for good. Where a test has patched the function, wrap that for now.
 
     The patch will put the bare builtin back as it ends, and so would undo us.
@@ -104,13 +104,13 @@ def cover(recording: object) -> None:
             replace_everywhere(found, stand_in)
             _waiting.pop(name, None)
         elif found is not stand_in:
-            _covering.add(recording)
+            _wrapping_for.add(recording)
             if type(found) is not StandIn:
                 setattr(os, name, StandIn(found, _WRAPS[name], f"os:{name}"))
 
 
-def uncover(recording: object) -> None:
-    _covering.discard(recording)
-    for name, stand_in in _waiting.copy().items() if _waiting and not _covering else ():
+def unwrap_patches(recording: object) -> None:
+    _wrapping_for.discard(recording)
+    for name, stand_in in _waiting.copy().items() if _waiting and not _wrapping_for else ():
         if type(found := getattr(os, name)) is StandIn and found is not stand_in:
             setattr(os, name, found.__wrapped__)

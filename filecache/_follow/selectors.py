@@ -1,4 +1,4 @@
-"""The edges to what picks a loader's data: the program's state, and the process's settings."""
+"""The dependencies on what picks a loader's data: the program's state and its settings."""
 
 import os
 import sys
@@ -14,9 +14,9 @@ from .._cache.data import PLAIN
 from .._cache.load import Load
 from .._cache.site import Site
 from .._files.paths import working_directory
-from .._graph.edge import Description, Edge, Reason
-from .names import EVERY, Key
-from .state import Part, Reach
+from .._graph.dependency import Dependency, Description, Reason
+from .names import EVERY, DictKey
+from .state import Reach, StatePart
 
 ENVIRONMENT, WORKING_DIRECTORY = (
     "=environment",
@@ -25,10 +25,10 @@ ENVIRONMENT, WORKING_DIRECTORY = (
 
 _environ: Any = sys.modules["os"].environ
 # A site's latest, while some entry has it. Most loads find that it still holds.
-_latest = weakref.WeakKeyDictionary[Site, "Callable[[], StateEdge | None]"]()
+_latest = weakref.WeakKeyDictionary[Site, "Callable[[], StateDependency | None]"]()
 
 
-class SettingEdge(Edge):
+class SettingDependency(Dependency):
     """One environment variable, or `ENVIRONMENT` or `WORKING_DIRECTORY`, as it is now."""
 
     saved_as = "setting"
@@ -64,23 +64,23 @@ class SettingEdge(Edge):
         )
 
     @classmethod
-    def restore(cls, saved: Any) -> Edge:
-        if (edge := cls(saved[0])).save() != saved:
-            raise LookupError(edge.describe().name)
-        return edge
+    def restore(cls, saved: Any) -> Dependency:
+        if (dependency := cls(saved[0])).save() != saved:
+            raise LookupError(dependency.describe().name)
+        return dependency
 
     def save(self) -> list[str]:
         return [self.name, sha256(repr(self.content()).encode()).hexdigest()]
 
 
-class StateEdge(Edge):
+class StateDependency(Dependency):
     selects = is_exact = True
     snapshot: Snapshot
 
-    def __init__(self, parts: dict[tuple[int, Hashable], Part]) -> None:
+    def __init__(self, parts: dict[tuple[int, Hashable], StatePart]) -> None:
         self.parts = parts
         self.connections: list[object] = []
-        self.code: object = None  # The loader's, if other loads of it may use this edge.
+        self.code: object = None  # The loader's, if other loads of it may use this dependency.
         self.snapshot = Snapshot.of(
             (lookup for part in parts.values() for lookup in part.lookups),
             (content for part in parts.values() for content in part.contents),
@@ -92,8 +92,12 @@ class StateEdge(Edge):
     def change(self, since: int) -> Reason | None:
         if self.snapshot.holds():
             return None
-        part = next((part for part in self.parts.values() if not part.holds()), Part(None))
-        name = f"[{part.name.value!r}]" if type(part.name) is Key else str(part.name or "an object")
+        part = next((part for part in self.parts.values() if not part.holds()), StatePart(None))
+        name = (
+            f"[{part.name.value!r}]"
+            if type(part.name) is DictKey
+            else str(part.name or "an object")
+        )
         return Reason("context" if part.is_per_caller else "state", name)
 
     def content(self) -> object:
@@ -103,7 +107,7 @@ class StateEdge(Edge):
         return Description("choice", "the state that it names")
 
 
-class State:
+class LoadState:
     """What one load can reach, taken before it runs."""
 
     def __init__(self, call: Load, inner_functions: Iterable[object] = ()) -> None:
@@ -118,14 +122,16 @@ class State:
             and known.code is getattr(site.function, "__code__", site.loader)
             and known.snapshot.holds()
         ):
-            self.edge = known
+            self.dependency = known
         else:
-            self.edge = StateEdge((reach := self.reach()).parts)
-            self.edge.connections = reach.connections
+            self.dependency = StateDependency((reach := self.reach()).parts)
+            self.dependency.connections = reach.connections
             if not (self.arguments or inner_functions or reach.may_change()):
-                (edge := self.edge).code = getattr(site.function, "__code__", site.loader)
+                (dependency := self.dependency).code = getattr(
+                    site.function, "__code__", site.loader
+                )
                 # No entry has one without parts, and it keeps nothing alive.
-                _latest[site] = weakref.ref(edge) if edge.parts else lambda: edge
+                _latest[site] = weakref.ref(dependency) if dependency.parts else lambda: dependency
 
     def reach(self) -> Reach:
         self._reach = self._reach or Reach(self._functions, self.arguments)
@@ -133,18 +139,18 @@ class State:
 
     def open_files(self) -> list[str]:
         """The databases of the SQLite connections that it can reach, which no hook would show."""
-        rows = (try_foreign(_databases_of, each) for each in self.edge.connections)
+        rows = (try_foreign(_databases_of, each) for each in self.dependency.connections)
         return [path for paths in rows for path in paths or ()]
 
-    def after_load(self) -> StateEdge | None:
+    def after_load(self) -> StateDependency | None:
         """After the load. Return None if something other than the load has changed the state."""
-        edge, before = self.edge, self._reach
-        if edge.snapshot.holds() and not (before and before.may_change()):
-            return edge
+        dependency, before = self.dependency, self._reach
+        if dependency.snapshot.holds() and not (before and before.may_change()):
+            return dependency
         after = Reach(self._functions, self.arguments)
         names, scratch = after.names, after.names.assigned - after.names.needed
         parts = {place: part for place, part in after.parts.items() if part.name not in scratch}
-        for place, part in edge.parts.items():
+        for place, part in dependency.parts.items():
             if part.holds():  # Even scratch: this load may have passed over its assignment.
                 parts[place] = part
                 continue
@@ -159,7 +165,7 @@ class State:
                 parts[place] = part  # Only this caller can have changed it, and a task's is a copy.
             elif part.name not in (names.assigned if part.was_empty else names.overwritten):
                 return None
-        return StateEdge(parts)
+        return StateDependency(parts)
 
 
 def _objects_in(call: Load) -> list[object]:

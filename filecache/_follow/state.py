@@ -22,7 +22,7 @@ from .._base.snapshot import MISSING, Content, Lookup, Snapshot, content_of, wea
 from .._cache.data import PLAIN
 from .._cache.site import site_of
 from .._graph.values import is_a_value, is_hashable, typed
-from .names import EVERY, Key, Names, names_in
+from .names import EVERY, DictKey, Names, names_in
 from .returned import CONTAINERS, OF_A_LARGE_ONE, behind_a_mapping
 
 MAX_ITEMS = 10_000  # In all containers together. Beyond that, only their sizes count.
@@ -35,7 +35,7 @@ _MEMO: Any = type(functools.cache(int))
 _CONSTRUCTORS = ("__new__", "__init__", "__post_init__")
 
 
-class Part(NamedTuple):
+class StatePart(NamedTuple):
     """One variable, attribute or container."""
 
     name: Hashable
@@ -51,7 +51,7 @@ class Part(NamedTuple):
 class Reach:
     def __init__(self, functions: list[Any], arguments: Iterable[object]) -> None:
         self.names = Names()
-        self.parts: dict[tuple[int, Hashable], Part] = {}  # By owner and name.
+        self.parts: dict[tuple[int, Hashable], StatePart] = {}  # By owner and name.
         self.found: dict[tuple[int, Hashable], Any] = {}  # Every object, by its id and name.
         self.is_complete = True  # If not, a module that the code imports is yet to be imported.
         self._packages = {
@@ -197,7 +197,9 @@ class Reach:
             self._look_in(container, name, is_per_caller)
         is_keyed = name is not None and name not in names.whole
         if is_keyed and isinstance(container, dict) and not hasattr(container, "__missing__"):
-            for key in [step for start, step in names.steps if start == name and type(step) is Key]:
+            for key in [
+                step for start, step in names.steps if start == name and type(step) is DictKey
+            ]:
                 self._watch(
                     container, key, dict.get, (container, key.value, MISSING), is_per_caller
                 )
@@ -214,7 +216,7 @@ class Reach:
                         pending.append(self.found.setdefault((id(item), None), item))
                     elif type(item) not in PLAIN:
                         self._pending.append((item, None, is_per_caller))
-            self.parts[id(container), None] = Part(name, (), tuple(contents), is_per_caller)
+            self.parts[id(container), None] = StatePart(name, (), tuple(contents), is_per_caller)
 
     def _watch(
         self, owner: object, name: Hashable, ask: Callable[..., Any], args: Any, is_per_caller: bool
@@ -246,7 +248,7 @@ class Reach:
             is_weak,
             _is_equal if is_value else None,
         )
-        self.parts[id(owner), name] = Part(name, (lookup,), (), is_per_caller, is_empty)
+        self.parts[id(owner), name] = StatePart(name, (lookup,), (), is_per_caller, is_empty)
 
     def _is_own(self, space: dict[str, Any]) -> bool:
         """The package of a loader counts as the program's own, even if it is installed."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import wrapt
 
-from .._graph.basis import Doubt
+from .._graph.dependency_set import Uncacheable
 from .._graph.recording import Recording, current_recording
 from .callers import running_follower
 from .follower import Follower
@@ -109,7 +109,7 @@ def _put(follower: Follower, args: Any, kwargs: Any) -> None:
     key = id(args[0] if args else None), id(args[1] if args[1:] else kwargs.get("item"))
     if (first := _queued.setdefault(key, follower.recording)) is not follower.recording:
         for recording in (first, follower.recording):  # The worker cannot tell whose it takes.
-            recording.doubts.append(Doubt.UNFOLLOWED)
+            recording.uncacheable_reasons.append(Uncacheable.UNFOLLOWED)
 
 
 def _taking(real: Function) -> Function:

@@ -1,4 +1,4 @@
-"""What a value rests on, how that is collected during a load, and whether it still holds.
+"""What a value depends on, how that is collected during a load, and whether it still holds.
 
-Start with `edge`, the interface. `file`, `listing` and `answer` are its kinds.
+Start with `dependency`, the interface. `file`, `listing` and `answer` are its kinds.
 """

@@ -1,4 +1,4 @@
-"""The edge to what a function answers, where there is no file to watch."""
+"""The dependency on what a function answers, where there is no file to watch."""
 
 import contextvars
 import time
@@ -10,8 +10,8 @@ from typing import Any, TypeVar, TypeVarTuple
 
 from .._base.interrupts import raise_if_interruption
 from .._base.weak import can_be_weak
-from .basis import Doubt
-from .edge import Description, Edge
+from .dependency import Dependency, Description
+from .dependency_set import Uncacheable
 from .recording import Recording, active_recording, current_recording, interrupt_recording
 from .values import is_a_value, is_hashable, parts_of, typed
 
@@ -25,7 +25,7 @@ class _WeakOwner(weakref.ref[Any]):
     """Our own weak reference, as distinct from one that a user passes as an argument."""
 
 
-class AnswerEdge(Edge):
+class AnswerDependency(Dependency):
     """What a function answered: to `depends_on_value`, or as a *choice* of file or key."""
 
     selects = True
@@ -41,7 +41,7 @@ class AnswerEdge(Edge):
     ) -> None:
         """Equal arguments make the same question, but for a method's *instance*.
 
-        *owner* is the instance whose entry gets this edge, which must not keep it alive.
+        *owner* is the instance whose entry gets this dependency, which must not keep it alive.
         """
         self._function, self._args, self._kwargs = function, args, kwargs
         # It gets the function's name if that was given to `depends_on_value`.
@@ -97,12 +97,12 @@ def add_answer(
     answer: object,
     instance: object = None,
     name: str = "",
-) -> AnswerEdge:
-    edge = AnswerEdge(function, args, kwargs, answer, instance, recording.owner)
-    edge.name, edge.is_exact = name, bool(name)
-    recording.needs_owner |= edge.needs_owner
-    recording.add(edge)
-    return edge
+) -> AnswerDependency:
+    dependency = AnswerDependency(function, args, kwargs, answer, instance, recording.owner)
+    dependency.name, dependency.is_exact = name, bool(name)
+    recording.needs_owner |= dependency.needs_owner
+    recording.add(dependency)
+    return dependency
 
 
 def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:
@@ -140,7 +140,7 @@ def _record(
         raise_if_interruption(error)
         is_comparable = False
     if not is_comparable:
-        recording.doubts.append(Doubt.UNCOMPARABLE)
+        recording.uncacheable_reasons.append(Uncacheable.UNCOMPARABLE)
         return
     asked, instance = (function, *args), None
     if isinstance(function, MethodType):  # Taken apart, so that an entry can hold `self` weakly.

@@ -10,37 +10,41 @@ from .._files.content import DIRECTORY
 from .._files.trees import TreeRecord, examine_tree
 from .._files.walk import Folder, Tree
 from .answer import add_answer
-from .basis import Doubt
-from .file import FileEdge
-from .listing import ListingEdge
+from .dependency_set import Uncacheable
+from .file import FileDependency
+from .listing import ListingDependency
 from .recording import Recording
 
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
-def add_file(recording: Recording, edge: FileEdge) -> None:
-    _note(recording, edge)
-    recording.add(edge)
+def add_file(recording: Recording, dependency: FileDependency) -> None:
+    _note(recording, dependency)
+    recording.add(dependency)
 
 
 def declare_files(recording: Recording, paths: Sequence[str], since: int, are_named: bool) -> None:
     """Depend on files that the loader may be about to open itself."""
     observer = recording.observer
-    edges = observer.files(paths, since)
-    for edge in edges:
-        (add_file if are_named else _note)(recording, edge)
-        if edge.record.problem == DIRECTORY:
-            raise directory_error(edge.path)
-    observer.expect(edges, are_named)
+    dependencies = observer.files(paths, since)
+    for dependency in dependencies:
+        (add_file if are_named else _note)(recording, dependency)
+        if dependency.record.problem == DIRECTORY:
+            raise directory_error(dependency.path)
+    observer.expect(dependencies, are_named)
 
 
-def _note(recording: Recording, edge: FileEdge) -> None:
-    if edge.path[0] != "/":
-        recording.observer.has_relative_path |= not os.path.isabs(edge.path)
-    if edge.record.problem or edge.commits:
-        if edge.is_unreadable():
-            recording.doubts.append(Doubt.UNREADABLE)
-        elif edge.record.problem and not edge.is_exact and (cause := mistaken_for(edge.path)):
+def _note(recording: Recording, dependency: FileDependency) -> None:
+    if dependency.path[0] != "/":
+        recording.observer.has_relative_path |= not os.path.isabs(dependency.path)
+    if dependency.record.problem or dependency.commits:
+        if dependency.is_unreadable():
+            recording.uncacheable_reasons.append(Uncacheable.UNREADABLE)
+        elif (
+            dependency.record.problem
+            and not dependency.is_exact
+            and (cause := mistaken_for(dependency.path))
+        ):
             recording.warnings.append(("watches-nothing", cause))
 
 
@@ -52,11 +56,11 @@ def add_listing(
     try:
         record = observer.listing(tree, since)
     except (OSError, ValueError) as error:
-        recording.doubts.append(Doubt.UNREADABLE)
+        recording.uncacheable_reasons.append(Uncacheable.UNREADABLE)
         add_answer(recording, _listing_error, (tree,), {}, io_error_name(error))
         recording.recorded_error = error
         raise
-    recording.add(ListingEdge(tree, record, observer.always_digest, is_exact))
+    recording.add(ListingDependency(tree, record, observer.always_digest, is_exact))
     return record
 
 

@@ -1,4 +1,4 @@
-"""The edge to a file."""
+"""The dependency on a file."""
 
 import os
 from collections.abc import Hashable, Sequence
@@ -12,24 +12,24 @@ from .._files import sqlite
 from .._files.file_systems import check_at
 from .._files.freshness import (
     FileRecord,
-    Marked,
+    PathKey,
     bytes_to_hash,
     compare_again,
     examine_file,
     fails_alike,
     is_plainly_unchanged,
     latest,
-    mark_if_any,
-    mark_of,
+    stat_key_if_any,
+    stat_key_of,
 )
 from .._files.frozen import is_frozen
 from .._files.version import current_stat, try_stat
-from .edge import Description, Edge, Reason
+from .dependency import Dependency, Description, Reason
 
 _SMALL = 64 * 1024  # Weighing it is not worth a stat.
 
 
-class FileEdge(Edge):
+class FileDependency(Dependency):
     """One version of one file, or its absence."""
 
     def __init__(self, path: str, record: FileRecord, always_digest: bool, is_exact: bool) -> None:
@@ -38,7 +38,7 @@ class FileEdge(Edge):
         self.check = check_at(path) if record.state == "missing" else record.check
         self.commits = sqlite.pending_commits(path) if record.is_wal else None
         if record.state == "unreadable":  # Its record is shared by all that fail in that way.
-            self._mark = mark_if_any(try_stat(path))
+            self._stat_key = stat_key_if_any(try_stat(path))
 
     def identity(self) -> Hashable:
         return self.path, self.record, self.always_digest, self.commits
@@ -48,11 +48,15 @@ class FileEdge(Edge):
         if self.commits is not None and sqlite.pending_commits(path) != self.commits:
             return Reason("edited", path)
         if record.state == "unreadable":
-            return None if fails_alike(path, record, self._mark, since) else Reason("changed", path)
+            return (
+                None
+                if fails_alike(path, record, self._stat_key, since)
+                else Reason("changed", path)
+            )
         if isinstance(st := (try_stat if self.check == "stat" else current_stat)(path), str):
             return None if st == record.problem else Reason("removed", path)
-        if mark_of(st) != record.mark:
-            if not record.mark:
+        if stat_key_of(st) != record.stat_key:
+            if not record.stat_key:
                 return Reason("added", path)
             return Reason("changed", path, False, partial(_is_touch, path, st, record))
         if record.may_thaw:
@@ -65,7 +69,7 @@ class FileEdge(Edge):
             self.record = now
         return None
 
-    def marks(self) -> Sequence[Marked] | None:
+    def stat_keys(self) -> Sequence[PathKey] | None:
         record = self.record
         if self.check != "stat":
             return None
@@ -73,9 +77,9 @@ class FileEdge(Edge):
             return ((self.path, 0),)
         if self.always_digest or self.commits is not None or not record.is_trusted():
             return None
-        return ((self.path, record.mark or 0),)
+        return ((self.path, record.stat_key or 0),)
 
-    def quick_check(self) -> Snapshot | None:
+    def as_snapshot(self) -> Snapshot | None:
         record = self.record
         # A file whose size is a whole number of pages, or nearly, may be part of a database.
         if (
@@ -85,21 +89,24 @@ class FileEdge(Edge):
             or record.may_thaw
         ):
             return None
-        args = ((self.path, record.mark),), record, [record.state]
+        args = ((self.path, record.stat_key),), record, [record.state]
         return Snapshot.of([Lookup(is_plainly_unchanged, args, True)])
 
-    def weight(self, since: int) -> int:
+    def cost(self, since: int) -> int:
         record = self.record
         if record.size <= _SMALL:
-            return record.weight(self.always_digest, since)
-        return bytes_to_hash(self.path, self.always_digest, since, record.mark)
+            return record.cost(self.always_digest, since)
+        return bytes_to_hash(self.path, self.always_digest, since, record.stat_key)
 
     def content(self) -> str | None:
         known = self.record.digest or self.record.problem
         return f"{known}{self.commits or ''}" if known else None
 
     def learn_content(self) -> None:
-        if not isinstance(st := try_stat(self.path), str) and mark_of(st) == self.record.mark:
+        if (
+            not isinstance(st := try_stat(self.path), str)
+            and stat_key_of(st) == self.record.stat_key
+        ):
             compare_again(self.path, st, self.record, clock.moment())
 
     def differences(self, earlier: Self | None) -> list[Path]:
@@ -109,7 +116,7 @@ class FileEdge(Edge):
         new, old = self.record, earlier.record
         # A frozen or a large, old file has no digest, and the first has no commits either.
         is_changed = (
-            (new.mark, new.problem) != (old.mark, old.problem)
+            (new.stat_key, new.problem) != (old.stat_key, old.problem)
             or ("" not in (new.digest, old.digest) and new.digest != old.digest)
             or (None not in (self.commits, earlier.commits) and self.commits != earlier.commits)
         )
@@ -129,5 +136,5 @@ def _is_touch(path: str, st: os.stat_result, then: FileRecord, may_read: bool) -
     if st.st_size != then.size or then.is_database:
         return False
     now = examine_file(path, st, False, -1) if may_read else latest((st.st_dev, st.st_ino))
-    is_known = then.digest and now and now.digest and now.mark == mark_of(st)
+    is_known = then.digest and now and now.digest and now.stat_key == stat_key_of(st)
     return now.digest == then.digest if is_known else None

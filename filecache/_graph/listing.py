@@ -1,4 +1,4 @@
-"""The edge to a listing."""
+"""The dependency on a listing."""
 
 import os
 from collections.abc import Callable, Collection, Hashable, Sequence
@@ -6,13 +6,13 @@ from functools import partial
 from typing import Self
 
 from .._base.interrupts import try_io
-from .._files.freshness import Marked
+from .._files.freshness import PathKey
 from .._files.trees import TreeRecord, examine_tree
 from .._files.walk import Folder, Tree
-from .edge import Description, Edge, Reason
+from .dependency import Dependency, Description, Reason
 
 
-class ListingEdge(Edge):
+class ListingDependency(Dependency):
     """Which files match a `Glob`, or which names a folder has."""
 
     def __init__(
@@ -37,15 +37,15 @@ class ListingEdge(Edge):
         self.record = now
         return None
 
-    def marks(self) -> Sequence[Marked] | None:
-        landmarks, _, is_settled = self.record.folders
-        return landmarks if is_settled and not self.always_digest else None
+    def stat_keys(self) -> Sequence[PathKey] | None:
+        folder_stats, _, is_settled = self.record.folders
+        return folder_stats if is_settled and not self.always_digest else None
 
     def content(self) -> object:
         return self.record.paths, self.record.problem
 
     def differences(self, earlier: Self | None) -> tuple[()]:
-        return ()  # The edges of its files tell.
+        return ()  # The dependencies of its files tell.
 
     def describe(self) -> Description:
         root, check = self.tree.root, "content" if self.always_digest else "stat"

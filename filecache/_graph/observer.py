@@ -9,14 +9,14 @@ from .._files.freshness import SETTLE_NS, examine_file, moved, rerun_time
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import current_stat, try_stat
 from .._files.walk import Folder, Tree
-from .basis import Basis
-from .edge import Edge
-from .file import FileEdge
-from .guard import Guard
+from .checker import Checker
+from .dependency import Dependency
+from .dependency_set import DependencySet
+from .file import FileDependency
 
 _MANY = 100  # Files, from which on an old one goes unhashed, whatever its size.
 
-E = TypeVar("E", bound=Edge)
+E = TypeVar("E", bound=Dependency)
 
 
 class Observer:
@@ -26,30 +26,34 @@ class Observer:
         self.always_digest = always_digest
         self.has_relative_path = False
         self.hashes_trees = False  # So that a broken file can later be told from touched ones.
-        self.listed: set[TreeRecord] = set()  # Trees whose files are among the edges.
+        self.listed: set[TreeRecord] = set()  # Trees whose files are among the dependencies.
         # The files that the loader was told to expect, and may open itself.
-        self.matches: dict[str, FileEdge] = {}  # Of trees.
-        self._looked_at: list[FileEdge] = []  # Every version of those.
-        self._named: dict[str, list[FileEdge]] = {}
-        self._unchanged: dict[str, FileEdge] = {}  # Those of `earlier` that still hold.
+        self.matches: dict[str, FileDependency] = {}  # Of trees.
+        self._looked_at: list[FileDependency] = []  # Every version of those.
+        self._named: dict[str, list[FileDependency]] = {}
+        self._unchanged: dict[str, FileDependency] = {}  # Those of `earlier` that still hold.
         self.read: set[str] = set()  # The files that the loader has read through us.
-        self.young: dict[Edge, int] = {}  # And when a rerun is due, if it does.
-        self.earlier: Mapping[str, FileEdge] = {}  # The matches of this key's last load.
+        self.young: dict[Dependency, int] = {}  # And when a rerun is due, if it does.
+        self.earlier: Mapping[str, FileDependency] = {}  # The matches of this key's last load.
 
-    def files(self, paths: Sequence[str], since: int) -> list[FileEdge]:
-        """Return an edge to what is at each path now."""
+    def files(self, paths: Sequence[str], since: int) -> list[FileDependency]:
+        """Return a dependency on what is at each path now."""
         always_digest, found = self.always_digest, {}
         if self.earlier:
-            settled = [edge for edge in map(self.earlier.get, paths) if edge and edge.marks()]
+            settled = [
+                dependency
+                for dependency in map(self.earlier.get, paths)
+                if dependency and dependency.stat_keys()
+            ]
             changed = set(_moved(settled))
             self._unchanged |= (found := {e.path: e for e in settled if e not in changed})
         is_many = len(paths) - len(found) >= _MANY and not self.hashes_trees
         for path in filterfalse(found.__contains__, paths):
             record = examine_file(path, try_stat(path), always_digest, since, is_many)
-            found[path] = FileEdge(path, record, always_digest, False)
+            found[path] = FileDependency(path, record, always_digest, False)
             if found[path].check != "stat":  # That stat may have come from a cache.
                 record = examine_file(path, current_stat(path), always_digest, since)
-                found[path] = FileEdge(path, record, always_digest, False)
+                found[path] = FileDependency(path, record, always_digest, False)
         return [*map(found.__getitem__, paths)]
 
     def listing(self, tree: Tree | Folder, since: int) -> TreeRecord:
@@ -57,54 +61,62 @@ class Observer:
 
     def before_reading(self, path: str) -> None: ...
 
-    def unvouched(self, edges: list[E]) -> list[E]:
+    def unvouched(self, dependencies: list[E]) -> list[E]:
         """Leave out those that are known to have stood still since the load found them."""
-        return edges
+        return dependencies
 
-    def guard_for(self, basis: Basis) -> Guard | None:
+    def checker_for(self, deps: DependencySet) -> Checker | None:
         return None
 
-    def prepare(self, basis: Basis) -> None:
-        """Get that guard ready for its first hit."""
+    def prepare(self, deps: DependencySet) -> None:
+        """Get that checker ready for its first hit."""
 
     def is_declared(self, path: str) -> bool:
         return path in self._named or path in self.matches
 
-    def expect(self, edges: list[FileEdge], are_named: bool) -> None:
+    def expect(self, dependencies: list[FileDependency], are_named: bool) -> None:
         if are_named:
-            for edge in edges:
-                self._named.setdefault(edge.path, []).append(edge)
+            for dependency in dependencies:
+                self._named.setdefault(dependency.path, []).append(dependency)
         else:
-            self._looked_at += edges
-            self.matches.update({edge.path: edge for edge in edges})
+            self._looked_at += dependencies
+            self.matches.update({dependency.path: dependency for dependency in dependencies})
         long_ago = clock.steady_ns() - SETTLE_NS
-        for edge in () if self.always_digest else edges:
-            record = edge.record
+        for dependency in () if self.always_digest else dependencies:
+            record = dependency.record
             if record.state == "racy" and record.seen_ns > long_ago and (due := rerun_time(record)):
-                self.young[edge] = due
+                self.young[dependency] = due
 
-    def to_ask_again(self, inexact: list[Edge], basis: Basis) -> list[Edge]:
-        """Of the edges that may not be what the loader used, those that are worth asking now."""
+    def to_ask_again(self, inexact: list[Dependency], deps: DependencySet) -> list[Dependency]:
+        """Return those that the loader may have seen in another version, if worth asking."""
         if self.young or self.matches:
-            inexact = [*inexact, *self._matches_to_ask(basis)]
+            inexact = [*inexact, *self._matches_to_ask(deps)]
         # Within its tick, a write that nobody has heard of yet might leave no other trace.
         asked = [*self.unvouched([*inexact, *chain(*self._named.values())]), *self.young]
-        return asked and list({edge.identity(): edge for edge in asked}.values())
+        return asked and list({dependency.identity(): dependency for dependency in asked}.values())
 
-    def _matches_to_ask(self, basis: Basis) -> list[FileEdge]:
+    def _matches_to_ask(self, deps: DependencySet) -> list[FileDependency]:
         """One that it read through us, and may have opened as well, gets a stat and no hash."""
         racy = [
-            e for e in self._looked_at if self._unchanged.get(e.path) is not e and not e.marks()
+            e for e in self._looked_at if self._unchanged.get(e.path) is not e and not e.stat_keys()
         ]
         read = set()
         if racy or self.young:
-            read = {e.record for e in basis.all_edges() if e.is_exact and type(e) is FileEdge}
+            read = {
+                e.record
+                for e in deps.all_dependencies()
+                if e.is_exact and type(e) is FileDependency
+            }
         self.young = {
-            edge: due
-            for edge, due in self.young.copy().items()
-            if getattr(edge, "record", None) not in read
+            dependency: due
+            for dependency, due in self.young.copy().items()
+            if getattr(dependency, "record", None) not in read
         }
-        unread = [edge for edge in racy if not (edge.record.mark and edge.record in read)]
+        unread = [
+            dependency
+            for dependency in racy
+            if not (dependency.record.stat_key and dependency.record in read)
+        ]
         return [*unread, *_moved(self.unvouched(self._looked_at))]
 
     def rerun_time(self) -> int | None:
@@ -113,6 +125,8 @@ class Observer:
         return max(young.values()) if young and self.unvouched([*young]) else None
 
 
-def _moved(edges: list[FileEdge]) -> list[FileEdge]:
-    marks = tuple([(edge.path, edge.record.mark or 0) for edge in edges])
-    return [edges[index] for index in moved(marks)]
+def _moved(dependencies: list[FileDependency]) -> list[FileDependency]:
+    stat_keys = tuple(
+        [(dependency.path, dependency.record.stat_key or 0) for dependency in dependencies]
+    )
+    return [dependencies[index] for index in moved(stat_keys)]

@@ -17,7 +17,7 @@ from .._files.walk import Folder
 from .answer import add_answer
 from .disk import add_file, add_listing
 from .external import external
-from .file import FileEdge
+from .file import FileDependency
 from .recording import Recording, active_recording, records_files
 from .sources import Source, declare, parse
 
@@ -38,7 +38,7 @@ def read_bytes(path: AnyPath | AnyUPath) -> bytes:
 def read_text(path: AnyPath | AnyUPath, encoding: str = "utf-8-sig") -> str:
     r"""Return a file's text. A loader that calls this runs again once the file changes.
 
-    By default the file is read as UTF-8, and a byte order mark is dropped. Every line ends in
+    By default the file is read as UTF-8, and a byte order stat key is dropped. Every line ends in
     ``\n``. A missing file raises `FileNotFoundError`, and is watched all the same.
     """
     content = _read(path)
@@ -145,10 +145,10 @@ def _read(given: Any) -> bytes:
         content, record = read_and_examine(path, always_digest)
     except (OSError, ValueError) as error:
         record = problem_record(io_error_name(error))
-        add_file(recording, FileEdge(path, record, always_digest, is_exact=True))
+        add_file(recording, FileDependency(path, record, always_digest, is_exact=True))
         recording.recorded_error = error
         raise
-    add_file(recording, FileEdge(path, record, always_digest, is_exact=True))
+    add_file(recording, FileDependency(path, record, always_digest, is_exact=True))
     return content
 
 

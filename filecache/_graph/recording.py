@@ -1,4 +1,4 @@
-"""Collecting the edges of a load while it runs."""
+"""Collecting the dependencies of a load while it runs."""
 
 import functools
 from collections.abc import Callable, Collection, Hashable
@@ -9,9 +9,9 @@ from typing import Any, ParamSpec, TypeVar
 
 from .._base.interrupts import is_interruption, raise_if_interruption
 from .._files.paths import ABSENT, working_directory
-from .basis import Basis, Doubt
-from .edge import Edge
-from .guard import Clearable
+from .checker import Clearable
+from .dependency import Dependency
+from .dependency_set import DependencySet, Uncacheable
 from .observer import Observer
 
 P = ParamSpec("P")
@@ -28,24 +28,24 @@ def active_recording() -> "Recording | None":
     return recording if recording is not None and recording.is_open else None
 
 
-def record(edge: Edge, absence: Exception | None = None) -> None:
-    """Make the running load depend on *edge*. Raise the *absence* that it stands for, if any."""
+def record(dependency: Dependency, absence: Exception | None = None) -> None:
+    """Add it to the running load. Raise the *absence* that it stands for, if any."""
     if recording := active_recording():
-        recording.add(edge)
+        recording.add(dependency)
         recording.recorded_error = absence or recording.recorded_error
     if absence:
         raise absence
 
 
 def interrupt_recording(error: BaseException | None = None) -> None:
-    """A call of ours was cut short, and the loader may carry on without the edges it would add.
+    """A call of ours was cut short, and the loader may carry on without what it would record.
 
-    There is no doubt about an *error* whose cause is among the edges.
+    So it is not cached, unless the cause of the *error* is among its dependencies.
     """
     if (recording := active_recording()) is None:
         return
     if error is None or is_interruption(error) or error is not recording.recorded_error:
-        recording.doubts.append(Doubt.INTERRUPTED)
+        recording.uncacheable_reasons.append(Uncacheable.INTERRUPTED)
 
 
 def records(function: Callable[P, R], repeatable: tuple[type, ...] = ()) -> Callable[P, R]:
@@ -74,7 +74,7 @@ def records_files(function: Callable[P, R]) -> Callable[P, R]:
 
 
 class Recording:
-    """A basis in the making. Threads that share its context may all add to it."""
+    """A `DependencySet` in the making. Threads that share its context may all add to it."""
 
     follower: Any = None  # What hears of the loader's own reads, if anything does.
     incidental: Collection[str] = ()
@@ -89,80 +89,95 @@ class Recording:
         self.is_open, self.is_inner = True, outer is not None
         # Notes that last for one outermost load, and that all the loads within it share.
         self.shared: dict[Hashable, Any] = {} if outer is None else outer.shared
-        self.calls: dict[Basis, Clearable] = {}
-        self.doubts: list[Doubt] = []
+        self.calls: dict[DependencySet, Clearable] = {}
+        self.uncacheable_reasons: list[Uncacheable] = []
         self.warnings: list[tuple[str, ...]] = []
         self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
         self.callbacks: list[Callable[[], object]] = []  # Due once the outermost load has ended.
         self.instances: dict[int, object] = {}
-        self.tentative: dict[Any, Edge] = {}  # A plug-in has found these, and may yet add them.
-        self._edges: dict[Hashable, Edge] = {}
+        self.tentative: dict[
+            Any, Dependency
+        ] = {}  # A plug-in has found these, and may yet add them.
+        self._dependencies: dict[Hashable, Dependency] = {}
 
-    def add(self, edge: Edge) -> None:
-        if edge.is_exact:  # It says more than a declaration of the same version.
-            self._edges[edge.identity()] = edge
+    def add(self, dependency: Dependency) -> None:
+        if dependency.is_exact:  # It says more than a declaration of the same version.
+            self._dependencies[dependency.identity()] = dependency
         else:
-            self._edges.setdefault(edge.identity(), edge)
+            self._dependencies.setdefault(dependency.identity(), dependency)
 
-    def has_edges(self) -> bool:
-        return bool(self._edges or self.calls)
+    def has_dependencies(self) -> bool:
+        return bool(self._dependencies or self.calls)
 
     def has_file(self, path: str) -> bool:
         return path in self.observer.read or self.observer.is_declared(path)
 
-    def add_call(self, basis: Basis, slot: Clearable, instance: object) -> None:
-        if basis.needs_owner and instance is self.owner:
+    def add_call(self, deps: DependencySet, slot: Clearable, instance: object) -> None:
+        if deps.needs_owner and instance is self.owner:
             self.needs_owner = True
-        elif basis.needs_owner:
+        elif deps.needs_owner:
             self.instances[id(instance)] = instance
         slot.is_inner = True
-        self.calls[basis] = slot
+        self.calls[deps] = slot
 
-    def add_selectors_of(self, basis: Basis) -> None:
-        for edge in basis.selectors():
-            self.add(edge)
-        self.needs_owner |= basis.needs_owner
+    def add_selectors_of(self, deps: DependencySet) -> None:
+        for dependency in deps.selectors():
+            self.add(dependency)
+        self.needs_owner |= deps.needs_owner
         self.instances.update(
-            (id(each), each) for inner in basis.bases() for each in inner.instances
+            (id(each), each) for inner in deps.nested() for each in inner.instances
         )
 
-    def so_far(self) -> Basis:
-        added, matches = self._edges.copy().values(), self.observer.matches.copy()
+    def so_far(self) -> DependencySet:
+        added, matches = self._dependencies.copy().values(), self.observer.matches.copy()
         followed = self.tentative.copy().values() if self.is_open else ()
-        basis = Basis(edges := (*added, *followed, *matches.values()), calls := self.calls.copy())
-        basis.incidental, basis.matches = self.incidental or (), matches or basis.matches
-        basis.cwd = working_directory() if self.observer.has_relative_path else ""
-        basis.needs_owner, basis.has_edges = self.needs_owner, not all(map(_snapshot_of, edges))
-        basis.has_selectors = any(map(_selects, added))
-        doubts = self.doubts.copy()
+        deps = DependencySet(
+            dependencies := (*added, *followed, *matches.values()), calls := self.calls.copy()
+        )
+        deps.incidental, deps.matches = self.incidental or (), matches or deps.matches
+        deps.cwd = working_directory() if self.observer.has_relative_path else ""
+        deps.needs_owner, deps.has_dependencies = (
+            self.needs_owner,
+            not all(map(_snapshot_of, dependencies)),
+        )
+        deps.has_selectors = any(map(_selects, added))
+        uncacheable_reasons = self.uncacheable_reasons.copy()
         for inner in calls:
-            basis.has_edges |= inner.has_edges
-            basis.has_selectors |= inner.has_selectors
-            if inner.doubt and inner.doubt > Doubt.ITERATOR:
+            deps.has_dependencies |= inner.has_dependencies
+            deps.has_selectors |= inner.has_selectors
+            if inner.uncacheable and inner.uncacheable > Uncacheable.ITERATOR:
                 # SWITCHED describes only the inner load. We are just uncached.
-                doubts.append(min(inner.doubt, Doubt.INTERRUPTED))
+                uncacheable_reasons.append(min(inner.uncacheable, Uncacheable.INTERRUPTED))
             if inner.rerun_at_ns:  # One rerun, once the last file has settled.
-                basis.rerun_at_ns = max(inner.rerun_at_ns, basis.rerun_at_ns or 0)
-        basis.doubt = max(doubts) if doubts else None
-        basis.instances = tuple(self.instances.copy().values())
-        return basis
+                deps.rerun_at_ns = max(inner.rerun_at_ns, deps.rerun_at_ns or 0)
+        deps.uncacheable = max(uncacheable_reasons) if uncacheable_reasons else None
+        deps.instances = tuple(self.instances.copy().values())
+        return deps
 
-    def finish(self) -> tuple[Basis, list[Edge]]:
-        """Return the basis, and the edges to ask again: the loader may have used another version.
+    def finish(self) -> tuple[DependencySet, list[Dependency]]:
+        """Return the set, and those to ask again, since the loader may have used another version.
 
         Those are inner loaders' choices of file, and what it was free to open itself.
         """
-        basis = self.so_far()
-        inexact = [*filterfalse(_is_exact, (*self._edges.copy().values(), *basis.selectors()))]
-        unsure = self.observer.to_ask_again(inexact, basis)
-        basis.own_guard = self.observer.guard_for(basis)
-        return basis, unsure
+        deps = self.so_far()
+        inexact = [
+            *filterfalse(_is_exact, (*self._dependencies.copy().values(), *deps.selectors()))
+        ]
+        unsure = self.observer.to_ask_again(inexact, deps)
+        deps.own_checker = self.observer.checker_for(deps)
+        return deps, unsure
 
     def close(self) -> None:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
         self.owner = self.recorded_error = self.follower = None
-        self._edges, self.calls, self.shared, self.instances, self.tentative = {}, {}, {}, {}, {}
+        self._dependencies, self.calls, self.shared, self.instances, self.tentative = (
+            {},
+            {},
+            {},
+            {},
+            {},
+        )
         self.observer = Observer()
 
     def run_callbacks(self) -> None:

@@ -14,9 +14,9 @@ from .._files.freshness import bytes_to_hash
 from .._files.paths import LOCAL_PATH, AnyPath, AnyUPath, expand, expand_home
 from .._files.walk import Tree
 from .answer import add_answer
-from .basis import Doubt
+from .dependency import SLOW, Job
+from .dependency_set import Uncacheable
 from .disk import add_listing, declare_files
-from .edge import SLOW, Job
 from .external import External, external
 from .glob import Glob
 from .recording import Recording
@@ -125,8 +125,10 @@ def declare(recording: Recording, sources: Iterable[Fixed | Picker]) -> None:
         if isinstance(source, Picker):
             try:
                 picked = source.pick_alone()
-            except BaseException:  # The loader may carry on, with no edge to say what would help.
-                recording.doubts.append(Doubt.UNCOMPARABLE)
+            except (
+                BaseException
+            ):  # The loader may carry on, with no dependency on say what would help.
+                recording.uncacheable_reasons.append(Uncacheable.UNCOMPARABLE)
                 raise
             add_answer(recording, pick, (source.function,), {}, picked)
         else:
@@ -175,8 +177,10 @@ class Declaration:
             for source in self._external:
                 try:
                     source.declare(self._recording, self._since)
-                except BaseException:  # No edge says what would help, so each call tries again.
-                    self._recording.doubts.append(Doubt.UNCOMPARABLE)
+                except (
+                    BaseException
+                ):  # No dependency says what would help, so each call tries again.
+                    self._recording.uncacheable_reasons.append(Uncacheable.UNCOMPARABLE)
                     raise
             self._is_finished = True
         return True

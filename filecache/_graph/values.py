@@ -38,15 +38,15 @@ def typed(value: Any) -> Hashable:
         raise TypeError(f"a {kind.__name__} that contains itself cannot be a key") from None
 
 
-def snapshot(value: Any) -> Any:
+def copy_containers(value: Any) -> Any:
     """Return *value* with its lists, dicts and sets copied, at every depth."""
     kind: Any = type(value)
     if kind in _DICTS:
-        return kind({key: snapshot(item) for key, item in value.items()})
+        return kind({key: copy_containers(item) for key, item in value.items()})
     if kind in MUTABLE:
-        return kind(map(snapshot, value))
+        return kind(map(copy_containers, value))
     if kind.__hash__ is _TUPLE_HASH and not _only_type(value):
-        items = tuple(map(snapshot, value))
+        items = tuple(map(copy_containers, value))
         return value if all(map(operator.is_, items, value)) else tuple.__new__(kind, items)
     return value
 

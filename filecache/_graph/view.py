@@ -22,11 +22,13 @@ class View:
             else:
                 source.declare(recording, since)
         self.sources, self.warnings = sources, recording.warnings
-        self.basis = basis = recording.so_far()
-        basis.own_guard = observer.guard_for(basis)
-        observer.prepare(basis)
+        self.deps = deps = recording.so_far()
+        deps.own_checker = observer.checker_for(deps)
+        observer.prepare(deps)
         self.block = _block_token()
-        self.edges = {edge.describe()[:2]: edge for edge in basis.edges}
+        self.dependencies = {
+            dependency.describe()[:2]: dependency for dependency in deps.dependencies
+        }
         self.successor: dict[None, View] = {}  # Of the threads that bring one, the first tells.
         self.noticed: set[Any] = set()  # Changes that have been seen, and not yet told.
 
@@ -34,18 +36,24 @@ class View:
         return sources == self.sources and self.block is _block_token() and not self.noticed
 
     def is_directory(self, path: str) -> bool:
-        return self.edges["file", path].content() == DIRECTORY
+        return self.dependencies["file", path].content() == DIRECTORY
 
     def differences(self, earlier: "View") -> set[Any]:
-        gone = (edge for name, edge in earlier.edges.items() if name not in self.edges)
-        found = {each for edge in gone for each in edge.differences(None)}
-        for name, edge in self.edges.items():
-            then = earlier.edges.get(name)
-            if then and then.marks() is None and edge.content() is None:
-                edge.learn_content()  # It looks old now, but may have changed while it was racy.
-            found.update(news := list(edge.differences(then)))
-            if then and not news and edge.content() is None:
-                self.edges[name] = then  # As for a frozen file, to be compared after the thaw.
+        gone = (
+            dependency
+            for name, dependency in earlier.dependencies.items()
+            if name not in self.dependencies
+        )
+        found = {each for dependency in gone for each in dependency.differences(None)}
+        for name, dependency in self.dependencies.items():
+            then = earlier.dependencies.get(name)
+            if then and then.stat_keys() is None and dependency.content() is None:
+                dependency.learn_content()  # It is old now, but may have changed while racy.
+            found.update(news := list(dependency.differences(then)))
+            if then and not news and dependency.content() is None:
+                self.dependencies[name] = (
+                    then  # As for a frozen file, to be compared after the thaw.
+                )
         return found
 
 

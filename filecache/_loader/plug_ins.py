@@ -18,9 +18,9 @@ def observer_for(kernel_events: bool) -> type[Observer]:
     """The default, unless kernel events are asked for and this system has them."""
     try:
         if kernel_events:
-            from .._events.lookout import Lookout
+            from .._events.observer import InotifyObserver
 
-            return Lookout
+            return InotifyObserver
     except (ImportError, OSError) as error:
         raise_if_interruption(error)
     return Observer
@@ -35,14 +35,14 @@ def following() -> "PlugIn":
 
 def store_for(store: Any) -> "tuple[object, Callable[[Site], PlugIn | None]]":
     """Check *store* now. Return it as another process could use it, and how to give a site one."""
-    from .._store.shelves import shelf_for
-    from .._store.visit import Store
+    from .._store.backends import backend_for
+    from .._store.store import Store
 
     if isinstance(folder := Unfetched.claim(store), Unfetched):
         cause = f"its store is not used, since {folder.warning[1]}"
-        return None, lambda site: site.flaws.report("not-stored", cause, USE_A_UPATH)
-    shelf = shelf_for(folder.mapping() if folder else store)  # type: ignore[attr-defined]
-    return shelf.given, lambda site: Store(shelf, site, _remote)
+        return None, lambda site: site.warnings.report("not-stored", cause, USE_A_UPATH)
+    backend = backend_for(folder.mapping() if folder else store)  # type: ignore[attr-defined]
+    return backend.given, lambda site: Store(backend, site, _remote)
 
 
 def read_entry(file: AnyPath) -> Any:
@@ -51,9 +51,9 @@ def read_entry(file: AnyPath) -> Any:
     This does not check that the value is still current. An entry is a pickle, so one that another
     user could have written raises `ValueError`, as does a damaged one.
     """
-    from .._store import shelves
+    from .._store import backends
 
-    return shelves.read_entry(file)
+    return backends.read_entry(file)
 
 
 def store_upkeep() -> ModuleType:

@@ -22,22 +22,22 @@ from .options import site_maker
 
 log = logging.getLogger("filecache")
 
-MAX_GUESTS = 256
+MAX_KEPT = 256
 Wrapper = Any  # A `CachedFunction`, which imports this module.
 
 
-class Passport(NamedTuple):
+class LoaderId(NamedTuple):
     site: str
     version: str  # Of all that goes with it: a worker's copy of changed globals will not do.
 
 
 _serials = weakref.WeakKeyDictionary[Site, str]()
-_received = weakref.WeakKeyDictionary[Site, Passport]()  # They came from another process.
+_received = weakref.WeakKeyDictionary[Site, LoaderId]()  # They came from another process.
 _warned = weakref.WeakSet[Site]()
-_sites = weakref.WeakValueDictionary[Passport, Site]()
-_loaders = weakref.WeakValueDictionary[tuple[Passport, type], Wrapper]()
+_sites = weakref.WeakValueDictionary[LoaderId, Site]()
+_loaders = weakref.WeakValueDictionary[tuple[LoaderId, type], Wrapper]()
 # Those that came from elsewhere must outlast the task that brought them.
-_guests: dict[tuple[str, type], Wrapper] = {}
+_kept: dict[tuple[str, type], Wrapper] = {}
 _is_on_trial = ContextVar("filecache.trial", default=False)
 
 
@@ -53,7 +53,7 @@ def reduce(loader: Wrapper, cloudpickle: Any) -> tuple[Any, ...] | None:
         options |= {"store": None, "on_change": None}
         parts = [_serial_of(site), site.table.cleared_ns, loader.__wrapped__, options]
         return list, (), None, iter(parts)
-    if (passport := _received.get(site)) is None:  # Else it goes on as it came, as by a scheduler.
+    if (loader_id := _received.get(site)) is None:  # Else it goes on as it came, as by a scheduler.
         # A loader has always been able to go, so an option that cannot must not stop it.
         if (pickled := _try(cloudpickle.dumps, (loader, options["on_change"]))) is None:
             _warn(site, "it cannot be pickled with its options, so workers get it uncached")
@@ -61,30 +61,30 @@ def reduce(loader: Wrapper, cloudpickle: Any) -> tuple[Any, ...] | None:
         if _try(cloudpickle.dumps, options["store"]) is None:
             options["store"] = None
             _warn(site, "its store cannot be pickled, so workers get it without one")
-        passport = Passport(_serial_of(site), sha256(pickled).hexdigest())
-    _sites[passport], _loaders[passport, type(loader)] = site, loader
-    state = (passport, loader.__wrapped__, site.loader, options, site.keys.is_method, site.caller)
+        loader_id = LoaderId(_serial_of(site), sha256(pickled).hexdigest())
+    _sites[loader_id], _loaders[loader_id, type(loader)] = site, loader
+    state = (loader_id, loader.__wrapped__, site.loader, options, site.keys.is_method, site.caller)
     # In two steps, so that a loader may refer to itself.
-    return _make_room, (passport, type(loader)), state, None, None, _arrive
+    return _make_room, (loader_id, type(loader)), state, None, None, _arrive
 
 
-def _make_room(passport: Passport, kind: Any) -> Wrapper:
-    if (known := _loaders.get((passport, kind))) is not None:
+def _make_room(loader_id: LoaderId, kind: Any) -> Wrapper:
+    if (known := _loaders.get((loader_id, kind))) is not None:
         return known
-    loader = _loaders.setdefault((passport, kind), kind.__new__(kind))
-    _guests.pop((passport.site, kind), None)
-    _guests[passport.site, kind] = loader
-    for oldest in list(_guests)[:-MAX_GUESTS]:
-        _guests.pop(oldest, None)
+    loader = _loaders.setdefault((loader_id, kind), kind.__new__(kind))
+    _kept.pop((loader_id.site, kind), None)
+    _kept[loader_id.site, kind] = loader
+    for oldest in list(_kept)[:-MAX_KEPT]:
+        _kept.pop(oldest, None)
     return loader
 
 
 def _arrive(loader: Wrapper, state: tuple[Any, ...]) -> None:
-    passport, wrapped, function, options, is_method, caller = state
-    if (site := _sites.get(passport)) is None:
+    loader_id, wrapped, function, options, is_method, caller = state
+    if (site := _sites.get(loader_id)) is None:
         new = site_maker(**options)(function, is_method, caller)
-        if (site := _sites.setdefault(passport, new)) is new:
-            _received[site], _serials[site] = passport, passport.site
+        if (site := _sites.setdefault(loader_id, new)) is new:
+            _received[site], _serials[site] = loader_id, loader_id.site
             register(site)
     if not loader._is_ready():
         type(loader).__init__(loader, wrapped, site)

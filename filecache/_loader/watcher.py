@@ -114,7 +114,7 @@ class Watcher:
         now_ns = clock.steady_ns() if self._recheck_after else 0
         if now_ns and now_ns - self._checked_ns < self._recheck_after * 1e9:
             return True
-        if is_unchanged := view.basis.change(since) is None:
+        if is_unchanged := view.deps.change(since) is None:
             self._checked_ns = now_ns
         return is_unchanged
 

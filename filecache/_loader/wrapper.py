@@ -49,7 +49,7 @@ class CachedFunction(wrapt.CallableObjectProxy, Loader):  # type: ignore[type-ar
         return self._self_site.table.info()
 
     def cache_clear(self) -> None:
-        """Drop every entry and reset the counters. A load in flight will not be stored."""
+        """Drop every entry and reset the counters. A load in progress will not be kept."""
         self._self_site.forget(None)
 
     def cache_invalidate(self, /, *args: Any, **kwargs: Any) -> bool:

@@ -21,7 +21,9 @@ _WEB = ("http", "https")
 _THIS_PROCESS = os.urandom(8).hex()
 
 _accesses = weakref.WeakValueDictionary[str, "Access"]()
-_recent: "deque[Access]" = deque(maxlen=64)  # So that a saved edge finds its call's arguments.
+_recent: "deque[Access]" = deque(
+    maxlen=64
+)  # So that a saved dependency finds its call's arguments.
 _serials = itertools.count(1)
 _loop_at_fork: list[Any] = [None]
 
@@ -38,7 +40,7 @@ class Access:
         self.is_public = not any(extras) and _is_public(options)
         # A copy or an archive in between has caches of its own, which we cannot empty.
         self.is_direct = not {"target_protocol", "fo"} & options.keys()
-        self.subjects = weakref.WeakValueDictionary[object, Any]()
+        self.resources = weakref.WeakValueDictionary[object, Any]()
         # By process, since a connection and its event loop do not survive a fork.
         self._file_systems: dict[int, Any] = {}
 

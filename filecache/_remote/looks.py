@@ -1,4 +1,4 @@
-"""The latest look at each remote file and listing, which all their edges share."""
+"""The latest look at each remote file and listing, which all their dependencies share."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -16,7 +16,7 @@ T = TypeVar("T")
 MISSING = ""  # The version of a file that is not there.
 
 
-class Subject(ABC, Generic[T]):
+class Resource(ABC, Generic[T]):
     def __init__(self, access: Access, path: str, tree: Tree | None, always_digest: bool) -> None:
         self.access, self.path, self.tree, self.always_digest = access, path, tree, always_digest
         self._seen: tuple[int, Any] = (-1, None)  # The moment, and the answer or the error.
@@ -25,8 +25,8 @@ class Subject(ABC, Generic[T]):
     def of(cls, access: Access, path: str, tree: Tree | None, always_digest: bool) -> Self:
         always_digest = always_digest and not access.is_s3
         key = (cls, path, tree, always_digest)
-        known: Self | None = access.subjects.get(key)
-        return known or access.subjects.setdefault(key, cls(access, path, tree, always_digest))
+        known: Self | None = access.resources.get(key)
+        return known or access.resources.setdefault(key, cls(access, path, tree, always_digest))
 
     def is_known(self, since: int) -> bool:
         return self._seen[0] > since
@@ -57,7 +57,7 @@ class Subject(ABC, Generic[T]):
     def _ask(self) -> T: ...
 
 
-class File(Subject[str]):
+class File(Resource[str]):
     """Its answer is its version."""
 
     _last: requests.Download | None = None  # Without its content.
@@ -76,7 +76,7 @@ class File(Subject[str]):
         return got
 
 
-class Listing(Subject[dict[str, str] | None]):
+class Listing(Resource[dict[str, str] | None]):
     """Its answer has the version of each match. With no tree, it has a folder's names."""
 
     def _ask(self) -> dict[str, str] | None:
@@ -87,7 +87,7 @@ class Listing(Subject[dict[str, str] | None]):
         for path, version in requests.matches(self.access, self.path, self.tree).items():
             files.append(file := File.of(self.access, path, None, self.always_digest))
             if version is not None:
-                file.note(began, version)  # So that an edge to this file need not ask.
+                file.note(began, version)  # So that a dependency on this file need not ask.
             versions[path] = file.look(began) if version is None else version
         self._keep_alive = files
         return versions

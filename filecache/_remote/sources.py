@@ -11,13 +11,13 @@ from upath import UPath
 
 from .._base import clock
 from .._files.walk import Tree
-from .._graph.basis import Doubt
+from .._graph.dependency_set import Uncacheable
 from .._graph.disk import directory_error, mistaken_for
 from .._graph.external import External
 from .._graph.recording import Recording
 from . import requests
 from .access import Access, find_again
-from .edges import RemoteFileEdge, RemoteListingEdge
+from .dependencies import RemoteFileDependency, RemoteListingDependency
 from .hangs import unless_hung
 from .looks import MISSING, File, Listing
 
@@ -31,7 +31,7 @@ _INDIRECT = (
 
 
 def adapt(upath: UPath) -> "RemotePath":
-    Access.of(upath)  # From now on, a saved edge can find these credentials.
+    Access.of(upath)  # From now on, a saved dependency can find these credentials.
     return RemotePath(upath)
 
 
@@ -48,23 +48,25 @@ class RemotePath(External):
     tree: Tree | None = None
 
     def declare(self, recording: Recording, since: int) -> None:
-        kind, edge_kind = (Listing, RemoteListingEdge) if self.tree else (File, RemoteFileEdge)
-        subject = self._subject(kind, recording)
-        answer = _ask(recording, partial(subject.look, since))
+        kind, dependency_kind = (
+            (Listing, RemoteListingDependency) if self.tree else (File, RemoteFileDependency)
+        )
+        resource = self._resource(kind, recording)
+        answer = _ask(recording, partial(resource.look, since))
         if answer == MISSING:
-            if cause := mistaken_for(subject.path):
+            if cause := mistaken_for(resource.path):
                 recording.warnings.append(("watches-nothing", cause))
             # On the web, a folder is a page, which would not be missing.
-            elif not subject.access.is_web and requests.perform(
-                subject.access, subject.path, "isdir"
+            elif not resource.access.is_web and requests.perform(
+                resource.access, resource.path, "isdir"
             ):
                 raise directory_error(str(self))
-        self._add(recording, edge_kind(subject, answer))
+        self._add(recording, dependency_kind(resource, answer))
 
     def read(self, recording: Recording | None) -> bytes:
-        file = self._subject(File, recording)
+        file = self._resource(File, recording)
         content, version, _ = _ask(recording, file.read)
-        self._add(recording, RemoteFileEdge(file, version), is_exact=True)
+        self._add(recording, RemoteFileDependency(file, version), is_exact=True)
         if content is None:
             raise self._absence(recording)
         return content  # type: ignore[no-any-return]
@@ -94,22 +96,22 @@ class RemotePath(External):
         return str(self.tree._replace(root=access.name(path)) if self.tree else access.name(path))
 
     def _list(self, recording: Recording | None) -> Any:
-        listing = self._subject(Listing, recording)
+        listing = self._resource(Listing, recording)
         found = _ask(recording, partial(listing.look, clock.moment()))
         # The loader may go on to open a match itself, so those are asked again.
-        self._add(recording, RemoteListingEdge(listing, found), is_exact=self.tree is None)
+        self._add(recording, RemoteListingDependency(listing, found), is_exact=self.tree is None)
         return found
 
-    def _subject(self, kind: Any, recording: Recording | None) -> Any:
+    def _resource(self, kind: Any, recording: Recording | None) -> Any:
         always_digest = recording is not None and recording.observer.always_digest
         return kind.of(*Access.of(self.upath), self.tree, always_digest)
 
-    def _add(self, recording: Recording | None, edge: Any, is_exact: bool = False) -> None:
+    def _add(self, recording: Recording | None, dependency: Any, is_exact: bool = False) -> None:
         if recording is not None:
-            edge.is_exact = is_exact
-            recording.add(edge)
-            if not edge.subject.access.is_direct:
-                recording.doubts.append(Doubt.UNCOMPARABLE)
+            dependency.is_exact = is_exact
+            recording.add(dependency)
+            if not dependency.resource.access.is_direct:
+                recording.uncacheable_reasons.append(Uncacheable.UNCOMPARABLE)
                 recording.warnings.append(_INDIRECT)
 
     def _absence(self, recording: Recording | None) -> OSError:
@@ -122,9 +124,9 @@ class RemotePath(External):
 def _ask(recording: Recording | None, request: Callable[[], T]) -> T:
     try:
         return request()
-    except BaseException:  # No edge says what would help, so each call tries again.
+    except BaseException:  # No dependency says what would help, so each call tries again.
         if recording is not None:
-            recording.doubts.append(Doubt.TRANSIENT_ERROR)
+            recording.uncacheable_reasons.append(Uncacheable.TRANSIENT_ERROR)
         raise
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from .._base.text import without_secrets
 from .._files.content import read_whole
 from .._files.paths import expand
-from .._graph.basis import Doubt
+from .._graph.dependency_set import Uncacheable
 from .._graph.external import External
 from .._graph.recording import Recording
 
@@ -40,7 +40,7 @@ class Unfetched(External):
 
     def declare(self, recording: Recording | None, since: int) -> None:
         if recording:
-            recording.doubts.append(Doubt.UNCOMPARABLE)
+            recording.uncacheable_reasons.append(Uncacheable.UNCOMPARABLE)
             recording.warnings.append(self.warning)
 
     def read(self, recording: Recording | None) -> bytes:

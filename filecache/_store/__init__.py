@@ -1,1 +1,1 @@
-"""``store=``: results that outlive the process. Start with `visit`."""
+"""``store=``: results that outlive the process. Start with `store`."""

@@ -8,7 +8,7 @@ from inspect import CO_OPTIMIZED
 from types import CodeType
 from typing import NamedTuple
 
-from .spelling import Speller, digest
+from .encoding import Encoder, digest
 
 ANY = "*"  # Stands for a name that is computed.
 
@@ -70,7 +70,7 @@ class Facts:
                 constant = inner.digest
             constants.append(repr(constant) if type(constant) is slice else constant)
         counts = (code.co_argcount, code.co_posonlyargcount, code.co_kwonlyargcount)
-        body = (code.co_code, code.co_exceptiontable, code.co_names, Speller().spell(constants))
+        body = (code.co_code, code.co_exceptiontable, code.co_names, Encoder().encode(constants))
         self.digest: str = digest(((*counts, code.co_varnames), body))
 
     def _note_lookup(self, steps: list[dis.Instruction], at: int) -> None:

@@ -20,12 +20,12 @@ from .._cache.options import GUARDED_TAGS
 from .._cache.site import Site
 from . import modules
 from .bytecode import ANY, Facts, Use
-from .errors import Unfit
+from .encoding import CODE, digest
+from .errors import Unstorable
 from .modules import Space, module_of, variables_of
-from .portrait import Portrait, label_of, portrait_of
 from .source import READS, READS_ARGUMENTS
-from .spelling import CODE, digest
 from .texts import text_of
+from .value_digest import ValueDigest, digest_of_global, label_of
 
 PYTHON = f"{sys.implementation.name} {platform.python_version()}"
 
@@ -54,7 +54,7 @@ class Code:
         self._loose: dict[int, Space] = {}  # Modules that are passed around, or imported late.
         self._seen: dict[tuple[str, int], object] = {}
         self._digests: dict[str, set[str]] = defaultdict(set)
-        self._pending: list[Portrait] = []
+        self._pending: list[ValueDigest] = []
         self._memos: list[Any] = []
 
     @classmethod
@@ -94,7 +94,9 @@ class Code:
         for label, digests in self._digests.items():
             self.parts[label] = min(digests) if len(digests) == 1 else digest(sorted(digests))
         if found := self.names & _FINDS_PLUG_INS:
-            raise Unfit(f"its code calls {min(found)}(), which may find other modules next time")
+            raise Unstorable(
+                f"its code calls {min(found)}(), which may find other modules next time"
+            )
         for memo in self._memos:
             self._refuse_a_memo_of_files(memo)
         if self._loose or "__subclasses__" in self.names or self.reflects:
@@ -123,7 +125,7 @@ class Code:
         while behind._pending:
             behind._take(behind._pending.pop())
         if behind.sites or any(map(READS.search, behind.names)):
-            raise Unfit(
+            raise Unstorable(
                 f"{memo.__qualname__} reads a file under functools.cache, which hides edits"
             )
 
@@ -149,13 +151,13 @@ class Code:
             if not issubclass(type(space[name]), ModuleType):
                 self._use(space, Use([name], False))
 
-    def _take(self, portrait: Portrait) -> None:
-        self._memos += portrait.memos
-        self._docstrings += portrait.docstrings
-        self.strings |= portrait.paths
-        for space, facts, _ in portrait.functions:
+    def _take(self, value_digest: ValueDigest) -> None:
+        self._memos += value_digest.memos
+        self._docstrings += value_digest.docstrings
+        self.strings |= value_digest.paths
+        for space, facts, _ in value_digest.functions:
             self._follow(space, facts)
-        for other in portrait.others:
+        for other in value_digest.others:
             if issubclass(type(other), ModuleType):
                 self._loose[id(variables_of(other))] = variables_of(other)
             else:
@@ -194,44 +196,48 @@ class Code:
             if type(thing) is Site:
                 self.sites.append(thing)
                 if tags := GUARDED_TAGS.intersection(thing.options.tags):
-                    raise Unfit(f"it rests on {thing.name}, which is tagged {min(tags)}")
+                    raise Unstorable(f"it rests on {thing.name}, which is tagged {min(tags)}")
             else:
                 is_function = type(thing) is FunctionType
                 where = (
                     thing.__globals__ if is_function else modules.home_of(thing.__module__).space
                 )
                 self.globals.add(thing.__qualname__.partition(".")[0])
-            self._record(label, where, thing, partial(Portrait, thing, self.own_package, True))
+            self._record(label, where, thing, partial(ValueDigest, thing, self.own_package, True))
 
     def _add(self, label: str, where: Space | None, value: object) -> None:
         if self._is_new(label, value):
             # A class or a loader is described whole elsewhere, and a library's function by name.
             is_named = issubclass(type(value), CODE) and not _is_made_here(value)
-            draw = partial(portrait_of, value, label, self.own_package, label in self.written)
-            self._record(label, where, None if is_named else value, draw)
+            compute = partial(
+                digest_of_global, value, label, self.own_package, label in self.written
+            )
+            self._record(label, where, None if is_named else value, compute)
 
     def _record(
-        self, label: str, where: Space | None, thing: Any, draw: Callable[[], Portrait]
+        self, label: str, where: Space | None, thing: Any, compute: Callable[[], ValueDigest]
     ) -> None:
-        name, portrait = label.partition(" ")[2].partition("#")[0], draw()
-        if not portrait.digest:
-            raise Unfit(f"its code names {name}, which is too large or deep to compare")
-        if portrait.opaque:
+        name, value_digest = label.partition(" ")[2].partition("#")[0], compute()
+        if not value_digest.digest:
+            raise Unstorable(f"its code names {name}, which is too large or deep to compare")
+        if value_digest.opaque:
             if not (where and text_of(home := module_of(where))):
-                kind = portrait.opaque[-1]
-                raise Unfit(f"its code names {name}, which holds a {kind} that cannot be compared")
+                kind = value_digest.opaque[-1]
+                raise Unstorable(
+                    f"its code names {name}, which holds a {kind} that cannot be compared"
+                )
             self.opaque.add(home.name)
         if not label.startswith("argument "):  # Those are in the entry's name.
-            self._digests[label].add(portrait.digest)
-        self._pending.append(portrait)
+            self._digests[label].add(value_digest.digest)
+        self._pending.append(value_digest)
         function = thing.loader if type(thing) is Site else thing
         if _is_only_code(function):
             code = function.__code__
             self._checks.append(lambda: function.__code__ is code and _is_only_code(function))
         elif type(thing) not in PLAIN:
-            found = portrait.digest
+            found = value_digest.digest
             self._checks.append(
-                lambda: (now := draw()).digest == found and now.memos == portrait.memos
+                lambda: (now := compute()).digest == found and now.memos == value_digest.memos
             )
 
     def _is_new(self, label: str, thing: object) -> bool:

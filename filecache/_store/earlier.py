@@ -18,7 +18,7 @@ from .._files.freshness import LARGE_FILE_SIZE, examine_file
 from .._files.version import is_folder, last_change_ns, try_stat
 from .._graph.answer import unrecorded
 from .._graph.recording import current_recording
-from .spelling import digest, token
+from .encoding import digest, token
 
 MAX_FILES = 10_000
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
@@ -56,8 +56,8 @@ def masking() -> Callable[[str, str], str]:
     """A short secret can be guessed from its digest. So mix in what the entry does not hold."""
     sites = (site for site in live_sites() if GUARDED_TAGS.intersection(site.options.tags))
     entries = (entry for site in sites for slot in site.table.all_slots() if (entry := slot.entry))
-    edges = (edge for entry in entries for edge in entry.basis.all_edges())
-    secrets = {os.path.abspath(edge.describe().local_path) for edge in edges}
+    dependencies = (dependency for entry in entries for dependency in entry.deps.all_dependencies())
+    secrets = {os.path.abspath(dependency.describe().local_path) for dependency in dependencies}
 
     def mask(path: str, version: str) -> str:
         if os.path.abspath(path) not in secrets or isinstance(st := try_stat(path), str):

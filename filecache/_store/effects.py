@@ -12,8 +12,8 @@ from .._cache.data import PLAIN
 from .._cache.load import Load
 from .._graph.recording import current_recording
 from . import entry
+from .encoding import digest
 from .errors import Outdated
-from .spelling import digest
 
 # The modules with a global generator, and how to get and set its state.
 _GENERATORS = {"random": ("getstate", "setstate"), "numpy.random": ("get_state", "set_state")}
@@ -47,16 +47,16 @@ def repeat_draws(draws: dict[str, Any]) -> None:
         getattr(import_module(name), _GENERATORS[name][1])(pickle.loads(bytes.fromhex(state)))
 
 
-def seal(load: Load, checksums: object = None) -> None:
+def extend_snapshot(load: Load, checksums: object = None) -> None:
     """Extend the snapshot of a load's value to all of the value."""
     is_shared = type(load.value) not in PLAIN and load.site.options.copy is not deepcopy
     if is_shared and load.recording.follower:
-        check = Lookup(Seal(load.value, load.recording.is_inner, checksums), (), True)
+        check = Lookup(ChangeCheck(load.value, load.recording.is_inner, checksums), (), True)
         lookups, contents, *_ = load.snapshot or ((), ())
         load.snapshot = Snapshot.of((check, *lookups), contents)
 
 
-class Seal:
+class ChangeCheck:
     """It tells whether a value has been changed in place, at any depth and of any type.
 
     That takes a pass over the value. So it looks only as a loader takes the value, and once after.

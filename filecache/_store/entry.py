@@ -20,8 +20,8 @@ from typing import Any
 from zlib import crc32
 
 from .._base.interrupts import try_io
-from .errors import Damaged, Unfit, or_unfit
-from .spelling import upath_in
+from .encoding import upath_in
+from .errors import Damaged, Unstorable, or_unstorable
 
 FORMAT = 3
 
@@ -31,30 +31,32 @@ _PIECE_SIZE = 2 * 1024 * 1024
 _HUGE_SIZE = 4 * 1024 * 1024
 
 Header = dict[str, Any]
-Part = bytes | memoryview
+Chunk = bytes | memoryview
 
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, thing: object) -> Any:
         if (path := upath_in(thing)) and path.saved():
-            raise Unfit("it holds a UPath whose options may be credentials, or whose name has '::'")
+            raise Unstorable(
+                "it holds a UPath whose options may be credentials, or whose name has '::'"
+            )
         if issubclass(type(thing), getattr(sys.modules.get("fsspec"), "AbstractFileSystem", ())):
-            raise Unfit("it holds a file system, whose options may be credentials")
+            raise Unstorable("it holds a file system, whose options may be credentials")
         return NotImplemented
 
 
-def pickle_value(value: object) -> list[Part]:
+def pickle_value(value: object) -> list[Chunk]:
     """Arrays stay where they are, and are written from there."""
     buffers: list[pickle.PickleBuffer] = []
     _Pickler(pickled := BytesIO(), protocol=5, buffer_callback=buffers.append).dump(value)
     return [pickled.getvalue(), *(buffer.raw() for buffer in buffers)]
 
 
-def checksums(parts: list[Part]) -> list[list[Any]]:
+def checksums(parts: list[Chunk]) -> list[list[Any]]:
     return [[len(part), list(map(crc32, _pieces(memoryview(part))))] for part in parts]
 
 
-def pack(header: Header, parts: list[Part]) -> list[Part]:
+def pack(header: Header, parts: list[Chunk]) -> list[Chunk]:
     text = json.dumps({**header, "parts": checksums(parts)}).encode()
     return [_PREFIX.pack(MAGIC, FORMAT, len(text), crc32(text)), text, *parts]
 
@@ -87,7 +89,7 @@ class Reader:
 
     def value(self) -> Any:
         pickled, *buffers = self._read(self.value_checksums)
-        return or_unfit("unpickled", lambda: pickle.loads(pickled, buffers=buffers))
+        return or_unstorable("unpickled", lambda: pickle.loads(pickled, buffers=buffers))
 
     def _read(self, table: list[tuple[int, list[int]]]) -> list[memoryview]:
         parts = [_allocate(size) for size, _ in table]

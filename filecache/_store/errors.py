@@ -10,7 +10,7 @@ from .._graph.answer import unrecorded
 
 T = TypeVar("T")
 
-_IF_UNFIT = "use plain arguments and a result that pickles, or remove store="
+_IF_UNSTORABLE = "use plain arguments and a result that pickles, or remove store="
 _IF_FAILED = "mend the store; until then, each process loads for itself"
 
 
@@ -22,7 +22,7 @@ class Damaged(Exception):
     """An entry is cut, foreign or newer."""
 
 
-class Unfit(Exception):
+class Unstorable(Exception):
     """Why a result must stay in memory. It names types and sites, never a value."""
 
 
@@ -36,21 +36,23 @@ def attempt(site: Site | None, work: Callable[..., T], *args: object) -> T | Non
         return unrecorded(work, *args)
     except Exception as error:
         raise_if_interruption(error)
-        if site and isinstance(error, Unfit):
-            site.flaws.report("not-stored", f"a result stays in memory only: {error}", _IF_UNFIT)
+        if site and isinstance(error, Unstorable):
+            site.warnings.report(
+                "not-stored", f"a result stays in memory only: {error}", _IF_UNSTORABLE
+            )
         elif site and not isinstance(error, Outdated | Damaged):
-            site.flaws.report("store-failed", _cause_of(error), _IF_FAILED)
+            site.warnings.report("store-failed", _cause_of(error), _IF_FAILED)
     return None
 
 
-def or_unfit(verb: str, work: Callable[..., T], *args: object) -> T:
+def or_unstorable(verb: str, work: Callable[..., T], *args: object) -> T:
     try:
         return work(*args)
-    except (Unfit, Outdated):
+    except (Unstorable, Outdated):
         raise
     except Exception as error:  # Its message may quote the value.
         raise_if_interruption(error)
-        raise Unfit(f"something in it cannot be {verb} ({type(error).__name__})") from None
+        raise Unstorable(f"something in it cannot be {verb} ({type(error).__name__})") from None
 
 
 def _cause_of(error: Exception) -> str:

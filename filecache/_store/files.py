@@ -1,4 +1,4 @@
-"""The edges behind a stored entry: writing them down, and finding them again."""
+"""The dependencies behind a stored entry: writing them down, and finding them again."""
 
 import functools
 import os
@@ -11,24 +11,24 @@ from .._base.interrupts import raise_if_interruption, try_foreign, try_io
 from .._files import writers
 from .._files.content import open_briefly
 from .._files.file_systems import check_at, check_of
-from .._files.freshness import LARGE_FILE_SIZE, SETTLE_NS, FileRecord, examine_file, mark_of
+from .._files.freshness import LARGE_FILE_SIZE, SETTLE_NS, FileRecord, examine_file, stat_key_of
 from .._files.frozen import is_frozen
 from .._files.held import read_kernel_table
 from .._files.trees import TreeRecord, examine_tree
 from .._files.version import current_stat, try_stat
 from .._files.walk import Folder, Tree
-from .._graph.edge import Edge
-from .._graph.file import FileEdge
-from .._graph.listing import ListingEdge
+from .._graph.dependency import Dependency
+from .._graph.file import FileDependency
+from .._graph.listing import ListingDependency
+from .encoding import digest
 from .entry import Header
-from .errors import Outdated, Unfit
-from .spelling import digest
+from .errors import Outdated, Unstorable
 
 
 class SavedFile(NamedTuple):
     path: str
     content: str  # Its SHA-256, or the error that its absence gives.
-    mark: list[int] | None
+    stat_key: list[int] | None
     is_settled: bool
     always_digest: bool
     is_database: bool
@@ -36,17 +36,23 @@ class SavedFile(NamedTuple):
     is_exact: bool
 
 
-def write_down(edges: Iterable[Edge]) -> Header:
+def write_down(dependencies: Iterable[Dependency]) -> Header:
     files, listings, others = {}, {}, {}
-    for edge in edges:
-        if isinstance(edge, FileEdge):
-            files[edge.identity()] = _saved_file(edge)
-        elif isinstance(edge, ListingEdge):
-            listings[edge.identity()] = (edge.tree, _content_of(edge.record), edge.always_digest)
-        elif edge.saved_as:
-            others[edge.identity()] = (edge.saved_as, edge.save())
+    for dependency in dependencies:
+        if isinstance(dependency, FileDependency):
+            files[dependency.identity()] = _saved_file(dependency)
+        elif isinstance(dependency, ListingDependency):
+            listings[dependency.identity()] = (
+                dependency.tree,
+                _content_of(dependency.record),
+                dependency.always_digest,
+            )
+        elif dependency.saved_as:
+            others[dependency.identity()] = (dependency.saved_as, dependency.save())
         else:
-            raise Unfit(f"it rests on a {type(edge).__name__}, which the store cannot check")
+            raise Unstorable(
+                f"it rests on a {type(dependency).__name__}, which the store cannot check"
+            )
     return {
         "files": list(files.values()),
         "listings": list(listings.values()),
@@ -64,15 +70,15 @@ def paths_in(header: Header) -> list[str]:
 
 def versions_in(header: Header) -> object:
     """Without the devices, which another host numbers differently."""
-    marks = sorted((file[0], (file[2] or [])[:4]) for file in header["files"])
-    return marks, sorted(listing[1] for listing in header["listings"])
+    stat_keys = sorted((file[0], (file[2] or [])[:4]) for file in header["files"])
+    return stat_keys, sorted(listing[1] for listing in header["listings"])
 
 
-class Search:
+class DependencyCheck:
     """For the files of one entry. It keeps what it has hashed, which a load would hash again."""
 
     def __init__(self, header: Header, always_digest: bool, since: int) -> None:
-        self.edges: list[Edge] = []
+        self.dependencies: list[Dependency] = []
         self.has_learnt = False  # Saving the entry again would spare the next process a hash.
         self._header, self._always_digest, self._since = header, always_digest, since
         self._is_our_host = header["host"] == _host()
@@ -82,46 +88,51 @@ class Search:
         self._hashed: list[FileRecord] = []
 
     def run(self, import_remote: Callable[[], object]) -> None:
-        self.edges += (self._listing(*each) for each in self._header["listings"])
-        self.edges += (self._file(SavedFile(*each)) for each in self._header["files"])
+        self.dependencies += (self._listing(*each) for each in self._header["listings"])
+        self.dependencies += (self._file(SavedFile(*each)) for each in self._header["files"])
         for name, saved in self._header["others"]:
             if name.startswith("remote "):
                 try_foreign(import_remote)
-            self.edges.append(self._other(name, saved))
+            self.dependencies.append(self._other(name, saved))
 
-    def _other(self, name: str, saved: object) -> Edge:
-        kinds = [Edge]
+    def _other(self, name: str, saved: object) -> Dependency:
+        kinds = [Dependency]
         for each in kinds:  # It grows.
             kinds += each.__subclasses__()
         if (kind := next((each for each in kinds if each.saved_as == name), None)) is None:
             raise Outdated(f"a dependency of a kind that is unknown here ({name})")
         try:
-            edge = kind.restore(saved)
+            dependency = kind.restore(saved)
         except LookupError as lack:
             raise_if_interruption(lack)
             raise Outdated(str(lack)) from None
-        if reason := edge.change(self._since):
+        if reason := dependency.change(self._since):
             raise Outdated(reason.subject)
-        return edge
+        return dependency
 
-    def _listing(self, fields: list[Any], content: str, always_digest: bool) -> ListingEdge:
+    def _listing(self, fields: list[Any], content: str, always_digest: bool) -> ListingDependency:
         root, *rest = fields
         tree = Tree(root, rest[0], tuple(rest[1])) if rest else Folder(root)
         always_digest |= self._always_digest
         record = try_io(examine_tree, tree, always_digest, self._since)
         if isinstance(record, Exception) or _content_of(record) != content:
             raise Outdated(f"the listing of {tree}")
-        return ListingEdge(tree, record, always_digest, is_exact=True)
+        return ListingDependency(tree, record, always_digest, is_exact=True)
 
-    def _file(self, saved: SavedFile) -> FileEdge:
+    def _file(self, saved: SavedFile) -> FileDependency:
         path, always_digest = saved.path, saved.always_digest or self._always_digest
         st = try_stat(path)
         is_local = (check_at(path) if isinstance(st, str) else check_of(path, st)) == "stat"
         st = st if is_local else current_stat(path)
-        mark = None if isinstance(st, str) else mark_of(st)
-        if is_frozen(path) or (mark and saved.mark and mark[1] != saved.mark[1]):
+        stat_key = None if isinstance(st, str) else stat_key_of(st)
+        if is_frozen(path) or (stat_key and saved.stat_key and stat_key[1] != saved.stat_key[1]):
             raise Outdated(f"file {path}")
-        has_stood = is_local and self._is_our_boot and mark is not None and list(mark) == saved.mark
+        has_stood = (
+            is_local
+            and self._is_our_boot
+            and stat_key is not None
+            and list(stat_key) == saved.stat_key
+        )
         if has_stood and saved.is_settled and not always_digest:
             record = _settled(saved)
         else:
@@ -141,36 +152,38 @@ class Search:
                 )
                 if has_stood and self._has_waited:  # That was the one last comparison.
                     record = _settled(saved)
-        edge = FileEdge(path, record, always_digest, saved.is_exact)
+        dependency = FileDependency(path, record, always_digest, saved.is_exact)
         # A database again: a checkpoint may have hidden a commit from both of those looks.
-        if edge.commits != saved.commits or (record.is_wal and edge.change(clock.moment())):
+        if dependency.commits != saved.commits or (
+            record.is_wal and dependency.change(clock.moment())
+        ):
             raise Outdated(f"file {path}")
-        return edge
+        return dependency
 
 
-def _saved_file(edge: FileEdge) -> SavedFile:
-    record = edge.record
-    if record.mark is not None and is_frozen(edge.path):
-        raise Unfit("it rests on a frozen file")
-    if edge.content() is None:
-        edge.learn_content()
+def _saved_file(dependency: FileDependency) -> SavedFile:
+    record = dependency.record
+    if record.stat_key is not None and is_frozen(dependency.path):
+        raise Unstorable("it rests on a frozen file")
+    if dependency.content() is None:
+        dependency.learn_content()
     if not (content := record.digest or record.problem) or record.is_superseded:
         raise Outdated
     return SavedFile(
-        edge.path,
+        dependency.path,
         content,
-        list(record.mark) if record.mark else None,
+        list(record.stat_key) if record.stat_key else None,
         record.is_trusted() and record.check == "stat",
-        edge.always_digest,
+        dependency.always_digest,
         record.is_database,
-        edge.commits,
-        edge.is_exact,
+        dependency.commits,
+        dependency.is_exact,
     )
 
 
 def _settled(saved: SavedFile) -> FileRecord:
-    """It is not shared, so that a site with no store never rests on the word of one."""
-    record = FileRecord(tuple(saved.mark or ()), "settled")
+    """It is not shared, so that a site with no store never depends on the word of one."""
+    record = FileRecord(tuple(saved.stat_key or ()), "settled")
     record.digest, record.is_database = saved.content, saved.is_database
     record.is_wal = saved.commits is not None
     return record
@@ -186,6 +199,6 @@ def _host() -> str:
 
 @functools.cache
 def _boot() -> str:
-    """Two machines from one image can have the same name, and files with the same marks."""
+    """Two machines from one image can have the same name, and files with the same stat keys."""
     found = try_io(read_kernel_table, "/proc/sys/kernel/random/boot_id")
     return "" if isinstance(found, Exception) else digest(found)

@@ -15,24 +15,24 @@ from .._cache.registry import live_sites
 from .._cache.site import Site, site_of
 from .bytecode import facts_of
 from .code import Code
-from .effects import seal
+from .effects import extend_snapshot
+from .encoding import CODE, Encoder, name_of_site
 from .entry import FORMAT, Reader
-from .errors import Outdated, Unfit, attempt
+from .errors import Outdated, Unstorable, attempt
 from .modules import module_of, variables_of
-from .portrait import cells_of
-from .spelling import CODE, Speller, name_of_site
+from .value_digest import cells_of
 
 WITHIN_A_STORED_LOAD = "stored"  # A key of `Recording.shared`.
 
 
-class Maker(NamedTuple):
+class Provenance(NamedTuple):
     """What made a result: its code, and the stored entries that it is or depends on."""
 
     code: Code | None
     entries: Sequence[tuple[object, str, str]] = ()  # By the backend's key, the group and the name.
 
 
-class Witness(PlugIn):
+class CodeRecorder(PlugIn):
     """It serves the sites that a stored loader calls, or may call."""
 
     def __init__(self) -> None:
@@ -42,11 +42,11 @@ class Witness(PlugIn):
     async def start(self, load: Load) -> None:
         is_wanted = WITHIN_A_STORED_LOAD in load.recording.shared or load.site in self.sites
         if is_wanted and not store_of(load.site):
-            load.maker = Maker(attempt(None, _describe, load))
+            load.provenance = Provenance(attempt(None, _describe, load))
 
     def finish(self, load: Load) -> None:
-        if load.maker and not store_of(load.site):
-            seal(load)
+        if load.provenance and not store_of(load.site):
+            extend_snapshot(load)
 
     def forget(self, site: Site | None, key: object) -> bool:
         if site and site in self.sites and not store_of(site):
@@ -59,33 +59,35 @@ class Witness(PlugIn):
             if self.sites.setdefault(site, not store_of(site)) and drops_earlier_entries:
                 self.sites[site] = False
                 for slot in site.table.all_slots():
-                    if slot.entry and slot.entry.basis.maker is None:
+                    if slot.entry and slot.entry.deps.provenance is None:
                         site.table.invalidate(slot.key)
 
 
-witness = Witness()
+code_recorder = CodeRecorder()
 
 
 def _describe(load: Load) -> Code | None:
     check(site := load.site)
-    speller, shared = Speller(), load.recording.shared
+    encoder, shared = Encoder(), load.recording.shared
     if (owner := load.instance) is not None:
-        speller.code.append(owner if isinstance(owner, type) else type(owner))
+        encoder.code.append(owner if isinstance(owner, type) else type(owner))
     for part in load.key:
-        with contextlib.suppress(Unfit):  # The outer loader made it, and that one's code counts.
-            speller.spell(part)
+        with contextlib.suppress(
+            Unstorable
+        ):  # The outer loader made it, and that one's code counts.
+            encoder.encode(part)
     # Once for all of its keys within an outer load, even if it fails.
-    subject = (Witness, site, *dict.fromkeys(map(id, speller.code)))
+    subject = (CodeRecorder, site, *dict.fromkeys(map(id, encoder.code)))
     if subject not in shared:
         shared[subject] = None
-        shared[subject] = Code.of(site, speller.code)
+        shared[subject] = Code.of(site, encoder.code)
     return shared[subject]  # type: ignore[no-any-return]
 
 
 def check(site: Site) -> None:
     """Refuse a loader that its namesake in another process cannot stand in for."""
     if not all(issubclass(type(cell), CODE) for cell in cells_of(site.function)):
-        raise Unfit(f"{site.name} is a closure, whose variables are in no other process")
+        raise Unstorable(f"{site.name} is a closure, whose variables are in no other process")
 
 
 def write_down(sites: Iterable[Site]) -> list[tuple[str, str, int]]:
@@ -129,7 +131,7 @@ def _namesakes(name: str) -> list[Site]:
 
 
 def store_of(site: Site) -> Any:
-    return next((each for each in site.plug_ins if hasattr(each, "shelf")), None)
+    return next((each for each in site.plug_ins if hasattr(each, "backend")), None)
 
 
 def forget_callers(site: Site) -> None:
@@ -140,13 +142,13 @@ def forget_callers(site: Site) -> None:
         reader = Reader(file)
         return reader.format == FORMAT and name in (each[0] for each in reader.header["loaders"])
 
-    def forget(shelf: Any) -> None:
-        for group in shelf.groups():
+    def forget(backend: Any) -> None:
+        for group in backend.groups():
             is_own = group == getattr(store_of(site), "group", None)
-            for entry in () if is_own else shelf.names(group):
-                if attempt(None, shelf.read, group, entry, has_called):
-                    shelf.delete(group, entry)
+            for entry in () if is_own else backend.names(group):
+                if attempt(None, backend.read, group, entry, has_called):
+                    backend.delete(group, entry)
 
-    shelves = (getattr(store_of(each), "shelf", None) for each in live_sites())
-    for shelf in {each.key: each for each in shelves if each}.values():
-        attempt(None, forget, shelf)
+    backends = (getattr(store_of(each), "backend", None) for each in live_sites())
+    for backend in {each.key: each for each in backends if each}.values():
+        attempt(None, forget, backend)

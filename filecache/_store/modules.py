@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 from .._base.interrupts import raise_if_interruption, try_foreign
 from . import packages
 from .bytecode import Import
-from .spelling import module_name
+from .encoding import module_name
 
 Space = dict[str, Any]  # A module's globals.
 

@@ -1,4 +1,4 @@
-"""``%load_ext filecache``: a result in memory rests on its code, as a stored one does."""
+"""``%load_ext filecache``: a result in memory depends on its code, as a stored one does."""
 
 import weakref
 from collections.abc import Hashable, Iterator
@@ -9,7 +9,7 @@ from .._cache.load import Load
 from .._cache.plug_in import PlugIn, installed
 from .._cache.registry import empty_memory
 from .._cache.site import Site
-from .._graph.edge import Description, Edge, Reason
+from .._graph.dependency import Dependency, Description, Reason
 from .code import Code
 from .errors import attempt
 from .program import Program, difference
@@ -28,8 +28,8 @@ class CodeCheck(PlugIn):
         given = (load.key, load.args, load.kwargs)
         arguments = {id(each): each for each in (*_code_in(given, set()), *owner)}
         # One dependency serves all the keys of an inner loader within an outer load.
-        if (subject := (CodeEdge, load.site, *arguments)) not in shared:
-            shared[subject] = CodeEdge(load.site, tuple(arguments.values()))
+        if (subject := (CodeDependency, load.site, *arguments)) not in shared:
+            shared[subject] = CodeDependency(load.site, tuple(arguments.values()))
         load.recording.add(shared[subject])
 
 
@@ -40,14 +40,14 @@ def start(shell: Any) -> None:
     shell.events.register("pre_run_cell", lambda info=None: globals().update(_this_cell={}))
 
 
-class CodeEdge(Edge):
+class CodeDependency(Dependency):
     def __init__(self, site: Site, arguments: tuple[object, ...]) -> None:
         super().__init__(site.name, id(self))
         self._site, self._arguments = weakref.ref(site), arguments
         self._parts, self._held_in = attempt(None, _describe, site, arguments), _this_cell
 
     def change(self, since: int) -> Reason | None:
-        # If the loader has been defined anew, the edge of the outer one covers its successor.
+        # If the loader has been defined anew, the dependency of the outer one covers its successor.
         if self._held_in is (cell := _this_cell) or (site := self._site()) is None:
             return None
         if (subject := (self._site, *map(id, self._arguments))) not in cell:

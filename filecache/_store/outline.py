@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from .spelling import digest
+from .encoding import digest
 
 EVERY = "?"  # Among the mentions: it looks up a name that it computes.
 
@@ -34,15 +34,15 @@ class Step:
         self.texts: set[str] = set()
         self.binds: set[str] = set()
         self.is_whole = isinstance(node, _REPEATING)
-        self.digest = digest((depth, self._spell(node)))
+        self.digest = digest((depth, self._encode(node)))
 
     def covers(self, start: tuple[int, int], end: tuple[int, int]) -> bool:
         node = self.node
         return bool((node.lineno, node.col_offset) <= start and end <= _end_of(node))
 
-    def _spell(self, node: Any, weight: int = 2) -> object:
+    def _encode(self, node: Any, weight: int = 2) -> object:
         if type(node) is list:
-            return [self._spell(each) for each in node]
+            return [self._encode(each) for each in node]
         if not isinstance(node, ast.AST):
             return node
         if node is not self.node and (_is_loader(node) or (_is_step(node) and not self.is_whole)):
@@ -66,10 +66,10 @@ class Step:
         if isinstance(node, _FUNCTIONS) and ast.get_docstring(node, clean=False) is not None:
             fields["body"] = node.body[1:]
         is_called = isinstance(node, ast.Call) and not self.is_whole
-        spelled = (
-            self._spell(part, 2 - (is_called and name == "func")) for name, part in fields.items()
+        encoded = (
+            self._encode(part, 2 - (is_called and name == "func")) for name, part in fields.items()
         )
-        return type(node).__name__, *spelled
+        return type(node).__name__, *encoded
 
 
 class Unit:

@@ -12,7 +12,7 @@ from pathlib import Path
 from .._base import clock
 from .._base.interrupts import try_io
 from .._files.version import try_stat
-from .errors import Unfit
+from .errors import Unstorable
 
 _TOP_NAME = re.compile(rb"\n(\w+)")
 # Scripts have the interpreter's path in them, and these records say how it was installed.
@@ -31,7 +31,7 @@ def name_of(folder: str) -> str:
 @functools.cache  # So it stays that of the code which this process runs.
 def digest_of(folder: str) -> str:
     if isinstance(st := try_stat(folder), str) or st.st_ctime_ns > clock.STARTED_NS:
-        raise Unfit(f"the package {name_of(folder)} has changed since this process started")
+        raise Unstorable(f"the package {name_of(folder)} has changed since this process started")
     listed = _PER_INSTALL.sub(b"", _read(folder, "RECORD")) or _read(folder, "PKG-INFO")
     return sha256(os.fsencode(os.path.basename(folder)) + listed).hexdigest()[:16]
 

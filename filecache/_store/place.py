@@ -7,8 +7,8 @@ from .._cache.site import Site
 from .._files.paths import working_directory
 from .bytecode import facts_of
 from .code import Code
+from .encoding import digest
 from .modules import module_of
-from .spelling import digest
 
 _ASKS_WHERE = {
     *("cwd", "getcwd", "getcwdb", "resolve", "absolute", "abspath", "realpath", "relpath"),

@@ -1,4 +1,4 @@
-"""All that a stored result rests on beside its arguments and its reads, and whether that holds."""
+"""All that a stored result depends on beside its arguments and reads, and whether it holds."""
 
 import functools
 import json
@@ -16,11 +16,11 @@ from typing import Any
 from .._cache.site import Site
 from . import earlier, loaders, modules, packages
 from .code import Code
-from .errors import Unfit
+from .encoding import digest, module_name, token
+from .errors import Unstorable
 from .modules import Module
 from .outline import EVERY
 from .source import Selection, cuts_of
-from .spelling import digest, module_name, token
 from .texts import text_of
 
 Stack = tuple[tuple[str, CodeType, int], ...]  # Outermost first: module, code and instruction.
@@ -47,7 +47,7 @@ class Program:
         for code in codes:
             for label, found in code.parts.items():
                 if self.parts.setdefault(label, found) != found:
-                    raise Unfit(f"an inner result was made when {_plain(label)} was different")
+                    raise Unstorable(f"an inner result was made when {_plain(label)} was different")
 
     def write_down(self, stack: Stack, modules_before: int) -> tuple[str, bytes]:
         """After the load. Return a digest and a record. Most entries of a loader have the same."""
@@ -134,7 +134,7 @@ class Program:
         variables = sorted({token(word.upper() if word[-1] == "_" else word) for word in words})
         has_files = not self._is_isolated or any(code.opaque for code in self.codes)
         if has_files and len(earlier.changes) >= earlier.MAX_FILES:
-            raise Unfit("the program has read too many files to compare, unless isolated=True")
+            raise Unstorable("the program has read too many files to compare, unless isolated=True")
         texts_of_files = selection.file_names(_command_line()) if has_files else ()
         names = sorted({token(part) for each in texts_of_files for part in PurePath(each).parts})
         others = (found for name, found in earlier.of_loaders.copy().items() if name not in used)

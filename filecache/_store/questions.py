@@ -11,21 +11,21 @@ from typing import Any
 from .._base.interrupts import raise_if_interruption
 from .._cache.site import Site
 from .._files.paths import expand
-from .._graph.answer import AnswerEdge, ask_again
+from .._graph.answer import AnswerDependency, ask_again
 from .._graph.sources import pick
 from .._graph.values import is_a_value, is_hashable, typed
-from .entry import Part
-from .errors import Outdated, Unfit
-from .spelling import Speller, digest, upath_in
+from .encoding import Encoder, digest, upath_in
+from .entry import Chunk
+from .errors import Outdated, Unstorable
 
 
-class _Unchanging(Speller):
+class _Unchanging(Encoder):
     """A saved copy of a list or a dict would go on giving the old answer, and show all of it."""
 
     def container(self, value: Any) -> object:
         if isinstance(value, tuple | frozenset):
             return super().container(value)
-        raise Unfit(f"another process could not find this {type(value).__name__}")
+        raise Unstorable(f"another process could not find this {type(value).__name__}")
 
 
 class _LeftOut:
@@ -41,35 +41,50 @@ _LEFT_OUT = _LeftOut()
 
 
 def write_down(
-    edges: Sequence[AnswerEdge], sites: Sequence[Site], paths: Sequence[str]
+    dependencies: Sequence[AnswerDependency], sites: Sequence[Site], paths: Sequence[str]
 ) -> tuple[bytes, list[object]]:
     """Return the pickle, and the functions that it names. The entry shows *paths* in any case."""
     labels = {id(thing): label for label, thing in _by_label(sites).items()}
-    speller, saved = _Unchanging(dict.fromkeys(labels, "")), []
+    encoder, saved = _Unchanging(dict.fromkeys(labels, "")), []
     keyed = [site for site in sites if site.keys.custom is not None]
     askers = {id(site.keys.custom) for site in keyed}
     askers.update(id(picker.function) for site in keyed for picker in site.pickers)
-    shown = {text for edge in edges if keyed and not edge.name for text in _leaves(edge.version)}
+    shown = {
+        text
+        for dependency in dependencies
+        if keyed and not dependency.name
+        for text in _leaves(dependency.version)
+    }
     shown.update(paths)
 
     def if_shown(value: object) -> object:
         is_shown = id(value) in labels or shown.issuperset(_leaves(typed(value)))
         return value if is_shown else _LEFT_OUT
 
-    for edge in edges:
-        function, args, kwargs = edge.question()
+    for dependency in dependencies:
+        function, args, kwargs = dependency.question()
         try:
             if id(args[0] if function is pick else function) in askers:
                 args = tuple(map(if_shown, args))
                 kwargs = {name: if_shown(value) for name, value in kwargs.items()}
-                if AnswerEdge(function, args, kwargs, edge.version).change(0):
-                    raise Unfit("that needs an argument which key= leaves out")
+                if AnswerDependency(function, args, kwargs, dependency.version).change(0):
+                    raise Unstorable("that needs an argument which key= leaves out")
             given = (*args, *kwargs.values())
             # For what it refuses. A source or a key is asked about copies anyway.
-            (speller if edge.name else Speller(dict.fromkeys(labels, ""))).spell(given)
-            saved.append((function, args, kwargs, edge.name, digest(Speller().spell(edge.version))))
-        except Unfit as why:
-            raise Unfit(f"it asks {edge.name or 'a callable source or key'}, and {why}") from None
+            (encoder if dependency.name else Encoder(dict.fromkeys(labels, ""))).encode(given)
+            saved.append(
+                (
+                    function,
+                    args,
+                    kwargs,
+                    dependency.name,
+                    digest(Encoder().encode(dependency.version)),
+                )
+            )
+        except Unstorable as why:
+            raise Unstorable(
+                f"it asks {dependency.name or 'a callable source or key'}, and {why}"
+            ) from None
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, thing: object) -> object:
@@ -78,29 +93,29 @@ def write_down(
             return labels.get(id(thing))
 
     Pickler(pickled := io.BytesIO(), protocol=5).dump(saved)
-    return pickled.getvalue(), speller.code
+    return pickled.getvalue(), encoder.code
 
 
-def ask(pickled: Part, sites: Sequence[Site], remote: Any) -> list[AnswerEdge]:
+def ask(pickled: Chunk, sites: Sequence[Site], remote: Any) -> list[AnswerDependency]:
     class Unpickler(pickle.Unpickler):
         def persistent_load(self, label: str) -> object:
             is_remote = label.startswith("[")
             return remote().restore(json.loads(label)) if is_remote else things[label]
 
-    things, edges = _by_label(sites), []
+    things, dependencies = _by_label(sites), []
     try:
         for function, args, kwargs, name, saved in Unpickler(io.BytesIO(pickled)).load():
             answer = function(*args, **kwargs)
-            if digest(Speller().spell(answer)) != saved:
+            if digest(Encoder().encode(answer)) != saved:
                 raise Outdated(f"the answer of {name or 'a callable source or key'}")
-            edges.append(edge := AnswerEdge(function, args, kwargs, answer))
-            edge.name, edge.is_exact = name or "", bool(name)
+            dependencies.append(dependency := AnswerDependency(function, args, kwargs, answer))
+            dependency.name, dependency.is_exact = name or "", bool(name)
     except Outdated:
         raise
     except Exception as error:  # The load meets it too, and raises it in its proper place.
         raise_if_interruption(error)
         raise Outdated("a function that now raises") from None
-    return edges
+    return dependencies
 
 
 def _leaves(part: object) -> Iterator[object]:

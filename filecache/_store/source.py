@@ -11,8 +11,8 @@ from collections.abc import Collection, Iterable
 from itertools import islice
 from types import CodeType
 
+from .encoding import digest
 from .outline import EVERY, Outline, Step, has_effect
-from .spelling import digest
 
 READS = re.compile(r"open|read|load|parse|connect|from_file|config|list_dir|depends_on", re.I)
 _LOOKS = re.compile(rf"(?!parse_\w*args)(.*({READS.pattern}|exists|is_?file|run_path))", re.I)

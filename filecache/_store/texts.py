@@ -15,7 +15,7 @@ from .._base.interrupts import try_foreign, try_io
 from .._files.content import read_whole
 from .._files.version import last_change_ns
 from .bytecode import facts_of
-from .errors import Unfit
+from .errors import Unstorable
 from .modules import Module, Space, module_of
 from .outline import Outline, compile_quietly
 
@@ -45,7 +45,7 @@ def text_of(module: Module) -> Text | None:
     """Return None if there is no file to read, as in a notebook or a zip file."""
     text = _read(module, None)
     if text is not None and text.has_moved_on:
-        raise Unfit(f"the source of {module.name} has changed since this process loaded it")
+        raise Unstorable(f"the source of {module.name} has changed since this process loaded it")
     return text
 
 

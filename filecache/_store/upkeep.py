@@ -10,8 +10,8 @@ from typing import NamedTuple
 from .._base import clock
 from .._base.interrupts import try_io
 from .._files.paths import ABSENT
+from .backends import ENTRY, GROUP, SCRATCH, SUFFIX, with_file
 from .entry import MAGIC
-from .shelves import ENTRY, GROUP, SCRATCH, SUFFIX, with_file
 
 _ABANDONED_NS = 600 * 10**9  # A scratch file that nobody has written to for this long.
 _SLACK = 16  # We look at a folder again after adding this part of its limit.

@@ -18,7 +18,7 @@ from .compare import differs, equal
 _rerunning: ContextVar[tuple[Entry, ...]] = ContextVar("filecache.rerunning", default=())
 
 
-class Check(PlugIn):
+class HitCheck(PlugIn):
     sees_hits = True
 
     def __init__(self) -> None:
@@ -65,8 +65,8 @@ class Check(PlugIn):
             scratch.close()
             scratch.run_callbacks()
         # An edit since the hit would explain the difference.
-        if problem and entry.basis.guard.check(clock.moment()) is None:
-            files = entry.basis.summary()
+        if problem and entry.deps.checker.check(clock.moment()) is None:
+            files = entry.deps.summary()
             self._problems.append(
                 f"{site.name} served a cached value for {files}, but a fresh run "
                 f"{problem}. If a caller mutated the value, pass copy=True. If the loader uses "
@@ -76,7 +76,7 @@ class Check(PlugIn):
 
 def _is_comparable(entry: Entry) -> bool:
     # A last good value is meant to differ, and a loader may call itself.
-    return entry.basis.spell is None and entry not in _rerunning.get()
+    return entry.deps.fallback is None and entry not in _rerunning.get()
 
 
 def _needs_run(entry: Entry, runs: list[Any]) -> bool:

@@ -14,7 +14,7 @@ from .._audit.subjects import subject_of
 from .._cache.plug_in import PlugIn, installed
 from .._cache.registry import clear_all, empty_memory
 from .._cli.report import finding_lines
-from .check import Check
+from .check import HitCheck
 from .coarse import coarse_clock
 
 _MARKER = "no_filecache_check"
@@ -54,7 +54,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", f"{_MARKER}: leave this test out of --filecache-check")
     if config.getoption("--filecache-check"):
-        check = Check()
+        check = HitCheck()
         installed.switch(check, True)
         empty_memory()  # What conftest.py loaded has not been checked.
         config.add_cleanup(lambda: installed.switch(check, False))
@@ -64,7 +64,7 @@ def pytest_configure(config: pytest.Config) -> None:
 class _Reporter:
     """Fails the test afterwards, since the code under test might swallow an exception."""
 
-    def __init__(self, check: Check) -> None:
+    def __init__(self, check: HitCheck) -> None:
         self._check = check
         self._findings: dict[tuple[str, str], Finding] = {}
 

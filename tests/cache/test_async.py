@@ -1,12 +1,15 @@
 import asyncio
+import contextvars
 import gc
 import inspect
+import threading
+import time
 import weakref
 
 import pytest
 from support import PATIENCE, hidden_edit, in_thread, loads, write
 
-from filecache import cached_by_file, read_text
+from filecache import cached_by_file, depends_on_value, read_text
 
 
 def run(coroutine):
@@ -188,3 +191,30 @@ def test_outer_that_swallows_an_inner_timeout_is_not_cached(file):
         assert await outer() == "old"
 
     run(main())
+
+
+def test_a_slow_function_is_asked_off_the_loop_and_in_each_callers_context():
+    tenant, askers = contextvars.ContextVar("tenant"), []
+
+    def ask():
+        askers.append(threading.current_thread())
+        time.sleep(0.02)
+        return tenant.get()
+
+    @cached_by_file(follow=False)
+    async def load():
+        return depends_on_value(ask)
+
+    async def call(name):
+        tenant.set(name)
+        return await load()
+
+    async def main():
+        await call("a")
+        askers.clear()
+        assert await asyncio.gather(*(call("a") for _ in range(5))) == ["a"] * 5
+        assert (len(askers), loads(load)) == (5, 1)
+        assert threading.current_thread() not in askers
+        assert await asyncio.gather(call("a"), call("b")) == ["a", "b"]
+
+    asyncio.run(main())

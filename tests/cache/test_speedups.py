@@ -1,6 +1,8 @@
 """The accelerator. Nothing here patches `os.stat` until it has been shown to be in use."""
 
+import asyncio
 import gc
+import mmap
 import os
 import sys
 import sysconfig
@@ -10,7 +12,7 @@ from unittest import mock
 
 import pytest
 from internals import compiled
-from support import hidden_edit, python, python_calls, write
+from support import hidden_edit, is_locked, python, python_calls, signature, write
 
 from filecache import Watcher, cached_by_file, frozen, list_dir, read_text
 from filecache.testing import coarse_clock
@@ -193,3 +195,44 @@ def test_a_million_hits_leak_nothing(tmp_path, settle, kernel_events):
         load(path)
     assert counts()[0] == references
     assert counts()[1] - blocks < 100
+
+
+@needs_it
+@pytest.mark.by_stat
+@pytest.mark.parametrize("always_digest", [False, True])
+def test_a_hit_that_compares_content_sees_what_stat_does_not(tmp_path, always_digest, as_if_alone):
+    path = write(tmp_path / "key", "0" * 100)
+    load = cached_by_file(always_digest=always_digest)(lambda: read_text(path)[0])
+    with path.open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
+        memory[0] = ord("1")  # The page is now dirty, so the next write moves no time.
+        before = signature(path)
+        assert [load() for _ in range(4)] == ["1"] * 4
+        memory[0] = ord("2")
+        assert (signature(path), load()) == (before, "2")
+
+
+@needs_it
+def test_a_hit_that_compares_content_drops_no_lock(tmp_path, as_if_alone):
+    import fcntl
+
+    path = write(tmp_path / "key", "0" * 100)
+    load = cached_by_file(path, always_digest=True)(lambda: None)
+    load(), load(), load()
+    with path.open("r+") as file:
+        fcntl.lockf(file, fcntl.LOCK_EX)
+        load(), load()
+        assert is_locked(path)
+
+
+@needs_it
+def test_an_async_hit_and_a_path_in_the_home_folder(tmp_path, settle, monkeypatch):
+    @cached_by_file("~/key")
+    async def load():
+        return read_text("~/key")
+
+    for name in ("a", "b", "a"):
+        monkeypatch.setenv("HOME", str(write(tmp_path / name / "key", name).parent))
+        settle(lambda: asyncio.run(load()))
+        assert asyncio.run(load()) == name
+    write(tmp_path / "a" / "key", "c")
+    assert asyncio.run(load()) == "c"

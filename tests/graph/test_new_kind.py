@@ -7,7 +7,7 @@ import gc
 import threading
 
 import pytest
-from internals import Edge, External, record, records
+from internals import Dependency, External, record, records
 from store.programs import causes, entries
 from support import loads, site_of
 
@@ -36,7 +36,7 @@ class Server:
 SERVER = Server()
 
 
-class TagEdge(Edge):
+class Tag(Dependency):
     kind, is_slow = "object", True
 
     def current_version(self):
@@ -46,7 +46,7 @@ class TagEdge(Edge):
 @records
 def read_object(name):
     tag, text = SERVER.get(name)
-    record(TagEdge(name, tag), absence=KeyError(name) if tag is None else None)
+    record(Tag(name, tag), absence=KeyError(name) if tag is None else None)
     return text
 
 
@@ -55,7 +55,7 @@ class Object(External):
     name: str
 
     def declare(self, recording, since):
-        recording.add(TagEdge(self.name, SERVER.get(self.name)[0], is_exact=False))
+        recording.add(Tag(self.name, SERVER.get(self.name)[0], is_exact=False))
 
     def __str__(self):
         return self.name
@@ -177,9 +177,9 @@ def test_it_stays_out_of_the_store_until_it_has_a_name_there(program, monkeypatc
     monkeypatch.setattr("sys.read_object", read_object, raising=False)  # Like a library's.
     assert program.call(source) == ("111", 1)
     assert not entries(program.store)
-    assert "TagEdge" in causes("not-stored")[0]
+    assert "Tag" in causes("not-stored")[0]
 
-    monkeypatch.setattr(TagEdge, "saved_as", "tag")
+    monkeypatch.setattr(Tag, "saved_as", "tag")
     assert [program.call(source), program.call(source)] == [("111", 1), ("111", 0)]
     SERVER.put("key", "222")
     assert program.call(source) == ("222", 1)

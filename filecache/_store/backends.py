@@ -13,8 +13,8 @@ from .._base.interrupts import raise_if_interruption, try_io
 from .._files.held import close_held
 from .._files.paths import ABSENT, AnyPath, expand, working_directory
 from .._files.version import try_stat
-from .entry import Part, Reader
-from .errors import Damaged, Unfit, Unsafe
+from .entry import Chunk, Reader
+from .errors import Damaged, Unsafe, Unstorable
 
 T = TypeVar("T")
 Consume = Callable[[io.BufferedIOBase], T]
@@ -28,22 +28,22 @@ _FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BI
 _IN_USE = (PermissionError,) if os.name == "nt" else ()
 
 
-def shelf_for(store: Any) -> "FolderShelf | MappingShelf":
+def backend_for(store: Any) -> "FolderBackend | MappingBackend":
     if isinstance(store, str | bytes | os.PathLike):
-        return FolderShelf(os.path.join(working_directory(), expand(store)))
+        return FolderBackend(os.path.join(working_directory(), expand(store)))
     kind = type(store)
     can_list = hasattr(kind, "scan_iter") or (
         hasattr(kind, "__iter__") and not hasattr(kind, "append")
     )
     if can_list and all(hasattr(kind, f"__{verb}item__") for verb in ("get", "set", "del")):
-        return MappingShelf(store)
+        return MappingBackend(store)
     raise TypeError(
         f"store takes a folder, or a mapping of str to bytes that can be changed, not "
         f"{kind.__name__}: store='~/.cache/myapp'"
     )
 
 
-class MappingShelf:
+class MappingBackend:
     def __init__(self, mapping: Any) -> None:
         self.given, self.key = mapping, id(mapping)
 
@@ -58,7 +58,7 @@ class MappingShelf:
 
     def note_use(self, group: str, name: str, time_ns: int) -> None: ...
 
-    def write(self, group: str, name: str, parts: Iterable[Part]) -> None:
+    def write(self, group: str, name: str, parts: Iterable[Chunk]) -> None:
         self.given[f"filecache-{group}-{name}"] = b"".join(parts)
 
     def delete(self, group: str, name: str) -> bool:
@@ -84,7 +84,7 @@ class MappingShelf:
         return [text.removeprefix(prefix) for text in texts if text.startswith(prefix)]
 
 
-class FolderShelf:
+class FolderBackend:
     """One file for each entry, in a subfolder for each site. A file's mtime is its last use."""
 
     def __init__(self, root: str) -> None:
@@ -119,7 +119,7 @@ class FolderShelf:
                 _check_folder(each)
         return self._folder(group)
 
-    def write(self, group: str, name: str, parts: Iterable[Part]) -> None:
+    def write(self, group: str, name: str, parts: Iterable[Chunk]) -> None:
         scratch = os.path.join(folder := self.make_folder(group), f"{os.urandom(8).hex()}.tmp")
         try:
             # No fsync: what a crash leaves behind fails its checksum.
@@ -184,7 +184,7 @@ def read_entry(file: AnyPath) -> Any:
             raise ValueError(
                 f"{path!r} is damaged, in a newer format, or no stored entry"
             ) from None
-        except Unfit as why:
+        except Unstorable as why:
             raise ValueError(f"{path!r} cannot be read here: {why}") from None
 
 

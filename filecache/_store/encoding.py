@@ -21,7 +21,7 @@ from .._files.walk import Tree
 from .._graph.external import external
 from .._graph.glob import Glob
 from .._graph.values import is_a_value
-from .errors import Unfit, or_unfit
+from .errors import Unstorable, or_unstorable
 
 CODE = (FunctionType, BuiltinFunctionType, Loader, ModuleType, type)
 MAX_WEIGHT = 200_000  # In items of one global, where 1,000 bytes count as one.
@@ -29,8 +29,8 @@ HEAP = 1 << 9  # The flag of a class that is not part of the interpreter.
 _LITERALS = (str, NoneType, bool, float, complex, bytes, type(...))
 
 
-def digest(spelled: object) -> str:
-    return sha256(ascii(spelled).encode()).hexdigest()
+def digest(encoded: object) -> str:
+    return sha256(ascii(encoded).encode()).hexdigest()
 
 
 def token(word: str) -> str:
@@ -58,7 +58,7 @@ def name_of_site(site: Any) -> str:
     return f"{module_name(module)}{dot}{rest}"
 
 
-class Speller:
+class Encoder:
     """Turns a value into tuples of literals, or says that another process could not tell it."""
 
     def __init__(self, known: Mapping[int, str] = {}) -> None:
@@ -66,7 +66,7 @@ class Speller:
         self.code: list[object] = []  # The functions and classes that it has met.
         self.paths: set[str] = set()  # The strings that may be absolute paths.
 
-    def spell(self, value: Any) -> object:
+    def encode(self, value: Any) -> object:
         kind = type(value)  # Not isinstance, which a proxy can fool.
         if kind in _LITERALS:
             if kind is str and (value[:1] in "/\\" or value[1:2] == ":"):
@@ -82,29 +82,29 @@ class Speller:
         if kind is PickleBuffer or kind is bytearray:
             return self.buffer(memoryview(value) if kind is bytearray else value.raw())
         if issubclass(kind, enum.Enum):
-            return self.spell(kind), self.spell(value._value_)
+            return self.encode(kind), self.encode(value._value_)
         if issubclass(kind, PurePath):
-            return "path", self.spell(str(value))
+            return "path", self.encode(str(value))
         if kind is Tree or kind is Glob:
             root, *rest = getattr(value, "_given", value)
-            return "glob", self.spell(root), *rest
+            return "glob", self.encode(root), *rest
         if kind is re.Pattern:
             return "pattern", value.pattern, value.flags
         if issubclass(kind, tuple | list | dict | set | frozenset):
             return self.container(value)
         if kind is MethodType:
-            return "method", self.spell(value.__func__), self.spell(value.__self__)
+            return "method", self.encode(value.__func__), self.encode(value.__self__)
         if kind is partial:
-            return "partial", self.spell((value.func, value.args, value.keywords))
+            return "partial", self.encode((value.func, value.args, value.keywords))
         if kind is BuiltinFunctionType and not isinstance(value.__self__, ModuleType | NoneType):
-            return "method", value.__name__, self.spell(value.__self__)
-        upath_in(value)  # If it is a ``UPath``, saved edges can now find its credentials.
+            return "method", value.__name__, self.encode(value.__self__)
+        upath_in(value)  # If it is a ``UPath``, saved dependencies can now find its credentials.
         return self.named(value) if issubclass(kind, CODE) else self.other(value)
 
     def container(self, value: Any) -> object:
-        items = map(self.spell, dict.items(value) if isinstance(value, dict) else value)
+        items = map(self.encode, dict.items(value) if isinstance(value, dict) else value)
         is_set = isinstance(value, set | frozenset)
-        return self.spell(type(value)), *(sorted(map(ascii, items)) if is_set else items)
+        return self.encode(type(value)), *(sorted(map(ascii, items)) if is_set else items)
 
     def buffer(self, content: memoryview) -> object:
         return "buffer", sha256(content).hexdigest()
@@ -121,27 +121,27 @@ class Speller:
             if is_a_value(value) and not issubclass(type(value), CODE):
                 return self.reduced(value)
             if hasattr(value, "__objclass__"):  # Such as `str.upper`.
-                return "method", value.__name__, self.spell(value.__objclass__)
+                return "method", value.__name__, self.encode(value.__objclass__)
             if callable(value) and is_importable(value):  # Such as one under `functools.cache`.
-                return Speller.named(self, value)
+                return Encoder.named(self, value)
         except Exception as error:
             raise_if_interruption(error)
-        raise Unfit(f"another process could not tell this {type(value).__name__} from another")
+        raise Unstorable(f"another process could not tell this {type(value).__name__} from another")
 
     def reduced(self, value: Any) -> object:
         """What pickle would make it from."""
         recipe = value.__reduce_ex__(5)
         if isinstance(recipe, str):
-            return self.spell(type(value)), recipe
+            return self.encode(type(value)), recipe
         items = [list(each or ()) for each in recipe[3:5]]
-        return self.spell((type(value), recipe[1:3], items))
+        return self.encode((type(value), recipe[1:3], items))
 
 
 class TooLarge(Exception):
     pass
 
 
-class Weighing(Speller):
+class BoundedEncoder(Encoder):
     """Digests one value, which may have cycles. The digest is empty if it is too large or deep."""
 
     def __init__(self, value: object, known: Mapping[int, str] = {}) -> None:
@@ -149,16 +149,16 @@ class Weighing(Speller):
         self.weight = 0
         self._entered: dict[int, tuple[int, object]] = {}  # Held, so that each id stays its own.
         try:
-            self.digest = digest(self.spell(value))
+            self.digest = digest(self.encode(value))
         except (TooLarge, RecursionError) as error:
             raise_if_interruption(error)
             self.digest = ""
         self._entered.clear()
 
-    def spell(self, value: Any) -> object:
+    def encode(self, value: Any) -> object:
         if type(value) in (str, bytes) and len(value) >= 1000:
             self._weigh(len(value) // 1000)
-        return Speller.spell(self, value)
+        return Encoder.encode(self, value)
 
     def container(self, value: Any) -> object:
         if not isinstance(value, tuple | frozenset) and not self._enter(value):
@@ -181,14 +181,14 @@ class Weighing(Speller):
             raise TooLarge
 
 
-class Arguments(Weighing):
+class Arguments(BoundedEncoder):
     """An object of the program's own goes by its content, though it compares by identity."""
 
     def __init__(self, value: object, known: Mapping[int, str] = {}) -> None:
         self.has_objects = False
         super().__init__(value, known)
         if not self.digest:
-            raise Unfit("an argument is nested too deeply")
+            raise Unstorable("an argument is nested too deeply")
 
     def other(self, value: Any) -> object:
         if not is_own_class(type(value)) or issubclass(type(value), CODE):
@@ -196,7 +196,7 @@ class Arguments(Weighing):
         self.has_objects = True
         if not self._enter(value):
             return "again", self._entered[id(value)][0]
-        return or_unfit("pickled", lambda: self.reduced(value))
+        return or_unstorable("pickled", lambda: self.reduced(value))
 
     def _weigh(self, items: int) -> None:
         """The key has been through all of it already."""

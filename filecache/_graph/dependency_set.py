@@ -1,4 +1,4 @@
-"""All that one run of a loader rested on."""
+"""All that one run of a loader depended on."""
 
 import enum
 import os
@@ -9,32 +9,34 @@ from typing import Any, NamedTuple
 from .._base import clock
 from .._base.text import some_of
 from .._files.paths import working_directory
-from .edge import Description, Edge, Reason
-from .guard import Clearable, Guard, StatGuard
+from .checker import Checker, Clearable, StatChecker
+from .dependency import Dependency, Description, Reason
 
 
-class Doubt(enum.IntEnum):
-    """Why a result must not be served again, though its edges may hold. The graver is greater."""
+class Uncacheable(enum.IntEnum):
+    """Why a result must not be served again, though nothing has changed. The graver is greater."""
 
     ITERATOR = enum.auto()  # Its one caller uses it up. That is no matter to an outer load.
     CHANGED = enum.auto()  # Something changed while it loaded.
     TRANSIENT_ERROR = enum.auto()  # It came of an error that says nothing about the content.
-    UNREADABLE = enum.auto()  # A file or a folder could not be read. An edge says how it failed.
+    UNREADABLE = (
+        enum.auto()
+    )  # A file or a folder could not be read. A dependency says how it failed.
     UNCOMPARABLE = enum.auto()  # A function or a source gave no answer, or one with no ``==``.
     UNFOLLOWED = enum.auto()  # It may have read files in a way that we cannot see.
-    INTERRUPTED = enum.auto()  # A call that it made was cut short, so edges may be lacking.
+    INTERRUPTED = enum.auto()  # A call that it made was cut short, so dependencies may be lacking.
     SWITCHED = enum.auto()  # What picks its data changed while it loaded.
 
 
-class Author(NamedTuple):
-    """The site whose load a basis describes."""
+class SiteRef(NamedTuple):
+    """The site whose load a dependency set describes."""
 
     name: str
     site: Callable[[], Any]  # A weak reference.
     keeps_last: bool
 
 
-class Spell(NamedTuple):
+class Fallback(NamedTuple):
     """A time in which loads raise, and an older value stands in."""
 
     error: str
@@ -45,72 +47,77 @@ class Spell(NamedTuple):
 _NO_MATCHES: Mapping[str, Any] = {}
 
 
-class Basis(StatGuard):
+class DependencySet(StatChecker):
     """The dependencies of one load, and through its `calls` those of the inner loaders."""
 
-    calls: "dict[Basis, Clearable]"  # Holding a slot keeps its value alive, and findable.
+    calls: "dict[DependencySet, Clearable]"  # Holding a slot keeps its value alive, and findable.
     matches: Mapping[str, Any] = _NO_MATCHES  # The dependencies on the files of its trees.
     incidental: Collection[str] = ()  # The files that a library chose to open.
-    own_guard: Guard | None = None  # If an option has a quicker way than to ask everything.
+    own_checker: Checker | None = None  # If an option has a quicker way than to ask everything.
     cwd = ""  # Where its relative paths start, if it has any.
-    doubt: Doubt | None = None
+    uncacheable: Uncacheable | None = None
     warnings: Collection[tuple[str, ...]] = ()  # Each has a code, a cause and perhaps a remedy.
     rerun_at_ns: int | None = None  # See `freshness.rerun_time`.
-    has_edges = has_selectors = False  # At any depth.
+    has_dependencies = has_selectors = False  # At any depth.
     needs_owner = False  # Some dependency refers weakly to the method's instance.
     instances: tuple[object, ...] = ()  # Those that the inner loads need.
-    author = Author("a loader", lambda: None, False)
-    maker: object = None  # What a plug-in knows of the code that ran.
+    site_ref = SiteRef("a loader", lambda: None, False)
+    provenance: object = None  # What a plug-in knows of the code that ran.
     error: str | None = None  # The name of what its load raised.
     began = 0  # The moment.
-    spell: Spell | None = None  # If its load raised, and an older value stands in.
+    fallback: Fallback | None = None  # If its load raised, and an older value stands in.
 
     @property
-    def guard(self) -> Guard:
-        return self.own_guard or self
+    def checker(self) -> Checker:
+        return self.own_checker or self
 
     def change(self, since: int) -> Reason | None:
         """Say why a call that began at the moment *since* cannot be served from this, if so."""
-        if self.doubt is not None:
-            return Reason("doubt")
-        reason = (self.own_guard or self).check(since)
+        if self.uncacheable is not None:
+            return Reason("uncacheable")
+        reason = (self.own_checker or self).check(since)
         if self.rerun_at_ns and not reason and clock.steady_ns() >= self.rerun_at_ns:
             return Reason("rerun")
         return reason
 
-    def bases(self, matters: "Callable[[Basis], object]" = bool) -> "list[Basis]":
+    def nested(self, matters: "Callable[[DependencySet], object]" = bool) -> "list[DependencySet]":
         """This one and the inner ones at any depth, each once, as far as each *matters*."""
         found, seen = [self], {self}
-        for basis in found:  # It grows.
-            if basis.calls:
+        for deps in found:  # It grows.
+            if deps.calls:
                 found += (
-                    new := [each for each in basis.calls if each not in seen and matters(each)]
+                    new := [each for each in deps.calls if each not in seen and matters(each)]
                 )
                 seen.update(new)
         return found
 
-    def all_edges(self) -> list[Edge]:
-        return [edge for basis in self.bases() for edge in basis.edges]
+    def all_dependencies(self) -> list[Dependency]:
+        return [dependency for deps in self.nested() for dependency in deps.dependencies]
 
     def described(self) -> Iterator[tuple[Description, str]]:
-        """Yield each edge's description, at any depth, with its absolute path or else its name."""
-        for basis in self.bases():
-            for about in (edge.describe() for edge in basis.edges):
-                yield about, os.path.join(basis.cwd if about.local_path else "", about.name)
+        """Yield each description, at any depth, with its absolute path or else its name."""
+        for deps in self.nested():
+            for about in (dependency.describe() for dependency in deps.dependencies):
+                yield about, os.path.join(deps.cwd if about.local_path else "", about.name)
 
-    def selectors(self) -> list[Edge]:
+    def selectors(self) -> list[Dependency]:
         if not self.has_selectors:
             return []
-        bases = self.bases(attrgetter("has_selectors"))
-        found = {edge.identity(): edge for basis in bases for edge in basis.edges if edge.selects}
+        nested = self.nested(attrgetter("has_selectors"))
+        found = {
+            dependency.identity(): dependency
+            for deps in nested
+            for dependency in deps.dependencies
+            if dependency.selects
+        }
         return list(found.values())
 
     def has_same_answers(self, since: int) -> bool:
-        return not any(edge.change(since) for edge in self.selectors())
+        return not any(dependency.change(since) for dependency in self.selectors())
 
     def has_same_directory(self) -> bool:
-        """Tell whether the relative paths among the edges still start where they did."""
-        return {basis.cwd for basis in self.bases()} <= {"", working_directory()}
+        """Tell whether the relative paths among the dependencies still start where they did."""
+        return {deps.cwd for deps in self.nested()} <= {"", working_directory()}
 
     def summary(self) -> str:
         """Name the files, for a message."""

@@ -8,10 +8,10 @@ from .._files.held import close_held
 
 PATIENCE = 15.0  # Seconds, unless an earlier load shows that it takes longer.
 
-_ours: dict[str, "Turn"] = {}
+_ours: dict[str, "LoadLock"] = {}
 
 
-class Turn:
+class LoadLock:
     """A lock on a scratch file. The kernel gives it up if its holder is killed."""
 
     def __init__(self, path: str) -> None:

@@ -1,13 +1,13 @@
-"""The one interface for everything that a value can rest on."""
+"""The one interface for everything that a value can depend on."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from .._base.interrupts import try_foreign
 from .._base.snapshot import Snapshot
-from .._files.freshness import Marked, State
+from .._files.freshness import PathKey, State
 
-SLOW = 1 << 62  # The weight of what may wait, as for a server.
+SLOW = 1 << 62  # The cost of what may wait, as for a server.
 _CALLS_REMEMBERED = 64
 
 
@@ -27,7 +27,7 @@ class Reason(NamedTuple):
         "context",  # The same, where each caller has a value of its own.
         "mutated",  # A caller changed the entry's value.
         "cleared",  # An inner entry was, or was refreshed.
-        "doubt",  # See `Doubt`.
+        "uncacheable",  # See `Uncacheable`.
         "rerun",  # Nothing changed, but the loader may have opened a racy file that has settled.
         "refresh",
     ]
@@ -46,7 +46,7 @@ class Reason(NamedTuple):
 
 
 class Description(NamedTuple):
-    """What may be shown of an edge. It holds no content, argument or digest."""
+    """What may be shown of a dependency. It holds no content, argument or digest."""
 
     kind: str  # A word of its own. Ours are "file", "folder", "glob", "function" and "choice".
     name: str  # With the kind, it tells this thing from any other.
@@ -60,11 +60,11 @@ class Job(NamedTuple):
     """Work that an async caller may do in a thread first. It returns true to stop the rest."""
 
     subject: Hashable
-    weight: int  # In bytes to read.
+    cost: int  # In bytes to read.
     work: Callable[[], object]
 
 
-class Edge:
+class Dependency:
     """One thing as a load found it. A new kind needs only a `kind` and `current_version`.
 
     A *since* is the moment at which a call began. Any look that began later will do for that call.
@@ -101,15 +101,15 @@ class Edge:
             self._answers = (*self._answers[-_CALLS_REMEMBERED:], (since, reason))
         return reason
 
-    def marks(self) -> Sequence[Marked] | None:
+    def stat_keys(self) -> Sequence[PathKey] | None:
         """The paths and stat keys that prove it unchanged while they match, if there are such."""
         return None
 
-    def quick_check(self) -> Snapshot | None:
+    def as_snapshot(self) -> Snapshot | None:
         """What the accelerator can ask in place of `change`."""
         return self.snapshot
 
-    def weight(self, since: int) -> int:
+    def cost(self, since: int) -> int:
         """About how many bytes `change` would read now. An async caller asks much in a thread."""
         return SLOW if self.is_slow and since not in dict(self._answers) else 0
 
@@ -133,6 +133,6 @@ class Edge:
         return self.name, self.version
 
     @classmethod
-    def restore(cls, saved: Any) -> "Edge":
+    def restore(cls, saved: Any) -> "Dependency":
         """It may raise a `LookupError` that says what is lacking or different."""
         return cls(*saved)

@@ -24,23 +24,23 @@ from .._cache.site import Site
 from .._cache.table import Entry, Slot
 from .._files.freshness import SETTLE_NS
 from .._files.frozen import current_block
-from .._graph.answer import AnswerEdge
-from .._graph.basis import Basis
+from .._graph.answer import AnswerDependency
+from .._graph.dependency import Dependency
+from .._graph.dependency_set import DependencySet
 from .._graph.disk import add_file
-from .._graph.edge import Edge
-from .._graph.file import FileEdge
+from .._graph.file import FileDependency
 from .._graph.recording import Recording
 from . import earlier, effects, entry, files, loaders, questions, texts, upkeep
+from .backends import SUFFIX, FolderBackend, MappingBackend
 from .code import Code
-from .errors import Damaged, Outdated, Unfit, attempt, or_unfit
-from .loaders import WITHIN_A_STORED_LOAD, Maker, witness
-from .notebook import CodeEdge
+from .encoding import Arguments, digest, name_of_site
+from .errors import Damaged, Outdated, Unstorable, attempt, or_unstorable
+from .loaders import WITHIN_A_STORED_LOAD, Provenance, code_recorder
+from .locks import LoadLock
+from .notebook import CodeDependency
 from .place import Place
-from .portrait import label_of
 from .program import Program, difference, stack_here
-from .shelves import SUFFIX, FolderShelf, MappingShelf
-from .spelling import Arguments, digest, name_of_site
-from .turns import Turn
+from .value_digest import label_of
 
 _VERSIONS = 8  # For one call, code and globals. Another replaces the oldest.
 _CALL_DIGITS = 24
@@ -50,38 +50,40 @@ _ISOLATED_HINT = "; with isolated=True, it would have been served"
 class Store(PlugIn):
     """A site's part of a backend."""
 
-    def __init__(self, shelf: FolderShelf | MappingShelf, site: Site, remote: Any) -> None:
+    def __init__(self, backend: FolderBackend | MappingBackend, site: Site, remote: Any) -> None:
         """*remote* imports and returns the module that knows a ``UPath``."""
-        self.shelf, self.remote = shelf, remote
+        self.backend, self.remote = backend, remote
         name, options = name_of_site(site), site.options.for_plug_ins
         self.group = f"{re.sub(r'[^A-Za-z0-9_.]', '', name)[-60:].strip('.')}-{digest(name)[:12]}"
         self.is_isolated, self.limit = options["isolated"], options["store_limit"]
         self.distrusts_until_ns = -1  # A clear did not get through.
         if options["follow"]:
             earlier.listen()
-        if witness not in installed.all:
-            installed.switch(witness)
+        if code_recorder not in installed.all:
+            installed.switch(code_recorder)
         attempt(None, texts.keep_running)
-        attempt(None, witness.add, (each for each in loaders.named_by(site) if each is not site))
+        attempt(
+            None, code_recorder.add, (each for each in loaders.named_by(site) if each is not site)
+        )
 
     async def start(self, load: Load) -> None:
         if load.reuse != "never":
-            load.kept = Visit(self, load)
+            load.kept = StoredCall(self, load)
             await load.loop.in_thread(load.kept.look, load.site)
 
     def finish(self, load: Load) -> None:
         if load.kept:
-            effects.seal(load, load.kept.found and load.kept.found.checksums)
+            effects.extend_snapshot(load, load.kept.found and load.kept.found.checksums)
 
     async def loaded(self, load: Load) -> None:
         result = load.slot.entry
-        is_sound = result and result is load.result and result.is_sound and not result.basis.error
+        is_sound = result and result is load.result and result.is_sound and not result.deps.error
         if is_sound and load.kept and load.kept.should_save:
             await load.loop.in_thread(load.kept.save, load.site)
 
     def end(self, load: Load) -> None:
-        if load.kept and load.kept.turn:
-            load.kept.turn.end()
+        if load.kept and load.kept.lock:
+            load.kept.lock.end()
         load.kept = None
 
     def forget(self, site: Any, key: Key | None) -> bool:
@@ -94,8 +96,10 @@ class Store(PlugIn):
         )
 
         def delete() -> int:
-            names = () if call is None else self.shelf.names(self.group)
-            return sum(self.shelf.delete(self.group, n) for n in names if n.startswith(call or ""))
+            names = () if call is None else self.backend.names(self.group)
+            return sum(
+                self.backend.delete(self.group, n) for n in names if n.startswith(call or "")
+            )
 
         if (count := attempt(site, delete)) is None:
             self.distrusts_until_ns = clock.system_ns()
@@ -106,32 +110,34 @@ class Store(PlugIn):
 class Found(NamedTuple):
     value: Any
     checksums: object
-    edges: list[Edge]
-    makers: dict[Site, Code]
+    dependencies: list[Dependency]
+    codes_by_site: dict[Site, Code]
     rerun_at_ns: int | None
     header: entry.Header
 
     def add_to(self, recording: Recording, since: int) -> None:
-        for edge in self.edges:
-            path = edge.describe().local_path
+        for dependency in self.dependencies:
+            path = dependency.describe().local_path
             recording.observer.has_relative_path |= bool(path) and not os.path.isabs(path)
-            add_file(recording, edge) if isinstance(edge, FileEdge) else recording.add(edge)
+            add_file(recording, dependency) if isinstance(
+                dependency, FileDependency
+            ) else recording.add(dependency)
         # Each loader stands in for its calls, so that clearing it still reaches this entry.
-        for site, code in self.makers.items():
-            basis = Basis((), {})
-            basis.author, basis.maker = site.author, Maker(code)
-            basis.began, basis.rerun_at_ns = since, self.rerun_at_ns
-            recording.add_call(basis, site.table.any_key, None)
+        for site, code in self.codes_by_site.items():
+            deps = DependencySet((), {})
+            deps.site_ref, deps.provenance = site.site_ref, Provenance(code)
+            deps.began, deps.rerun_at_ns = since, self.rerun_at_ns
+            recording.add_call(deps, site.table.any_key, None)
         effects.repeat_draws(self.header["draws"])
 
 
-class Visit:
+class StoredCall:
     found: Found | None = None
-    turn: Turn | None = None
+    lock: LoadLock | None = None
     should_save = False
-    _record: tuple[str, entry.Part] = "", b""  # Of the program.
+    _record: tuple[str, entry.Chunk] = "", b""  # Of the program.
     _stood: object = None  # Versions that were fresh for an earlier load, and not now.
-    _search: files.Search | None = None  # Kept, so that a load need not hash again.
+    _search: files.DependencyCheck | None = None  # Kept, so that a load need not hash again.
 
     def __init__(self, store: Store, load: Load) -> None:
         self._store, self._load, self._site, self._recording = (
@@ -149,9 +155,9 @@ class Visit:
         """Supply the load with a result that holds, or else prepare to save the load's own."""
         site, load, shared = self._site, self._load, self._recording.shared
         if not attempt(site, self._describe):  # An outer loader may be stored all the same.
-            load.maker = Maker(attempt(None, _code_of, site))
+            load.provenance = Provenance(attempt(None, _code_of, site))
             return
-        load.maker = Maker(self._code, self._entries)
+        load.provenance = Provenance(self._code, self._entries)
         found = None if load.reason is REFRESH else attempt(site, self._look_or_wait, load.began)
         if found and load.reuse == "take":
             found.add_to(self._recording, load.began)
@@ -163,7 +169,7 @@ class Visit:
         elif not found:
             self._stack = shared.get(WITHIN_A_STORED_LOAD, ()) + stack_here()
             shared.setdefault(WITHIN_A_STORED_LOAD, self._stack)  # For loads in other threads.
-            attempt(None, lambda: witness.add(Program([self._code]).sites(), True))
+            attempt(None, lambda: code_recorder.add(Program([self._code]).sites(), True))
             self._before = len(sys.modules), effects.random_states(), time.monotonic()
             self.should_save, load.remark = (
                 True,
@@ -178,7 +184,7 @@ class Visit:
     def _describe(self) -> bool:
         site = self._site
         if current_block.get() is not None:
-            raise Unfit("it was called in a frozen block")
+            raise Unstorable("it was called in a frozen block")
         self._arguments = _arguments(site, self._load.key, self._load.instance)
         self._code = _code_of(site, self._arguments.code)
         call = _name_of_call(site, self._arguments)
@@ -198,40 +204,40 @@ class Visit:
             attempt(None, earlier.note_call, name, paths)
 
     def _look_or_wait(self, since: int) -> Found | None:
-        shelf = self._store.shelf
-        if (found := self._look(since)) or not isinstance(shelf, FolderShelf):
+        backend = self._store.backend
+        if (found := self._look(since)) or not isinstance(backend, FolderBackend):
             return found
-        folder = shelf.make_folder(self._store.group)
-        self.turn = turn = Turn(os.path.join(folder, f"{digest(self._names[1])[:16]}.tmp"))
-        turn.take(2 * max((seconds for _, seconds, _ in self._outdated.values()), default=0))
+        folder = backend.make_folder(self._store.group)
+        self.lock = lock = LoadLock(os.path.join(folder, f"{digest(self._names[1])[:16]}.tmp"))
+        lock.take(2 * max((seconds for _, seconds, _ in self._outdated.values()), default=0))
         if os.access(os.path.join(folder, self._name), os.F_OK):
             found = self._look(since)
         if found or not self._recording.is_open:  # Its caller may have been cancelled.
-            turn.end()
+            lock.end()
         return found
 
     def _look(self, since: int) -> Found | None:
         store, free = self._store, []
         self._outdated = {}
         for name in self._names:
-            if found := store.shelf.read(store.group, name, partial(self._try, name, since)):
+            if found := store.backend.read(store.group, name, partial(self._try, name, since)):
                 self._name = name
                 self._note_uses([(store.group, name), *found.header["uses"]])
                 return found
             if name not in self._outdated:
                 free.append(name)
                 # In a folder a look is cheap, and an earlier name may have been evicted.
-                if name != self._names[0] and not isinstance(store.shelf, FolderShelf):
+                if name != self._names[0] and not isinstance(store.backend, FolderBackend):
                     break
         self._name = free[0] if free else min(self._names[1:], key=self._outdated.__getitem__)
         return None
 
     def _note_uses(self, uses: list[Any]) -> None:
-        shelf = self._store.shelf
+        backend = self._store.backend
         for group, name in uses:
-            shelf.note_use(group, name, self._used_ns)
-            self._entries.append((shelf.key, group, name))
-        self._site.flaws.found.pop("store-failed", None)
+            backend.note_use(group, name, self._used_ns)
+            self._entries.append((backend.key, group, name))
+        self._site.warnings.found.pop("store-failed", None)
 
     def _try(self, name: str, since: int, file: BufferedIOBase) -> Found | None:
         try:
@@ -256,39 +262,51 @@ class Visit:
             raise Outdated("the place where it was made")
         record, asked = reader.leading_parts()
         inner = [loaders.find(header["saved_ns"], *each) for each in header["loaders"]]
-        makers = {each: _code_of(each) for each in inner}
-        program = Program([self._code, *makers.values()], store.is_isolated)
+        codes_by_site = {each: _code_of(each) for each in inner}
+        program = Program([self._code, *codes_by_site.values()], store.is_isolated)
         differs, is_outside = program.difference_from(header["program"], bytes(record))
         if differs and not is_outside:
             raise Outdated(differs)
         effects.check_draws(header["draws"])
         answers = questions.ask(asked, [site, *inner], store.remote) if asked else []
-        self._search = search = files.Search(header, site.options.always_digest, since)
+        self._search = search = files.DependencyCheck(header, site.options.always_digest, since)
         search.run(store.remote)
         if differs:
             raise Outdated(differs + _ISOLATED_HINT)
-        makers = makers or ({site: self._code} if rerun_at_ns else {})
+        codes_by_site = codes_by_site or ({site: self._code} if rerun_at_ns else {})
         self._record = header["program"], record
-        edges = [*answers, *search.edges]
-        return Found(reader.value(), reader.value_checksums, edges, makers, rerun_at_ns, header)
+        dependencies = [*answers, *search.dependencies]
+        return Found(
+            reader.value(), reader.value_checksums, dependencies, codes_by_site, rerun_at_ns, header
+        )
 
     def _save(self, slot: Slot, result: Entry) -> None:
-        site, store, value, basis = self._site, self._store, result.value, result.basis
-        bases, edges = basis.bases(), basis.all_edges()
-        sites = _sites_of(site, bases[1:])
-        makers = [*dict.fromkeys([self._code, *map(_maker_of, bases[1:])])]
+        site, store, value, deps = self._site, self._store, result.value, result.deps
+        nested, dependencies = deps.nested(), deps.all_dependencies()
+        sites = _sites_of(site, nested[1:])
+        codes_by_site = [*dict.fromkeys([self._code, *map(_code_that_made, nested[1:])])]
         # The program's state is checked as part of its code.
-        saved = (e for e in edges if e.describe().kind != "choice")
-        header = files.write_down(e for e in saved if not isinstance(e, AnswerEdge | CodeEdge))
+        saved = (e for e in dependencies if e.describe().kind != "choice")
+        header = files.write_down(
+            e for e in saved if not isinstance(e, AnswerDependency | CodeDependency)
+        )
         paths = files.paths_in(header)
         self._note_call(header)
-        answers = [edge for edge in basis.selectors() if isinstance(edge, AnswerEdge)]
+        answers = [
+            dependency
+            for dependency in deps.selectors()
+            if isinstance(dependency, AnswerDependency)
+        ]
         write_down = partial(questions.write_down, answers, sites, paths)
-        asked, functions = or_unfit("asked again", write_down) if answers else (b"", [])
-        if functions:  # One may call a loader that is tagged secret, and no edge would show it.
+        asked, functions = or_unstorable("asked again", write_down) if answers else (b"", [])
+        if (
+            functions
+        ):  # One may call a loader that is tagged secret, and no dependency would show it.
             _code_of(site, functions)
         header = (
-            self.found.header if self.found else self._facts_of_the_run(makers, bases, paths)
+            self.found.header
+            if self.found
+            else self._facts_of_the_run(codes_by_site, nested, paths)
         ) | header
         header |= {
             "format": entry.FORMAT,
@@ -296,23 +314,23 @@ class Visit:
             "program": self._record[0],
             "loaders": loaders.write_down(sites[1:]),
             "rerun_ns": files.versions_in(header) != self._stood
-            and basis.rerun_at_ns
-            and basis.rerun_at_ns - header["steady_ns"] + header["saved_ns"],
+            and deps.rerun_at_ns
+            and deps.rerun_at_ns - header["steady_ns"] + header["saved_ns"],
         }
-        parts = or_unfit("pickled", entry.pickle_value, value)
+        parts = or_unstorable("pickled", entry.pickle_value, value)
         packed = entry.pack(header, [self._record[1], asked, *parts])
-        store.shelf.write(store.group, self._name, packed)
+        store.backend.write(store.group, self._name, packed)
         self._note_uses([(store.group, self._name), *header["uses"]])
-        calls = [(basis, slot), *(call for inner in bases for call in inner.calls.items())]
+        calls = [(deps, slot), *(call for inner in nested for call in inner.calls.items())]
         if any(each.voided > made.began for made, each in calls):
-            store.shelf.delete(store.group, self._name)  # It was cleared while we wrote.
-        if isinstance(store.shelf, FolderShelf) and store.limit is not None:
+            store.backend.delete(store.group, self._name)  # It was cleared while we wrote.
+        if isinstance(store.backend, FolderBackend) and store.limit is not None:
             sizes = store.limit, sum(map(len, packed))
-            trim = partial(attempt, site, upkeep.trim, store.shelf.given, *sizes, self._used_ns)
+            trim = partial(attempt, site, upkeep.trim, store.backend.given, *sizes, self._used_ns)
             self._recording.callbacks.append(trim)
 
     def _facts_of_the_run(
-        self, codes: list[Code], bases: list[Basis], paths: list[str]
+        self, codes: list[Code], nested: list[DependencySet], paths: list[str]
     ) -> entry.Header:
         site, store, (modules_before, states, began) = self._site, self._store, self._before
         # A hit could not repeat such a change, and later stages would see the difference.
@@ -320,16 +338,18 @@ class Visit:
             not self._code.holds()
             and (now := Code.of(site, self._arguments.code)).parts != self._code.parts
         ):
-            raise Unfit(f"the load changed {difference(now.parts, self._code.parts)}")
+            raise Unstorable(f"the load changed {difference(now.parts, self._code.parts)}")
         if (
             self._arguments.has_objects
             and _arguments(site, self._load.key, self._load.instance).digest
             != self._arguments.digest
         ):
-            raise Unfit("the load changed one of its arguments")
+            raise Unstorable("the load changed one of its arguments")
         program, place = Program(codes, store.is_isolated), Place(site)
-        self._record = or_unfit("described", program.write_down, self._stack, modules_before)
-        entries = (each for basis in bases[1:] for each in cast(Maker, basis.maker).entries)
+        self._record = or_unstorable("described", program.write_down, self._stack, modules_before)
+        entries = (
+            each for deps in nested[1:] for each in cast(Provenance, deps.provenance).entries
+        )
         return {
             "place": place.digest()
             if place.matters(program.codes, self._arguments.paths, paths)
@@ -337,7 +357,7 @@ class Visit:
             "draws": effects.draws_since(states, any("seed" in code.names for code in codes)),
             "seconds": time.monotonic() - began,
             "uses": sorted(
-                {(group, name) for key, group, name in entries if key == store.shelf.key}
+                {(group, name) for key, group, name in entries if key == store.backend.key}
             ),
         }
 
@@ -364,29 +384,29 @@ def _bound_arguments(loader: Any) -> object:
     return given, getattr(loader, "__self__", None) if is_routine else loader
 
 
-def _sites_of(outer: Site, inner: list[Basis]) -> list[Site]:
+def _sites_of(outer: Site, inner: list[DependencySet]) -> list[Site]:
     """The outer one first."""
-    if any(basis.spell for basis in inner):  # Those files did not give that value.
+    if any(deps.fallback for deps in inner):  # Those files did not give that value.
         raise Outdated
-    sites = [*dict.fromkeys([outer, *(basis.author.site() for basis in inner)])]
+    sites = [*dict.fromkeys([outer, *(deps.site_ref.site() for deps in inner)])]
     if None in sites:
-        raise Unfit("it calls a loader that no longer exists")
-    witness.add(sites)
+        raise Unstorable("it calls a loader that no longer exists")
+    code_recorder.add(sites)
     return sites
 
 
-def _maker_of(basis: Basis) -> Code:
-    if isinstance(basis.maker, Maker) and basis.maker.code:
-        return basis.maker.code
-    if site := basis.author.site():
+def _code_that_made(deps: DependencySet) -> Code:
+    if isinstance(deps.provenance, Provenance) and deps.provenance.code:
+        return deps.provenance.code
+    if site := deps.site_ref.site():
         _code_of(site)  # It may have a better reason to give.
-    raise Unfit(f"it calls {basis.author.name} in a way that its code does not show")
+    raise Unstorable(f"it calls {deps.site_ref.name} in a way that its code does not show")
 
 
 def _code_of(site: Site, arguments: Iterable[object] = ()) -> Code:
     """Refuse a loader that its namesake in another process cannot stand in for."""
     loaders.check(site)
-    return or_unfit("described", Code.of, site, arguments)
+    return or_unstorable("described", Code.of, site, arguments)
 
 
 def _rerun_time(header: entry.Header) -> int | None:

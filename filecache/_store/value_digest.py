@@ -1,6 +1,6 @@
 """A digest of one live value, as pickle would take it apart.
 
-It stops at top-level functions, classes and loaders, which get portraits of their own. A change
+It stops at top-level functions, classes and loaders, which get digests of their own. A change
 here costs users their entries.
 """
 
@@ -24,10 +24,10 @@ from .._base.names import is_importable
 from .._base.origin import IMMUTABLE
 from .._cache.site import Loader, Site, site_of
 from .bytecode import Facts, facts_of
+from .encoding import CODE, HEAP, BoundedEncoder, TooLarge, name_of, name_of_site
 from .modules import Module, Space, home_of, module_of, variables_of
-from .spelling import CODE, HEAP, TooLarge, Weighing, name_of, name_of_site
 
-HEAVY = 1000  # From this weight on, a quicker check tells whether an earlier portrait still holds.
+HEAVY = 1000  # From this weight on, a quicker check tells whether an earlier digest still holds.
 
 _MEMO = type(functools.cache(id))
 # Where to find the content of what pickle refuses, or would go through by name alone.
@@ -54,10 +54,10 @@ _NOISE = (
 )
 _OF_TYPING = ("__value__", "__bound__", "__constraints__")
 
-_heavy: dict[str, tuple[object, bytes, "Portrait"]] = {}
+_heavy: dict[str, tuple[object, bytes, "ValueDigest"]] = {}
 
 
-class Portrait(Weighing):
+class ValueDigest(BoundedEncoder):
     def __init__(self, value: object, own_package: str, is_whole: bool = False) -> None:
         """If *is_whole*, a function, class or site is gone through, and not merely named."""
         self._own_package, self._subject = own_package, value if is_whole else self
@@ -76,7 +76,7 @@ class Portrait(Weighing):
             return content
         order = list(value) if isinstance(value, dict) else None  # An OrderedDict has its own.
         factory = value.default_factory if isinstance(value, defaultdict) else None
-        return content, self.spell((order, factory, variables_of(value)))
+        return content, self.encode((order, factory, variables_of(value)))
 
     def named(self, code: Any) -> object:
         kind = type(code)
@@ -96,7 +96,7 @@ class Portrait(Weighing):
             if kind is FunctionType:
                 return self._function(code)
             if issubclass(kind, type):
-                return name_of(code), self.spell((kind, code.__bases__, _members_of(code)))
+                return name_of(code), self.encode((kind, code.__bases__, _members_of(code)))
         return name_of(code), self._entered.get(id(code), [None])[0]
 
     def other(self, value: Any) -> object:
@@ -107,7 +107,7 @@ class Portrait(Weighing):
         if not self._enter(value):
             return "again", self._entered[id(value)][0]
         if kind is Site:
-            return self.spell((value.loader, value.fixed, value.options.always_digest))
+            return self.encode((value.loader, value.fixed, value.options.always_digest))
         if kind is CodeType:
             return facts_of(value).digest
         if value is os.environ:
@@ -117,7 +117,7 @@ class Portrait(Weighing):
             self.memos.append(value)
         for known, content_of in _CONTENT.items():
             if issubclass(kind, known):
-                return self.spell((kind, content_of(value)))
+                return self.encode((kind, content_of(value)))
         if kind.__module__ in _LOCKS:
             self._locks += 1
             return name_of(kind)
@@ -125,7 +125,7 @@ class Portrait(Weighing):
         marks = len(self.functions), len(self.others)
         try:
             if hasattr(kind, "__wrapped__"):  # One of wrapt's.
-                return self.spell((value.__wrapped__, getattr(value, "_self_wrapper", None)))
+                return self.encode((value.__wrapped__, getattr(value, "_self_wrapper", None)))
             content = self.reduced(value)
             # A library's object with a lock or a socket in it is a service, and no value.
             if (len(self.opaque), self._locks) == flaws or self._is_own(home_of(kind.__module__)):
@@ -136,26 +136,26 @@ class Portrait(Weighing):
             raise_if_interruption(error)
         del self.functions[marks[0] :], self.others[marks[1] :]
         self.opaque.append(kind.__name__)
-        return self.spell(kind)
+        return self.encode(kind)
 
     def reduced(self, value: Any) -> object:
         reducer = copyreg.dispatch_table.get(type(value))
         recipe = reducer(value) if reducer else value.__reduce_ex__(5)
         if not isinstance(recipe, str):
             items = [list(each or ()) for each in recipe[3:5]]
-            return self.spell((type(value), recipe[:3], items))
+            return self.encode((type(value), recipe[:3], items))
         # Pickle would look it up by name, which tells its content only if it is a library's.
         if self._is_own(home_of(getattr(value, "__module__", type(value).__module__))):
             content = variables_of(value) or [getattr(value, each, None) for each in _OF_TYPING]
-            return recipe, self.spell((type(value), content))
-        return recipe, self.spell(type(value))
+            return recipe, self.encode((type(value), content))
+        return recipe, self.encode(type(value))
 
     def _function(self, function: FunctionType) -> object:
         code = function.__code__
         self.functions.append((function.__globals__, facts := facts_of(code), code.co_filename))
         given = (function.__defaults__, function.__kwdefaults__, vars(function), cells_of(function))
         self.docstrings.append(function.__doc__)
-        return facts.digest, code.co_flags, self.spell(given)
+        return facts.digest, code.co_flags, self.encode(given)
 
     def _of_a_library(self, code: Any, home: Module) -> object:
         """It goes by name, unless it was made to order, as a decorator's wrapper is."""
@@ -164,33 +164,33 @@ class Portrait(Weighing):
         if type(code) is FunctionType and self._enter(code):
             about = variables_of(code)
             if "registry" in about:  # As in singledispatch, whose closure has a memo.
-                return self.spell(about["registry"])
+                return self.encode(about["registry"])
             if not is_importable(code) or self._is_own(home_of(code.__module__)):
-                return code.__code__.co_qualname, self.spell(cells_of(code))
+                return code.__code__.co_qualname, self.encode(cells_of(code))
         elif _is_made_at_run_time(code) and self._enter(code):
-            return name_of(code), self.spell((code.__bases__, _members_of(code)))
+            return name_of(code), self.encode((code.__bases__, _members_of(code)))
         return name_of(code)
 
     def _is_own(self, module: Module) -> bool:
         return module.kind(self._own_package) == "own"
 
 
-def portrait_of(value: object, label: str, own_package: str, is_written: bool) -> Portrait:
+def digest_of_global(value: object, label: str, own_package: str, is_written: bool) -> ValueDigest:
     """That of a global. A large one is pickled at the speed of C, to see if it is as it was."""
-    known, fingerprint, portrait = _heavy.get(label, (None, b"", None))
-    if portrait and known is value:
-        if not portrait.digest or fingerprint == _fingerprint(value):
-            return portrait
+    known, fingerprint, value_digest = _heavy.get(label, (None, b"", None))
+    if value_digest and known is value:
+        if not value_digest.digest or fingerprint == _fingerprint(value):
+            return value_digest
         if is_written:  # A memo that grows with each load would take quadratic time.
-            portrait.digest = ""
-            return portrait
-    portrait = Portrait(value, own_package)
+            value_digest.digest = ""
+            return value_digest
+    value_digest = ValueDigest(value, own_package)
     _heavy.pop(label, None)
-    if not portrait.digest:
-        _heavy[label] = (value, b"", portrait)
-    elif portrait.weight >= HEAVY and (fingerprint := _fingerprint(value)):
-        _heavy[label] = (value, fingerprint, portrait)
-    return portrait
+    if not value_digest.digest:
+        _heavy[label] = (value, b"", value_digest)
+    elif value_digest.weight >= HEAVY and (fingerprint := _fingerprint(value)):
+        _heavy[label] = (value, fingerprint, value_digest)
+    return value_digest
 
 
 def label_of(thing: Any) -> str:
