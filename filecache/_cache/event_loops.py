@@ -14,7 +14,7 @@ from typing import Any
 from .._base.interrupts import try_foreign
 from .._files.freshness import LARGE_FILE_SIZE
 from .._graph.dependency import Job
-from .queue import join, release
+from .queue import join
 from .waiting import Signal, Threads
 
 MAX_THREADS = 8  # For each loop and purpose, so that a dead server holds up only its own site.
@@ -72,9 +72,7 @@ class Asyncio(_Loop):
             return
         task = asyncio.create_task(run(load))
         load.task, queue.in_tasks = weakref.ref(task), [*queue.running_tasks(), load]
-        # Asking for its exception keeps asyncio from logging the message.
-        task.add_done_callback(lambda done: done.cancelled() or done.exception())
-        task.add_done_callback(lambda _: release(load))  # It may be cancelled before it starts.
+        asyncio.gather(task, return_exceptions=True)  # Or asyncio logs an unseen error's message.
         await asyncio.wait([task])
         task.result()
 

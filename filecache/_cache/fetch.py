@@ -48,7 +48,7 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
             if slot and (entry := slot.entry):
                 if not (reason := serve(site, slot, entry, since, args, kwargs)):
                     for plug_in in installed.seeing_hits:
-                        run_now(plug_in.hit(site, entry, args, kwargs))
+                        run_now(functools.partial(plug_in.hit, site, entry, args), kwargs)
                     if copy is None and compiled is None:
                         return entry.value
                     return _after_hit(site, slot, entry, args, kwargs)
@@ -56,7 +56,7 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
                 return block.stand_in(site, key)
             load = Load(site, key, since, args, kwargs, THREADS)
             load.old, load.reason = entry, reason
-            run_now(get_result(load))
+            run_now(get_result, load)
             return _outcome(load)
         except BaseException as error:
             interrupt_recording(error)
@@ -109,7 +109,7 @@ def refresh(site: Site, args: Args, kwargs: Kwargs) -> Any:
     slot = site.find(key := key_for(site, args, kwargs))
     load = Load(site, key, moment(), args, kwargs, THREADS)
     load.old, load.reason = slot.entry if slot else None, REFRESH
-    run_now(get_result(load))
+    run_now(get_result, load)
     return _outcome(load)
 
 

@@ -300,6 +300,9 @@ class Load:
             return now is None or (self.error is None and now.deps.began < self.began)
         return now is self.old and self.site.table.running.get(self.place) is (self.leader or self)
 
+    def is_in_a_task(self) -> bool:
+        return bool(self.task and (task := self.task()) and not task.done())
+
     def _end(self, previous: Recording | None) -> None:
         if current_recording.get() is self.recording:
             current_recording.set(previous)

@@ -21,7 +21,7 @@ class Queue:
         self.uses_own_task = False
 
     def running_tasks(self) -> list[Load]:
-        return [load for load in self.in_tasks if (task := load.task()) and not task.done()]
+        return [load for load in self.in_tasks if load.is_in_a_task()]
 
     def first(self) -> Load | None:
         return try_foreign(next, iter(self.waiting))
@@ -74,7 +74,7 @@ def leave(load: Load) -> None:
     """The caller has its result, or has been interrupted. It can be called again."""
     if load.outer:
         load.outer.waits_for.pop(id(load), None)
-    if load.task is None and load.site.table.running.get(load.place) is load:
+    if load.site.table.running.get(load.place) is load and not load.is_in_a_task():
         release(load)
     for abandoned in _part(load) if load.queue else ():
         release(abandoned)  # Nobody may join it now, nor keep what a cancelled loader returns.

@@ -103,7 +103,7 @@ async def _will_do(load: Load, result: Entry) -> bool:
 def _is_running(load: Load) -> bool:
     if load.has_ended or load.slot.voided > load.began or sys.is_finalizing():
         return False
-    return load.task is None or ((task := load.task()) is not None and not task.done())
+    return load.task is None or load.is_in_a_task()
 
 
 def _must_go_alone(load: Load, other: Load) -> bool:

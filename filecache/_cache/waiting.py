@@ -5,6 +5,7 @@ import threading
 from collections.abc import Awaitable, Callable, Hashable
 from typing import Any
 
+from .._base.interrupts import raise_if_interruption
 from .._graph.dependency import Job
 from .._graph.dependency_set import DependencySet
 
@@ -52,6 +53,9 @@ class Threads:
 THREADS = Threads()
 
 
-def run_now(coroutine: Awaitable[object]) -> None:
-    for _ in coroutine.__await__():
-        raise RuntimeError("a loader that is not async cannot wait on an event loop")
+def run_now(function: Callable[[Any], Any], argument: object) -> None:
+    """Run a coroutine function that never suspends."""
+    try:
+        function(argument).send(None)
+    except StopIteration as end:
+        raise_if_interruption(end)

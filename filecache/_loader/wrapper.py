@@ -221,13 +221,15 @@ class CachedMethod(partial[Any]):
 def _teach(cloudpickle: ModuleType) -> None:
     """It takes apart whatever passes for a function, and the cache would stay behind."""
 
-    def reduce(real: Any, pickler: object, args: Any, kwargs: Any) -> Any:
-        from . import travel
+    from . import travel
 
+    def reduce(real: Any, pickler: object, args: Any, kwargs: Any) -> Any:
         is_ours = issubclass(type(args[0]), CachedFunction)
         return (is_ours and travel.reduce(args[0], cloudpickle)) or real(*args, **kwargs)
 
     wrapt.wrap_function_wrapper(cloudpickle, "CloudPickler._function_reduce", reduce)
+    table = cloudpickle.CloudPickler.dispatch_table  # For one that passes for something else.
+    table[CachedCallable] = lambda loader: travel.reduce(loader, cloudpickle) or loader.__reduce__()
 
 
 def _as_method(method: CachedMethod) -> MethodType:

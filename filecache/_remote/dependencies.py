@@ -29,7 +29,7 @@ class _RemoteDependency(Dependency):
             return Reason("unreachable", self.name)
         return None if now == self.version else self._reason(now)
 
-    def weight(self, since: int) -> int:
+    def cost(self, since: int) -> int:
         return 0 if self.resource.is_known(since) else SLOW
 
     def content(self) -> Hashable:
