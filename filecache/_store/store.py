@@ -350,11 +350,15 @@ class StoredCall:
         entries = (
             each for deps in nested[1:] for each in cast(Provenance, deps.provenance).entries
         )
+        names = set().union(*(code.names for code in codes))
+        draws = effects.draws_since(states, "seed" in names)
+        if store.is_isolated and not names & {"random", "seed"}:
+            draws.pop("random", None)  # A worker's other threads draw too, as Dask's do.
         return {
             "place": place.digest()
             if place.matters(program.codes, self._arguments.paths, paths)
             else "",
-            "draws": effects.draws_since(states, any("seed" in code.names for code in codes)),
+            "draws": draws,
             "seconds": time.monotonic() - began,
             "uses": sorted(
                 {(group, name) for key, group, name in entries if key == store.backend.key}
