@@ -117,9 +117,9 @@ class _Inquiry:
         root = _Node("loader", "", [top])
         nodes, seen = [root], {top}
         named = {
-            dependency.describe().name
+            dep.describe().name
             for deps in top.nested()
-            for dependency in deps.dependencies[: len(deps.dependencies) - len(deps.matches)]
+            for dep in deps.dependencies[: len(deps.dependencies) - len(deps.matches)]
         }
         for node in nodes:  # It grows.
             node.children = [*self._leaves(node.nested, named), *self._inner(node.nested, seen)]
@@ -138,11 +138,11 @@ class _Inquiry:
         for deps in nested:
             # Behind a last good value, a dependency set has copies of its inner loaders' selectors.
             inner = deps.calls if deps.fallback else ()
-            copies = {dependency.identity() for each in inner for dependency in each.selectors()}
-            for dependency in (each for each in deps.dependencies if each.identity() not in copies):
-                kind, name, state, *_ = dependency.describe()
+            copies = {dep.identity() for each in inner for dep in each.selectors()}
+            for dep in (each for each in deps.dependencies if each.identity() not in copies):
+                kind, name, state, *_ = dep.describe()
                 status = _SUSPECT if name in self._suspects else SAME
-                if reason := dependency.change(self._since):
+                if reason := dep.change(self._since):
                     self._reasons.append(reason := reason.refined(may_read=True))
                     status = _STATUSES.get(reason.kind, reason.kind)
                     status += f": {reason.subject}" * (reason.subject not in (name, ""))
@@ -151,7 +151,7 @@ class _Inquiry:
                 elif state == "unreadable":
                     status = state
                 # A file of a tree is shown once, under the loader that read it.
-                is_shown_below = deps.matches.get(name) is dependency and name in named
+                is_shown_below = deps.matches.get(name) is dep and name in named
                 is_dull = kind == "choice" and status == SAME
                 if not (is_shown_below or is_dull) and found.get((kind, name), SAME) == SAME:
                     found[kind, name] = status

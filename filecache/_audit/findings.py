@@ -149,7 +149,7 @@ def _judge_sources(site: Subject) -> tuple[list[Finding], list[str]]:
                 cause = f"{source} cannot be listed ({type(error).__name__})"
                 findings.append(finding_of("unlisted-glob", site, cause, path))
     for deps in (deps for load in site.loads for deps in load.deps.nested()):
-        local = filter(None, (dependency.describe().local_path for dependency in deps.dependencies))
+        local = filter(None, (dep.describe().local_path for dep in deps.dependencies))
         paths.update(os.path.join(deps.cwd, path) for path in local)
     return findings, sorted(paths)
 
@@ -160,7 +160,7 @@ def _judge_modes(site: Subject, locations: list[str]) -> Iterator[Finding]:
             os.path.join(deps.cwd, about.name)
             for load in site.loads
             for deps in load.deps.nested()
-            for about in (dependency.describe() for dependency in deps.dependencies)
+            for about in (dep.describe() for dep in deps.dependencies)
             if about.kind == "file" and about.name not in deps.incidental
         }
         touched = {path for load in site.loads for _, path in load.deps.described()} - chosen

@@ -82,37 +82,25 @@ class LostKeys:
 def suspects(good: DependencySet, failed: DependencySet, may_look: bool = True) -> dict[str, str]:
     """Return the name and path of each thing that has changed since the *good* load."""
     then, now = _by_name(good), _by_name(failed)
-    changed = [
-        name for name, (dependency, _) in now.items() if _differs(dependency, then.get(name))
-    ]
+    changed = [name for name, (dep, _) in now.items() if _differs(dep, then.get(name))]
     found = {name: now[name] for name in changed if now[name][0].describe().state}
     if may_look and len(found) < len(changed):  # A listing has, so a file may have gone.
-        for name, (dependency, path) in then.items():
+        for name, (dep, path) in then.items():
             since = clock.moment()
-            is_gone = (
-                name not in now and dependency.describe().state and dependency.cost(since) < SLOW
-            )
-            if is_gone and (reason := dependency.change(since)) and reason.kind == "removed":
-                found[name] = dependency, path
+            is_gone = name not in now and dep.describe().state and dep.cost(since) < SLOW
+            if is_gone and (reason := dep.change(since)) and reason.kind == "removed":
+                found[name] = dep, path
     found = found or {name: now[name] for name in changed}
     return {name: path for (_, name), (_, path) in found.items()}
 
 
 def _by_name(deps: DependencySet) -> dict[tuple[str, str], tuple[Dependency, str]]:
     dependencies = zip(deps.all_dependencies(), deps.described(), strict=True)
-    return {
-        about[:2]: (dependency, path)
-        for dependency, (about, path) in dependencies
-        if not dependency.selects
-    }
+    return {about[:2]: (dep, path) for dep, (about, path) in dependencies if not dep.selects}
 
 
-def _differs(dependency: Dependency, earlier: tuple[Dependency, str] | None) -> bool:
+def _differs(dep: Dependency, earlier: tuple[Dependency, str] | None) -> bool:
     if earlier is None:
         return True
-    now, then = dependency.content(), earlier[0].content()
-    return (
-        any(True for _ in dependency.differences(earlier[0]))
-        if None in (now, then)
-        else now != then
-    )
+    now, then = dep.content(), earlier[0].content()
+    return any(True for _ in dep.differences(earlier[0])) if None in (now, then) else now != then

@@ -192,13 +192,8 @@ class Load:
         (deps, unsure), ended = recording.finish(), clock.moment()
         deps.site_ref, deps.provenance, deps.began = site.site_ref, self.provenance, self.began
         if site.options.on_change is not None:  # It must tell an edit from a touch.
-            unknown = [
-                dependency for dependency in deps.all_dependencies() if dependency.content() is None
-            ]
-            jobs = [
-                Job(dependency.describe().name, SLOW, dependency.learn_content)
-                for dependency in unknown
-            ]
+            unknown = [dep for dep in deps.all_dependencies() if dep.content() is None]
+            jobs = [Job(dep.describe().name, SLOW, dep.learn_content) for dep in unknown]
             if not await loop.offload(lambda: jobs):
                 any(job.work() for job in jobs)
         # If this key's loads go unused we ask everything, so that never-hits can be reported.
@@ -212,11 +207,7 @@ class Load:
         questions = site.keys.questions(self.key, self.args, self.kwargs)
         if questions and any(AnswerDependency(*question).change(ended) for question in questions):
             deps.uncacheable = Uncacheable.SWITCHED
-        elif (
-            deps.uncacheable is None
-            and unsure
-            and any(dependency.change(ended) for dependency in unsure)
-        ):
+        elif deps.uncacheable is None and unsure and any(dep.change(ended) for dep in unsure):
             deps.uncacheable = Uncacheable.CHANGED
         elif deps.uncacheable is None:
             recording.observer.prepare(deps)

@@ -25,12 +25,12 @@ class Reported(NamedTuple):
 def content_of(deps: DependencySet) -> ContentByName:
     """Return what differs after an edit, but not after a ``touch``."""
     content: ContentByName = {}
-    for dependency in deps.all_dependencies():
+    for dep in deps.all_dependencies():
         # A function may have been asked several things. A file is as it was last seen.
-        about = dependency.describe()
+        about = dep.describe()
         if about.kind != "choice":
             found = content.setdefault(about[:2], [])
-            found[len(found) if dependency.selects else 0 :] = [dependency.content()]
+            found[len(found) if dep.selects else 0 :] = [dep.content()]
     return content
 
 

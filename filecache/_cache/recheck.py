@@ -22,9 +22,7 @@ class TrustingChecker:
 
     def check(self, since: int) -> Reason | None:
         if self._is_trusted():
-            return next(
-                filter(None, (dependency.change(since) for dependency in self._selectors)), None
-            )
+            return next(filter(None, (dep.change(since) for dep in self._selectors)), None)
         trusted = generation.current, clock.steady_ns() + self._trust_ns
         if (reason := self._checker.check(since)) is None:
             self._trusted = trusted

@@ -30,14 +30,10 @@ class InotifyObserver(Observer):
             if not watch.record:
                 refused.append(path)
                 continue
-            dependency = (
-                watch.dependency
-            )  # A reload of a tree spends a fifth of its time on making new ones.
-            if dependency is None or dependency.path != path:
-                dependency = watch.dependency = FileDependency(
-                    path, watch.record, False, is_exact=False
-                )
-            dependencies.append(dependency)
+            dep = watch.dep  # A reload of a tree spends a fifth of its time on making new ones.
+            if dep is None or dep.path != path:
+                dep = watch.dep = FileDependency(path, watch.record, False, is_exact=False)
+            dependencies.append(dep)
         return dependencies + super().files(refused, since)
 
     def listing(self, tree: Tree | Folder, since: int) -> TreeRecord:
@@ -52,11 +48,7 @@ class InotifyObserver(Observer):
     def unvouched(self, dependencies: list[E]) -> list[E]:
         if dependencies:
             self._look()
-        return [
-            dependency
-            for dependency in dependencies
-            if not (self._is_steady and self._is_quiet(dependency))
-        ]
+        return [dep for dep in dependencies if not (self._is_steady and self._is_quiet(dep))]
 
     def checker_for(self, deps: DependencySet) -> EventChecker:
         return EventChecker(deps, kept=self._watches)
@@ -66,14 +58,14 @@ class InotifyObserver(Observer):
         if isinstance(deps.own_checker, EventChecker) and deps.uncacheable is None:
             deps.own_checker.renew()
 
-    def _is_quiet(self, dependency: Dependency) -> bool:
-        if type(dependency) is FileDependency:
-            watch = self._watches.get(dependency.path)
-        elif type(dependency) is ListingDependency:
-            watch = self._watches.get(dependency.tree)
+    def _is_quiet(self, dep: Dependency) -> bool:
+        if type(dep) is FileDependency:
+            watch = self._watches.get(dep.path)
+        elif type(dep) is ListingDependency:
+            watch = self._watches.get(dep.tree)
         else:
             return False
-        if watch is None or watch.record is not dependency.record or dependency.always_digest:
+        if watch is None or watch.record is not dep.record or dep.always_digest:
             return False
         return all(watch.flags)
 

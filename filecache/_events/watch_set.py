@@ -44,11 +44,9 @@ class EventChecker:
         if not self.watch_set.is_current():
             look, dependencies = WatchFinder(), self._graph.all_dependencies()
             files = (
-                dependency
-                for dependency in dependencies
-                if type(dependency) is FileDependency and not dependency.always_digest
+                dep for dep in dependencies if type(dep) is FileDependency and not dep.always_digest
             )
-            watches = {dependency.path: look.path(dependency.path) for dependency in files}
+            watches = {dep.path: look.path(dep.path) for dep in files}
             self._ahead = watches  # They must outlast the jobs, for `renew` to find their records.
             jobs = [
                 Job(path, _cost_of(path, watch), partial(_hash_ahead, path))
@@ -146,7 +144,7 @@ class WatchSet:
             nested = graph.nested()
             calls = (call for deps in nested if deps.calls for call in deps.calls.items())
             new._cleared = {deps: slot for deps, slot in calls if slot.voided > deps.began}
-            new._add([dependency for deps in nested for dependency in deps.dependencies], look)
+            new._add([dep for deps in nested for dep in deps.dependencies], look)
         if not PASSING.isdisjoint(new.refusals.values()):
             new._retry_ns = clock.steady_ns() + _RETRY_NS
         if new._asked or new._cleared:
@@ -165,31 +163,31 @@ class WatchSet:
     def _add(self, dependencies: Iterable[Dependency], look: WatchFinder) -> None:
         self._kept = kept = list[Watch]()
         vouched: dict[str, FileRecord] = {}
-        for dependency in dependencies:
-            if type(dependency) is FileDependency:
-                path = dependency.path
-                if vouched.get(path) is dependency.record and not dependency.always_digest:
+        for dep in dependencies:
+            if type(dep) is FileDependency:
+                path = dep.path
+                if vouched.get(path) is dep.record and not dep.always_digest:
                     continue  # As for a file of a tree, which is both declared and read.
-            elif type(dependency) is ListingDependency:
-                path = dependency.tree.root
+            elif type(dep) is ListingDependency:
+                path = dep.tree.root
             else:
-                self._asked.append(dependency)
+                self._asked.append(dep)
                 continue
             if path[0] != "/":
                 self.cwd = look.cwd
-            watch = _watch_for(dependency, look)
-            if watch.record is dependency.record or _shows_the_same(watch, dependency):
-                self._watched[watch] = dependency
-                if type(dependency) is FileDependency:
-                    vouched[path] = dependency.record
+            watch = _watch_for(dep, look)
+            if watch.record is dep.record or _shows_the_same(watch, dep):
+                self._watched[watch] = dep
+                if type(dep) is FileDependency:
+                    vouched[path] = dep.record
                 continue
-            self._asked.append(dependency)
-            if type(dependency) is FileDependency and _has_trusted_stat_key(watch, dependency):
-                dependency.record.state = "racy"  # It has other content, with no trace in stat.
+            self._asked.append(dep)
+            if type(dep) is FileDependency and _has_trusted_stat_key(watch, dep):
+                dep.record.state = "racy"  # It has other content, with no trace in stat.
                 generation.end()
             kept.append(watch)
             if watch.refusal:
-                self.refusals[dependency.describe().name] = watch.refusal
+                self.refusals[dep.describe().name] = watch.refusal
 
 
 def _cost_of(path: str, watch: Watch) -> int:
@@ -200,28 +198,28 @@ def _hash_ahead(path: str) -> None:
     WatchFinder().file(path)
 
 
-def _watch_for(dependency: FileDependency | ListingDependency, look: WatchFinder) -> Watch:
-    if dependency.always_digest:
+def _watch_for(dep: FileDependency | ListingDependency, look: WatchFinder) -> Watch:
+    if dep.always_digest:
         return Watch((), None, refusal="always_digest is set")
-    if isinstance(dependency, FileDependency):
-        return look.file(dependency.path)
-    found = try_io(look.listing, dependency.tree)  # If that fails, the dependency meets it too.
+    if isinstance(dep, FileDependency):
+        return look.file(dep.path)
+    found = try_io(look.listing, dep.tree)  # If that fails, the dependency meets it too.
     return found if isinstance(found, Watch) else Watch((), None, refusal="it cannot be listed")
 
 
-def _shows_the_same(watch: Watch, dependency: FileDependency | ListingDependency) -> bool:
+def _shows_the_same(watch: Watch, dep: FileDependency | ListingDependency) -> bool:
     if (now := watch.record) is None:
         return False
-    if isinstance(dependency, ListingDependency):
-        return dependency.record.matches(now.paths, now.problem)
-    then = dependency.record
+    if isinstance(dep, ListingDependency):
+        return dep.record.matches(now.paths, now.problem)
+    then = dep.record
     is_alike = (now.stat_key, now.problem) == (then.stat_key, then.problem) and not then.may_thaw
     return is_alike and (now.digest == then.digest or (not now.digest and then.is_trusted()))
 
 
-def _has_trusted_stat_key(watch: Watch, dependency: FileDependency) -> bool:
+def _has_trusted_stat_key(watch: Watch, dep: FileDependency) -> bool:
     return (
         bool(watch.record)
-        and dependency.record.is_trusted()
-        and watch.record.stat_key == dependency.record.stat_key
+        and dep.record.is_trusted()
+        and watch.record.stat_key == dep.record.stat_key
     )

@@ -60,16 +60,7 @@ class WatchedFolder(NamedTuple):
 class Watch:
     """One path or listing. It is *quiet* while ``all(watch.flags)``, and never again after."""
 
-    __slots__ = (
-        "__weakref__",
-        "_keeps",
-        "began",
-        "dependency",
-        "flags",
-        "record",
-        "refusal",
-        "watched",
-    )
+    __slots__ = ("__weakref__", "_keeps", "began", "dep", "flags", "record", "refusal", "watched")
 
     def __init__(
         self,
@@ -84,7 +75,7 @@ class Watch:
         self.refusal = refusal  # Why events cannot speak for it.
         self.began = clock.moment()
         self.record: Any = None  # What is there, once someone has looked.
-        self.dependency: Any = None  # Kept for whoever makes one of that.
+        self.dep: Any = None  # Kept for whoever makes one of that.
 
 
 class Watches:

@@ -56,13 +56,13 @@ class Follower:
                 self._incidental.discard(path)
             if (path, "content") not in self._found and not self._observer.is_declared(path):
                 new.append(path)
-        for dependency in self._examine(new, self._since):
-            if dependency.record.problem == DIRECTORY:
-                self.probe(Probe("stat", dependency.path, KIND))
+        for dep in self._examine(new, self._since):
+            if dep.record.problem == DIRECTORY:
+                self.probe(Probe("stat", dep.path, KIND))
             else:
-                self._found[dependency.path, "content"] = dependency
-            if is_incidental and dependency.path not in self._guessed:
-                self._incidental.add(dependency.path)
+                self._found[dep.path, "content"] = dep
+            if is_incidental and dep.path not in self._guessed:
+                self._incidental.add(dep.path)
 
     def list(self, tree: Folder | Tree) -> Sequence[str]:
         """The load is about to list a folder, or to find a tree's files. Return what it will."""
@@ -76,17 +76,17 @@ class Follower:
         if isinstance(record, Exception):
             self.give_up("it lists a folder that we cannot", "make it readable, or smaller")
             return ()
-        dependency = ListingDependency(tree, record, self._observer.always_digest, is_exact=False)
-        self._found[root, tree], self._folder_stat_keys[root] = dependency, stat_key
+        dep = ListingDependency(tree, record, self._observer.always_digest, is_exact=False)
+        self._found[root, tree], self._folder_stat_keys[root] = dep, stat_key
         if stat_key and record.state == "racy":
-            self._note_if_young(dependency, FileRecord(stat_key, "racy"))
+            self._note_if_young(dep, FileRecord(stat_key, "racy"))
         return record.paths
 
     def probe(self, probe: Probe, result: object = None) -> None:
         """The load has asked about a path, and got *result*. With none, it is about to ask."""
         if path := self._input(probe.path):
-            dependency = ProbeDependency(probe._replace(path=path), result)
-            self._found.setdefault((path, dependency.identity()), dependency)
+            dep = ProbeDependency(probe._replace(path=path), result)
+            self._found.setdefault((path, dep.identity()), dep)
 
     def write(self, path: str, replaces: bool) -> None:
         """The load is about to write a file, or a whole folder."""
@@ -149,20 +149,18 @@ class Follower:
             if made.record.size:
                 recording.uncacheable_reasons.append(Uncacheable.CHANGED)
         scratch = set(filterfalse(os.path.lexists, self._made.copy()))
-        for (path, _), dependency in found.items():
+        for (path, _), dep in found.items():
             if scratch and _is_within(path, scratch):
                 continue
-            if isinstance(dependency, FileDependency):
-                add_file(recording, dependency)
-            elif not (
-                isinstance(dependency, ProbeDependency) and self._is_needless(dependency, found)
-            ):
+            if isinstance(dep, FileDependency):
+                add_file(recording, dep)
+            elif not (isinstance(dep, ProbeDependency) and self._is_needless(dep, found)):
                 self._observer.has_relative_path |= not os.path.isabs(path)
-                recording.add(dependency)
-            if isinstance(dependency, ListingDependency) and self._was_stirred(path):
+                recording.add(dep)
+            if isinstance(dep, ListingDependency) and self._was_stirred(path):
                 recording.uncacheable_reasons.append(Uncacheable.CHANGED)
-            if due := self._reruns.get(dependency):
-                self._observer.young[dependency] = due
+            if due := self._reruns.get(dep):
+                self._observer.young[dep] = due
 
     def _input(self, path: str) -> str:
         """Return the name by which to watch *path*, or nothing if it is no input."""
@@ -174,31 +172,27 @@ class Follower:
 
     def _examine(self, paths: Sequence[str], since: int) -> Sequence[FileDependency]:
         dependencies = self._observer.files(paths, since) if paths else ()
-        for dependency in dependencies:
-            if dependency.record.state == "racy":
-                self._note_if_young(dependency, dependency.record)
+        for dep in dependencies:
+            if dep.record.state == "racy":
+                self._note_if_young(dep, dep.record)
         return [
-            dependency
-            for dependency in dependencies
-            if dependency.record.problem != SPECIAL or _may_be_data(dependency.path)
+            dep for dep in dependencies if dep.record.problem != SPECIAL or _may_be_data(dep.path)
         ]
 
-    def _note_if_young(self, dependency: Dependency, record: FileRecord) -> None:
-        is_kernels = dependency.describe().local_path.startswith(
-            ("/proc/", "/sys/")
-        )  # Never settles.
+    def _note_if_young(self, dep: Dependency, record: FileRecord) -> None:
+        is_kernels = dep.describe().local_path.startswith(("/proc/", "/sys/"))  # Never settles.
         if not (self._observer.always_digest or is_kernels) and (due := rerun_time(record)):
-            self._reruns[dependency] = due
+            self._reruns[dep] = due
 
     def _is_needless(
-        self, dependency: ProbeDependency, found: dict[tuple[str, Hashable], Dependency]
+        self, dep: ProbeDependency, found: dict[tuple[str, Hashable], Dependency]
     ) -> bool:
         """It asks for a folder that the load went on to make, or tells no more than the content."""
-        path = dependency.probe.path
+        path = dep.probe.path
         if self._made and os.path.abspath(path) in self._made:
             return not any(_is_within(output, {os.path.abspath(path)}) for output in self._outputs)
         file = found.get((path, "content"))
-        return isinstance(file, FileDependency) and dependency.follows_from(file.record)
+        return isinstance(file, FileDependency) and dep.follows_from(file.record)
 
     def _was_stirred(self, folder: str) -> bool:
         """A name may have come and gone between our two looks, in time for the loader's."""

@@ -68,7 +68,7 @@ class LoadFollower(Follower):
         sites = [deps.site_ref.site() for deps in self.recording.calls.copy()]
         self.state = LoadState(self._load, sites and [site.function for site in sites if site])
         self.look_ahead()
-        if self.state.dependency.connections:
+        if self.state.dep.connections:
             self.read(self.state.open_files(), is_incidental=True)
         probes.wrap_os(self.recording)
         self.recording.follower = self
@@ -82,11 +82,7 @@ class LoadFollower(Follower):
         """An edit to a young file may leave its stat as it is, so its content must be known now."""
         if self._early is None:
             young = self._guessed and self._young()
-            self._early = (
-                {dependency.path: dependency for dependency in self._examine(young, -1)}
-                if young
-                else {}
-            )
+            self._early = {dep.path: dep for dep in self._examine(young, -1)} if young else {}
 
     def finish(self) -> None:
         early, recording = self._early or {}, self.recording
@@ -102,12 +98,12 @@ class LoadFollower(Follower):
         for path, st in self._guessed.copy().items():
             if (path, "content") in self._found or self.recording.has_file(path):
                 continue
-            for dependency in [early[path]] if path in early else self._examine([path], -1):
-                self._found[path, "content"] = dependency
+            for dep in [early[path]] if path in early else self._examine([path], -1):
+                self._found[path, "content"] = dep
                 is_late = (
                     path not in early and last_change_ns(st) > self._began_ns - RACY_MTIME_WINDOW_NS
                 )
-                if is_late or dependency.record.stat_key != stat_key_of(st):
+                if is_late or dep.record.stat_key != stat_key_of(st):
                     self.recording.uncacheable_reasons.append(Uncacheable.CHANGED)
         super().finish()
 

@@ -83,9 +83,9 @@ class ProbeDependency(Dependency):
 
     @classmethod
     def restore(cls, saved: Any) -> Dependency:
-        if (dependency := cls(Probe(*saved[0]))).version != saved[1]:
-            raise LookupError(f"path {dependency.probe.path}")
-        return dependency
+        if (dep := cls(Probe(*saved[0]))).version != saved[1]:
+            raise LookupError(f"path {dep.probe.path}")
+        return dep
 
     def _stat_key_in(self, result: Any, asked_ns: int) -> Any:
         function, _, detail = self.probe

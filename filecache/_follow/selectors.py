@@ -65,9 +65,9 @@ class SettingDependency(Dependency):
 
     @classmethod
     def restore(cls, saved: Any) -> Dependency:
-        if (dependency := cls(saved[0])).save() != saved:
-            raise LookupError(dependency.describe().name)
-        return dependency
+        if (dep := cls(saved[0])).save() != saved:
+            raise LookupError(dep.describe().name)
+        return dep
 
     def save(self) -> list[str]:
         return [self.name, sha256(repr(self.content()).encode()).hexdigest()]
@@ -122,16 +122,14 @@ class LoadState:
             and known.code is getattr(site.function, "__code__", site.loader)
             and known.snapshot.holds()
         ):
-            self.dependency = known
+            self.dep = known
         else:
-            self.dependency = StateDependency((reach := self.reach()).parts)
-            self.dependency.connections = reach.connections
+            self.dep = StateDependency((reach := self.reach()).parts)
+            self.dep.connections = reach.connections
             if not (self.arguments or inner_functions or reach.may_change()):
-                (dependency := self.dependency).code = getattr(
-                    site.function, "__code__", site.loader
-                )
+                (dep := self.dep).code = getattr(site.function, "__code__", site.loader)
                 # No entry has one without parts, and it keeps nothing alive.
-                _latest[site] = weakref.ref(dependency) if dependency.parts else lambda: dependency
+                _latest[site] = weakref.ref(dep) if dep.parts else lambda: dep
 
     def reach(self) -> Reach:
         self._reach = self._reach or Reach(self._functions, self.arguments)
@@ -139,18 +137,18 @@ class LoadState:
 
     def open_files(self) -> list[str]:
         """The databases of the SQLite connections that it can reach, which no hook would show."""
-        rows = (try_foreign(_databases_of, each) for each in self.dependency.connections)
+        rows = (try_foreign(_databases_of, each) for each in self.dep.connections)
         return [path for paths in rows for path in paths or ()]
 
     def after_load(self) -> StateDependency | None:
         """After the load. Return None if something other than the load has changed the state."""
-        dependency, before = self.dependency, self._reach
-        if dependency.snapshot.holds() and not (before and before.may_change()):
-            return dependency
+        dep, before = self.dep, self._reach
+        if dep.snapshot.holds() and not (before and before.may_change()):
+            return dep
         after = Reach(self._functions, self.arguments)
         names, scratch = after.names, after.names.assigned - after.names.needed
         parts = {place: part for place, part in after.parts.items() if part.name not in scratch}
-        for place, part in dependency.parts.items():
+        for place, part in dep.parts.items():
             if part.holds():  # Even scratch: this load may have passed over its assignment.
                 parts[place] = part
                 continue

@@ -98,11 +98,11 @@ def add_answer(
     instance: object = None,
     name: str = "",
 ) -> AnswerDependency:
-    dependency = AnswerDependency(function, args, kwargs, answer, instance, recording.owner)
-    dependency.name, dependency.is_exact = name, bool(name)
-    recording.needs_owner |= dependency.needs_owner
-    recording.add(dependency)
-    return dependency
+    dep = AnswerDependency(function, args, kwargs, answer, instance, recording.owner)
+    dep.name, dep.is_exact = name, bool(name)
+    recording.needs_owner |= dep.needs_owner
+    recording.add(dep)
+    return dep
 
 
 def depends_on_value(function: Callable[[*Ts], T], /, *args: *Ts) -> T:

@@ -107,16 +107,12 @@ class StatChecker:
             if reason := plan.owners[found[0]].change(since):
                 return _with_others(reason, [plan.owners[index] for index in found], plan, since)
             self.plan = _NO_PLAN  # As when a file that does not match came into a folder.
-            if reason := next(
-                filter(None, (dependency.change(since) for dependency in plan.keyed)), None
-            ):
+            if reason := next(filter(None, (dep.change(since) for dep in plan.keyed)), None):
                 return reason
         return self._check_others(plan, since) if plan.others else None
 
     def jobs(self, since: int) -> list[Job]:
-        others = (
-            dependency for checker in self.linked() for dependency in checker.current_plan().others
-        )
+        others = (dep for checker in self.linked() for dep in checker.current_plan().others)
         return jobs_of(others, since)
 
     def fast_check(self) -> FastCheck | None:
@@ -125,12 +121,12 @@ class StatChecker:
         plans = [checker.plan for checker in self.linked()] if own.links else [own]
         snapshots: dict[int, Any] = {}
         for plan in plans:
-            for dependency in plan.others:
+            for dep in plan.others:
                 # Many files are read in a thread, if the caller is async.
                 is_few = len(snapshots) < _SMALL
-                if (check := dependency.as_snapshot() if is_few else dependency.snapshot) is None:
+                if (check := dep.as_snapshot() if is_few else dep.snapshot) is None:
                     return None
-                snapshots[id(dependency)] = check
+                snapshots[id(dep)] = check
         if any(plan.cleared or plan.generation is not own.generation for plan in plans):
             return None
         return FastCheck(
@@ -155,10 +151,10 @@ class StatChecker:
         return found
 
     def _check_others(self, plan: Plan, since: int) -> Reason | None:
-        for dependency in plan.others:
-            if reason := dependency.change(since):
+        for dep in plan.others:
+            if reason := dep.change(since):
                 return _with_others(reason, [], plan, since)
-            if dependency.stat_keys() is not None:
+            if dep.stat_keys() is not None:
                 self.plan = _NO_PLAN  # From now on a stat will do for it.
         return None
 
@@ -211,20 +207,18 @@ class StatChecker:
         stat_keys: dict[PathKey, Dependency] = {}
         keyed: list[Dependency] = []
         others: dict[Hashable, Dependency] = {}
-        for dependency in dependencies:
-            if (found := dependency.stat_keys()) is None:
-                others.setdefault(dependency.identity(), dependency)
+        for dep in dependencies:
+            if (found := dep.stat_keys()) is None:
+                others.setdefault(dep.identity(), dep)
             else:
-                keyed.append(dependency)
+                keyed.append(dep)
                 for each in found:
-                    stat_keys[each] = dependency
+                    stat_keys[each] = dep
         plan = Plan(now, stat_keys)
         plan.keyed, plan.others = tuple(keyed), tuple(others.values())
         plan.links, plan.cleared = tuple(links), cleared
         if len(dependencies) <= 4 * _SMALL:  # Many may be alike.
-            plan.dependencies = tuple(
-                {dependency.identity(): dependency for dependency in dependencies}.values()
-            )
+            plan.dependencies = tuple({dep.identity(): dep for dep in dependencies}.values())
         return plan
 
 
@@ -234,20 +228,14 @@ def _with_others(reason: Reason, changed: list[Dependency], plan: Plan, since: i
     dependencies = (
         e for e in chain(changed, plan.others) if not e.selects and e.cost(since) < SLOW
     )
-    return reason._replace(
-        others=filter(None, (dependency.change(since) for dependency in dependencies))
-    )
+    return reason._replace(others=filter(None, (dep.change(since) for dep in dependencies)))
 
 
 def jobs_of(dependencies: Iterable[Dependency], since: int) -> list[Job]:
-    costed = ((dependency, dependency.cost(since)) for dependency in dependencies)
+    costed = ((dep, dep.cost(since)) for dep in dependencies)
     return [
         # Each caller needs a selector's answer for itself, so they do not take turns at that.
-        Job(
-            since if dependency.selects else dependency.describe().name,
-            cost,
-            partial(dependency.change, since),
-        )
-        for dependency, cost in costed
+        Job(since if dep.selects else dep.describe().name, cost, partial(dep.change, since))
+        for dep, cost in costed
         if cost
     ]

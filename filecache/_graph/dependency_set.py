@@ -92,28 +92,23 @@ class DependencySet(StatChecker):
         return found
 
     def all_dependencies(self) -> list[Dependency]:
-        return [dependency for deps in self.nested() for dependency in deps.dependencies]
+        return [dep for deps in self.nested() for dep in deps.dependencies]
 
     def described(self) -> Iterator[tuple[Description, str]]:
         """Yield each description, at any depth, with its absolute path or else its name."""
         for deps in self.nested():
-            for about in (dependency.describe() for dependency in deps.dependencies):
+            for about in (dep.describe() for dep in deps.dependencies):
                 yield about, os.path.join(deps.cwd if about.local_path else "", about.name)
 
     def selectors(self) -> list[Dependency]:
         if not self.has_selectors:
             return []
         nested = self.nested(attrgetter("has_selectors"))
-        found = {
-            dependency.identity(): dependency
-            for deps in nested
-            for dependency in deps.dependencies
-            if dependency.selects
-        }
+        found = {dep.identity(): dep for deps in nested for dep in deps.dependencies if dep.selects}
         return list(found.values())
 
     def has_same_answers(self, since: int) -> bool:
-        return not any(dependency.change(since) for dependency in self.selectors())
+        return not any(dep.change(since) for dep in self.selectors())
 
     def has_same_directory(self) -> bool:
         """Tell whether the relative paths among the dependencies still start where they did."""

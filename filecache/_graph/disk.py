@@ -18,33 +18,29 @@ from .recording import Recording
 _WILDCARD = re.compile(r"[*?]|\[.+\]")
 
 
-def add_file(recording: Recording, dependency: FileDependency) -> None:
-    _note(recording, dependency)
-    recording.add(dependency)
+def add_file(recording: Recording, dep: FileDependency) -> None:
+    _note(recording, dep)
+    recording.add(dep)
 
 
 def declare_files(recording: Recording, paths: Sequence[str], since: int, are_named: bool) -> None:
     """Depend on files that the loader may be about to open itself."""
     observer = recording.observer
     dependencies = observer.files(paths, since)
-    for dependency in dependencies:
-        (add_file if are_named else _note)(recording, dependency)
-        if dependency.record.problem == DIRECTORY:
-            raise directory_error(dependency.path)
+    for dep in dependencies:
+        (add_file if are_named else _note)(recording, dep)
+        if dep.record.problem == DIRECTORY:
+            raise directory_error(dep.path)
     observer.expect(dependencies, are_named)
 
 
-def _note(recording: Recording, dependency: FileDependency) -> None:
-    if dependency.path[0] != "/":
-        recording.observer.has_relative_path |= not os.path.isabs(dependency.path)
-    if dependency.record.problem or dependency.commits:
-        if dependency.is_unreadable():
+def _note(recording: Recording, dep: FileDependency) -> None:
+    if dep.path[0] != "/":
+        recording.observer.has_relative_path |= not os.path.isabs(dep.path)
+    if dep.record.problem or dep.commits:
+        if dep.is_unreadable():
             recording.uncacheable_reasons.append(Uncacheable.UNREADABLE)
-        elif (
-            dependency.record.problem
-            and not dependency.is_exact
-            and (cause := mistaken_for(dependency.path))
-        ):
+        elif dep.record.problem and not dep.is_exact and (cause := mistaken_for(dep.path)):
             recording.warnings.append(("watches-nothing", cause))
 
 

@@ -40,11 +40,7 @@ class Observer:
         """Return a dependency on what is at each path now."""
         always_digest, found = self.always_digest, {}
         if self.earlier:
-            settled = [
-                dependency
-                for dependency in map(self.earlier.get, paths)
-                if dependency and dependency.stat_keys()
-            ]
+            settled = [dep for dep in map(self.earlier.get, paths) if dep and dep.stat_keys()]
             changed = set(_moved(settled))
             self._unchanged |= (found := {e.path: e for e in settled if e not in changed})
         is_many = len(paths) - len(found) >= _MANY and not self.hashes_trees
@@ -76,16 +72,16 @@ class Observer:
 
     def expect(self, dependencies: list[FileDependency], are_named: bool) -> None:
         if are_named:
-            for dependency in dependencies:
-                self._named.setdefault(dependency.path, []).append(dependency)
+            for dep in dependencies:
+                self._named.setdefault(dep.path, []).append(dep)
         else:
             self._looked_at += dependencies
-            self.matches.update({dependency.path: dependency for dependency in dependencies})
+            self.matches.update({dep.path: dep for dep in dependencies})
         long_ago = clock.steady_ns() - SETTLE_NS
-        for dependency in () if self.always_digest else dependencies:
-            record = dependency.record
+        for dep in () if self.always_digest else dependencies:
+            record = dep.record
             if record.state == "racy" and record.seen_ns > long_ago and (due := rerun_time(record)):
-                self.young[dependency] = due
+                self.young[dep] = due
 
     def to_ask_again(self, inexact: list[Dependency], deps: DependencySet) -> list[Dependency]:
         """Return those that the loader may have seen in another version, if worth asking."""
@@ -93,7 +89,7 @@ class Observer:
             inexact = [*inexact, *self._matches_to_ask(deps)]
         # Within its tick, a write that nobody has heard of yet might leave no other trace.
         asked = [*self.unvouched([*inexact, *chain(*self._named.values())]), *self.young]
-        return asked and list({dependency.identity(): dependency for dependency in asked}.values())
+        return asked and list({dep.identity(): dep for dep in asked}.values())
 
     def _matches_to_ask(self, deps: DependencySet) -> list[FileDependency]:
         """One that it read through us, and may have opened as well, gets a stat and no hash."""
@@ -108,15 +104,11 @@ class Observer:
                 if e.is_exact and type(e) is FileDependency
             }
         self.young = {
-            dependency: due
-            for dependency, due in self.young.copy().items()
-            if getattr(dependency, "record", None) not in read
+            dep: due
+            for dep, due in self.young.copy().items()
+            if getattr(dep, "record", None) not in read
         }
-        unread = [
-            dependency
-            for dependency in racy
-            if not (dependency.record.stat_key and dependency.record in read)
-        ]
+        unread = [dep for dep in racy if not (dep.record.stat_key and dep.record in read)]
         return [*unread, *_moved(self.unvouched(self._looked_at))]
 
     def rerun_time(self) -> int | None:
@@ -126,7 +118,5 @@ class Observer:
 
 
 def _moved(dependencies: list[FileDependency]) -> list[FileDependency]:
-    stat_keys = tuple(
-        [(dependency.path, dependency.record.stat_key or 0) for dependency in dependencies]
-    )
+    stat_keys = tuple([(dep.path, dep.record.stat_key or 0) for dep in dependencies])
     return [dependencies[index] for index in moved(stat_keys)]

@@ -28,10 +28,10 @@ def active_recording() -> "Recording | None":
     return recording if recording is not None and recording.is_open else None
 
 
-def record(dependency: Dependency, absence: Exception | None = None) -> None:
+def record(dep: Dependency, absence: Exception | None = None) -> None:
     """Add it to the running load. Raise the *absence* that it stands for, if any."""
     if recording := active_recording():
-        recording.add(dependency)
+        recording.add(dep)
         recording.recorded_error = absence or recording.recorded_error
     if absence:
         raise absence
@@ -100,11 +100,11 @@ class Recording:
         ] = {}  # A plug-in has found these, and may yet add them.
         self._dependencies: dict[Hashable, Dependency] = {}
 
-    def add(self, dependency: Dependency) -> None:
-        if dependency.is_exact:  # It says more than a declaration of the same version.
-            self._dependencies[dependency.identity()] = dependency
+    def add(self, dep: Dependency) -> None:
+        if dep.is_exact:  # It says more than a declaration of the same version.
+            self._dependencies[dep.identity()] = dep
         else:
-            self._dependencies.setdefault(dependency.identity(), dependency)
+            self._dependencies.setdefault(dep.identity(), dep)
 
     def has_dependencies(self) -> bool:
         return bool(self._dependencies or self.calls)
@@ -121,8 +121,8 @@ class Recording:
         self.calls[deps] = slot
 
     def add_selectors_of(self, deps: DependencySet) -> None:
-        for dependency in deps.selectors():
-            self.add(dependency)
+        for dep in deps.selectors():
+            self.add(dep)
         self.needs_owner |= deps.needs_owner
         self.instances.update(
             (id(each), each) for inner in deps.nested() for each in inner.instances

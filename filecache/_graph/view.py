@@ -26,9 +26,7 @@ class View:
         deps.own_checker = observer.checker_for(deps)
         observer.prepare(deps)
         self.block = _block_token()
-        self.dependencies = {
-            dependency.describe()[:2]: dependency for dependency in deps.dependencies
-        }
+        self.dependencies = {dep.describe()[:2]: dep for dep in deps.dependencies}
         self.successor: dict[None, View] = {}  # Of the threads that bring one, the first tells.
         self.noticed: set[Any] = set()  # Changes that have been seen, and not yet told.
 
@@ -39,18 +37,14 @@ class View:
         return self.dependencies["file", path].content() == DIRECTORY
 
     def differences(self, earlier: "View") -> set[Any]:
-        gone = (
-            dependency
-            for name, dependency in earlier.dependencies.items()
-            if name not in self.dependencies
-        )
-        found = {each for dependency in gone for each in dependency.differences(None)}
-        for name, dependency in self.dependencies.items():
+        gone = (dep for name, dep in earlier.dependencies.items() if name not in self.dependencies)
+        found = {each for dep in gone for each in dep.differences(None)}
+        for name, dep in self.dependencies.items():
             then = earlier.dependencies.get(name)
-            if then and then.stat_keys() is None and dependency.content() is None:
-                dependency.learn_content()  # It is old now, but may have changed while racy.
-            found.update(news := list(dependency.differences(then)))
-            if then and not news and dependency.content() is None:
+            if then and then.stat_keys() is None and dep.content() is None:
+                dep.learn_content()  # It is old now, but may have changed while racy.
+            found.update(news := list(dep.differences(then)))
+            if then and not news and dep.content() is None:
                 self.dependencies[name] = (
                     then  # As for a frozen file, to be compared after the thaw.
                 )

@@ -44,9 +44,9 @@ class _RemoteDependency(Dependency):
     def restore(cls, saved: Any) -> Dependency:
         where, pattern, always_digest, answer = saved
         tree = pattern and Tree("", pattern[0], tuple(pattern[1]))
-        dependency = cls(cls.resource_kind.of(*find_again(where), tree, always_digest), answer)
-        dependency.is_exact = True
-        return dependency
+        dep = cls(cls.resource_kind.of(*find_again(where), tree, always_digest), answer)
+        dep.is_exact = True
+        return dep
 
     def _reason(self, now: Any) -> Reason:
         kind: Any = "removed" if not now else "edited" if self.version else "added"

@@ -106,11 +106,11 @@ class RemotePath(External):
         always_digest = recording is not None and recording.observer.always_digest
         return kind.of(*Access.of(self.upath), self.tree, always_digest)
 
-    def _add(self, recording: Recording | None, dependency: Any, is_exact: bool = False) -> None:
+    def _add(self, recording: Recording | None, dep: Any, is_exact: bool = False) -> None:
         if recording is not None:
-            dependency.is_exact = is_exact
-            recording.add(dependency)
-            if not dependency.resource.access.is_direct:
+            dep.is_exact = is_exact
+            recording.add(dep)
+            if not dep.resource.access.is_direct:
                 recording.uncacheable_reasons.append(Uncacheable.UNCOMPARABLE)
                 recording.warnings.append(_INDIRECT)
 

@@ -56,8 +56,8 @@ def masking() -> Callable[[str, str], str]:
     """A short secret can be guessed from its digest. So mix in what the entry does not hold."""
     sites = (site for site in live_sites() if GUARDED_TAGS.intersection(site.options.tags))
     entries = (entry for site in sites for slot in site.table.all_slots() if (entry := slot.entry))
-    dependencies = (dependency for entry in entries for dependency in entry.deps.all_dependencies())
-    secrets = {os.path.abspath(dependency.describe().local_path) for dependency in dependencies}
+    dependencies = (dep for entry in entries for dep in entry.deps.all_dependencies())
+    secrets = {os.path.abspath(dep.describe().local_path) for dep in dependencies}
 
     def mask(path: str, version: str) -> str:
         if os.path.abspath(path) not in secrets or isinstance(st := try_stat(path), str):

@@ -38,21 +38,15 @@ class SavedFile(NamedTuple):
 
 def write_down(dependencies: Iterable[Dependency]) -> Header:
     files, listings, others = {}, {}, {}
-    for dependency in dependencies:
-        if isinstance(dependency, FileDependency):
-            files[dependency.identity()] = _saved_file(dependency)
-        elif isinstance(dependency, ListingDependency):
-            listings[dependency.identity()] = (
-                dependency.tree,
-                _content_of(dependency.record),
-                dependency.always_digest,
-            )
-        elif dependency.saved_as:
-            others[dependency.identity()] = (dependency.saved_as, dependency.save())
+    for dep in dependencies:
+        if isinstance(dep, FileDependency):
+            files[dep.identity()] = _saved_file(dep)
+        elif isinstance(dep, ListingDependency):
+            listings[dep.identity()] = (dep.tree, _content_of(dep.record), dep.always_digest)
+        elif dep.saved_as:
+            others[dep.identity()] = (dep.saved_as, dep.save())
         else:
-            raise Unstorable(
-                f"it rests on a {type(dependency).__name__}, which the store cannot check"
-            )
+            raise Unstorable(f"it rests on a {type(dep).__name__}, which the store cannot check")
     return {
         "files": list(files.values()),
         "listings": list(listings.values()),
@@ -100,15 +94,15 @@ class DependencyCheck:
         for each in kinds:  # It grows.
             kinds += each.__subclasses__()
         if (kind := next((each for each in kinds if each.saved_as == name), None)) is None:
-            raise Outdated(f"a dependency of a kind that is unknown here ({name})")
+            raise Outdated(f"a dep of a kind that is unknown here ({name})")
         try:
-            dependency = kind.restore(saved)
+            dep = kind.restore(saved)
         except LookupError as lack:
             raise_if_interruption(lack)
             raise Outdated(str(lack)) from None
-        if reason := dependency.change(self._since):
+        if reason := dep.change(self._since):
             raise Outdated(reason.subject)
-        return dependency
+        return dep
 
     def _listing(self, fields: list[Any], content: str, always_digest: bool) -> ListingDependency:
         root, *rest = fields
@@ -152,32 +146,30 @@ class DependencyCheck:
                 )
                 if has_stood and self._has_waited:  # That was the one last comparison.
                     record = _settled(saved)
-        dependency = FileDependency(path, record, always_digest, saved.is_exact)
+        dep = FileDependency(path, record, always_digest, saved.is_exact)
         # A database again: a checkpoint may have hidden a commit from both of those looks.
-        if dependency.commits != saved.commits or (
-            record.is_wal and dependency.change(clock.moment())
-        ):
+        if dep.commits != saved.commits or (record.is_wal and dep.change(clock.moment())):
             raise Outdated(f"file {path}")
-        return dependency
+        return dep
 
 
-def _saved_file(dependency: FileDependency) -> SavedFile:
-    record = dependency.record
-    if record.stat_key is not None and is_frozen(dependency.path):
+def _saved_file(dep: FileDependency) -> SavedFile:
+    record = dep.record
+    if record.stat_key is not None and is_frozen(dep.path):
         raise Unstorable("it rests on a frozen file")
-    if dependency.content() is None:
-        dependency.learn_content()
+    if dep.content() is None:
+        dep.learn_content()
     if not (content := record.digest or record.problem) or record.is_superseded:
         raise Outdated
     return SavedFile(
-        dependency.path,
+        dep.path,
         content,
         list(record.stat_key) if record.stat_key else None,
         record.is_trusted() and record.check == "stat",
-        dependency.always_digest,
+        dep.always_digest,
         record.is_database,
-        dependency.commits,
-        dependency.is_exact,
+        dep.commits,
+        dep.is_exact,
     )
 
 

@@ -50,10 +50,7 @@ def write_down(
     askers = {id(site.keys.custom) for site in keyed}
     askers.update(id(picker.function) for site in keyed for picker in site.pickers)
     shown = {
-        text
-        for dependency in dependencies
-        if keyed and not dependency.name
-        for text in _leaves(dependency.version)
+        text for dep in dependencies if keyed and not dep.name for text in _leaves(dep.version)
     }
     shown.update(paths)
 
@@ -61,29 +58,21 @@ def write_down(
         is_shown = id(value) in labels or shown.issuperset(_leaves(typed(value)))
         return value if is_shown else _LEFT_OUT
 
-    for dependency in dependencies:
-        function, args, kwargs = dependency.question()
+    for dep in dependencies:
+        function, args, kwargs = dep.question()
         try:
             if id(args[0] if function is pick else function) in askers:
                 args = tuple(map(if_shown, args))
                 kwargs = {name: if_shown(value) for name, value in kwargs.items()}
-                if AnswerDependency(function, args, kwargs, dependency.version).change(0):
+                if AnswerDependency(function, args, kwargs, dep.version).change(0):
                     raise Unstorable("that needs an argument which key= leaves out")
             given = (*args, *kwargs.values())
             # For what it refuses. A source or a key is asked about copies anyway.
-            (encoder if dependency.name else Encoder(dict.fromkeys(labels, ""))).encode(given)
-            saved.append(
-                (
-                    function,
-                    args,
-                    kwargs,
-                    dependency.name,
-                    digest(Encoder().encode(dependency.version)),
-                )
-            )
+            (encoder if dep.name else Encoder(dict.fromkeys(labels, ""))).encode(given)
+            saved.append((function, args, kwargs, dep.name, digest(Encoder().encode(dep.version))))
         except Unstorable as why:
             raise Unstorable(
-                f"it asks {dependency.name or 'a callable source or key'}, and {why}"
+                f"it asks {dep.name or 'a callable source or key'}, and {why}"
             ) from None
 
     class Pickler(pickle.Pickler):
@@ -108,8 +97,8 @@ def ask(pickled: Chunk, sites: Sequence[Site], remote: Any) -> list[AnswerDepend
             answer = function(*args, **kwargs)
             if digest(Encoder().encode(answer)) != saved:
                 raise Outdated(f"the answer of {name or 'a callable source or key'}")
-            dependencies.append(dependency := AnswerDependency(function, args, kwargs, answer))
-            dependency.name, dependency.is_exact = name or "", bool(name)
+            dependencies.append(dep := AnswerDependency(function, args, kwargs, answer))
+            dep.name, dep.is_exact = name or "", bool(name)
     except Outdated:
         raise
     except Exception as error:  # The load meets it too, and raises it in its proper place.

@@ -116,12 +116,10 @@ class Found(NamedTuple):
     header: entry.Header
 
     def add_to(self, recording: Recording, since: int) -> None:
-        for dependency in self.dependencies:
-            path = dependency.describe().local_path
+        for dep in self.dependencies:
+            path = dep.describe().local_path
             recording.observer.has_relative_path |= bool(path) and not os.path.isabs(path)
-            add_file(recording, dependency) if isinstance(
-                dependency, FileDependency
-            ) else recording.add(dependency)
+            add_file(recording, dep) if isinstance(dep, FileDependency) else recording.add(dep)
         # Each loader stands in for its calls, so that clearing it still reaches this entry.
         for site, code in self.codes_by_site.items():
             deps = DependencySet((), {})
@@ -292,11 +290,7 @@ class StoredCall:
         )
         paths = files.paths_in(header)
         self._note_call(header)
-        answers = [
-            dependency
-            for dependency in deps.selectors()
-            if isinstance(dependency, AnswerDependency)
-        ]
+        answers = [dep for dep in deps.selectors() if isinstance(dep, AnswerDependency)]
         write_down = partial(questions.write_down, answers, sites, paths)
         asked, functions = or_unstorable("asked again", write_down) if answers else (b"", [])
         if (
