@@ -3,7 +3,7 @@
 from filecache._base import clock
 from filecache._base.interrupts import try_foreign
 from filecache._base.speedups import compiled
-from filecache._cache import sharing
+from filecache._cache import sharing, table
 from filecache._cli.probe import probe
 from filecache._files import descriptors, libc, locks, mounts, walk
 from filecache._graph.dependency import Dependency
@@ -35,6 +35,7 @@ __all__ = [
 
 _HOMES = {
     "PATIENCE": sharing,
+    "_PATIENCE": table,
     "lock_holder": locks,
     "_has_threads": descriptors,
     "file_system_of": libc,

@@ -3,6 +3,7 @@
 import contextvars
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from types import MethodType
 from typing import Any, ParamSpec
 
@@ -10,6 +11,7 @@ from .._base import clock
 from .._cache import causes
 from .._cache.fetch import key_for
 from .._cache.keys import Args, Key, Kwargs
+from .._cache.registry import live_sites
 from .._cache.site import Site, site_of
 from .._cache.table import Slot
 from .._files.frozen import Block, current_block
@@ -22,15 +24,18 @@ P = ParamSpec("P")
 
 _STATUSES = {"changed": "edited or touched", "answer": "gives another answer"}
 _STATUSES |= dict.fromkeys(("state", "context"), "has another value")
+_WORST_FIRST = ("failing", "last-good", "outdated", "fresh")
 _SUSPECT = "edited since the last good load"
 
 
-def explain(loader: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
+def explain(loader: Callable[P, object] | str, /, *args: P.args, **kwargs: P.kwargs) -> Explanation:
     """Say what state the entry for this call is in, why it was loaded, and what it depends on.
 
     It looks at the files as a call would. It runs no loader, and changes no entry or counter.
-    Print the result, or read its fields.
+    Print the result, or read its fields. Given a site's name, it covers all of that site's entries.
     """
+    if isinstance(loader, str):
+        return _of_all_entries(loader)
     function: Any = loader
     if isinstance(loader, MethodType):
         function, args = loader.__func__, (loader.__self__, *args)  # type: ignore[assignment]
@@ -40,6 +45,29 @@ def explain(loader: Callable[P, object], /, *args: P.args, **kwargs: P.kwargs) -
             "explain(load, 'name'). For a property, write explain(Class.name.fget, instance)"
         )
     return contextvars.copy_context().run(_Inquiry(site).explain, args, kwargs)
+
+
+def _of_all_entries(name: str) -> Explanation:
+    sites = [site for site in live_sites() if site.name == name]
+    sites = sites or [site for site in live_sites() if site.name.endswith(f".{name}")]
+    if len(names := sorted({site.name for site in sites})) != 1:
+        raise ValueError(
+            f"{name!r} must name one site of list_sites(), and names {names or 'none'}"
+        )
+    found = [
+        contextvars.copy_context().run(_Inquiry(site).explain, (), {}, slot)
+        for site in sites
+        for slot in site.table.all_slots()[::-1]
+        if slot.entry or slot.uncached
+    ]
+    found.sort(key=lambda each: _WORST_FIRST.index(each.state))
+    if len(found) < 2:
+        return found[0] if found else Explanation(names[0], "absent")
+    parts: list[Part] = []
+    for number, each in enumerate(found, 1):
+        parts.append(Part(0, "entry", f"entry {number}", each.state, each.state != "fresh"))
+        parts += (replace(part, depth=part.depth + 1) for part in each.parts)
+    return replace(found[0], parts=tuple(parts))
 
 
 class _MustLoad(Exception):
@@ -52,17 +80,17 @@ class _Inquiry:
         self._reasons: list[Reason] = []  # Of all that has changed.
         self._suspects: dict[str, str] = {}
 
-    def explain(self, args: Args, kwargs: Kwargs) -> Explanation:
+    def explain(self, args: Args, kwargs: Kwargs, slot: Slot | None = None) -> Explanation:
         block = Block(self._real_block.paths if self._real_block else frozenset())
         block.stand_in = self._peek
         current_block.set(block)
         current_recording.set(None)
         site = self._site
         try:
-            key = key_for(site, args, kwargs)
+            key = () if slot else key_for(site, args, kwargs)
         except _MustLoad as inner:
             return Explanation(site.name, "outdated", next_cause=f"{inner} must load first")
-        slot = self._slot_of(site, key)
+        slot = slot or self._slot_of(site, key)
         entry = (slot.other_entry(self._since) or slot.entry) if slot else None
         if (last := entry or (slot.uncached if slot else None)) is None:
             cause = site.table.lost.cause(hash(self._real(key)))
@@ -91,8 +119,8 @@ class _Inquiry:
             site.name,
             "failing" if is_failing else state,
             cause=last.cause,
-            next_cause=next_cause,
-            loaded_at=last.ended,
+            next_cause=next_cause and deps.mask(next_cause),
+            loaded_at=deps.ended,
             load_seconds=last.seconds,
             error=deps.error or (fallback and fallback.error),
             last_good_since=fallback and fallback.since,
@@ -130,7 +158,9 @@ class _Inquiry:
         pending = [(0, child) for child in reversed(root.children)]
         while pending:
             depth, node = pending.pop()
-            yield Part(depth, node.kind, node.name, node.status, node.is_changed)
+            name = node.name if node.kind == "loader" else top.mask(node.name)
+            status, colon, path = node.status.partition(": ")
+            yield Part(depth, node.kind, name, status + colon + top.mask(path), node.is_changed)
             pending += ((depth + 1, child) for child in reversed(node.children))
 
     def _leaves(self, nested: list[DependencySet], named: set[str]) -> "Iterator[_Node]":

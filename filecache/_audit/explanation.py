@@ -1,14 +1,12 @@
 """What `explain` returns, and how that reads."""
 
 import dataclasses
-import time
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import islice
 from typing import Literal
 
-from .._base import clock
-from .._base.text import printable
+from .._base.text import printable, time_of_day
 from .listing import Record
 
 State = Literal["fresh", "outdated", "last-good", "failing", "absent"]
@@ -58,10 +56,10 @@ class Explanation(Record):
     def __repr__(self) -> str:
         heading = f"{self.site}: {self.state}"
         if self.state == "last-good" and self.last_good_since is not None:
-            heading = f"{self.site}: last good since {_when(self.last_good_since)}"
+            heading = f"{self.site}: last good since {time_of_day(self.last_good_since)}"
         heading += f" ({self.error})" if self.error else ""
         if self.loaded_at is not None and self.load_seconds is not None:
-            heading += f"; loaded {_when(self.loaded_at)} in {_duration(self.load_seconds)}"
+            heading += f"; loaded {time_of_day(self.loaded_at)} in {_duration(self.load_seconds)}"
         causes = {"last load": self.cause, "next call loads": self.next_cause}
         lines = [heading, *(f"{label}: {text}" for label, text in causes.items() if text)]
         return "\n".join(map(printable, [*lines, *_tree(self.parts)]))
@@ -92,11 +90,6 @@ def _tree(parts: tuple[Part, ...]) -> list[str]:
         found[_MAX_LINES - 1 :] = [(f"... to_json() has all {len(parts):,} parts", "")]
     column = max((len(name) for name, status in found if status), default=0)
     return [f"{name:{min(column, _MAX_COLUMN)}}   {status}".rstrip() for name, status in found]
-
-
-def _when(seconds: float) -> str:
-    then, now = time.localtime(seconds), time.localtime(clock.wall_ns() / 1e9)
-    return time.strftime("%H:%M:%S" if then[:3] == now[:3] else "%Y-%m-%d %H:%M:%S", then)
 
 
 def _duration(seconds: float) -> str:

@@ -4,9 +4,12 @@ import os
 import stat
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 
+from .._base import clock
 from .._base.text import some_of
-from .._cache.causes import suspects
+from .._cache.causes import broken_files
+from .._cache.options import GUARDED_TAGS
 from .._files.content import MISSING
 from .._files.mounts import Mounts, not_local
 from .._files.paths import real_path, working_directory
@@ -21,11 +24,13 @@ from .hazards import judge_mounts
 from .rules import SEVERITIES, Finding, finding_of
 from .subjects import Subject, live_subjects
 
+_MANY_KEYS = 500
+
 
 def audit() -> list[Finding]:
     """Return the risks in this process's loaders and watchers, with the errors first.
 
-    This runs no loader and no callable source, and opens no watched file.
+    This runs no loader and no callable source. It reads a file only to see if it has been mended.
     """
     return audit_sites(live_subjects(), in_service=True)
 
@@ -73,12 +78,19 @@ def _judge_policy(site: Subject) -> Iterator[Finding]:
         files, path = _naming(fallback.suspects)
         cause = f"it is serving its last good value after {fallback.error} on {files}"
         yield finding_of("serving-last-good", site, cause, path)
-    if failed := site.failed:
-        cause, path = f"its latest load raised {failed.deps.error}", None
-        if failed.good:
-            files, path = _naming(suspects(failed.good, failed.deps, may_look=False))
-            cause += f" on {files}"
-        yield finding_of("failing", site, cause, path)
+    for failed in site.failures:
+        now, deps = clock.moment(), failed.deps.all_dependencies()
+        # After an edit, only a call can tell whether it is still broken.
+        if not any(dep.change(now) for dep in deps if dep.describe().local_path):
+            files, path = _naming(broken_files(failed)[0])
+            yield finding_of("failing", site, f"a load raised {failed.deps.error} on {files}", path)
+    for tag in set(site.tags) - GUARDED_TAGS:
+        for meant in get_close_matches(tag.lower(), GUARDED_TAGS, 1, 0.8):
+            yield finding_of("unknown-tag", site, f"its tag {tag!r} is not {meant!r}")
+    hits, _, _, entries, _ = site.counts
+    new_keys = site.site.warnings.new_keys if site.site and not site.policy.store else 0
+    if new_keys - entries >= max(_MANY_KEYS, 10 * hits):
+        yield finding_of("never-repeats", site, f"its last {new_keys:,} keys each came only once")
 
 
 def _naming(changed: dict[str, str]) -> tuple[str, str | None]:
@@ -134,11 +146,19 @@ def _judge_sources(site: Subject) -> tuple[list[Finding], list[str]]:
     """Also return every location that the site looks at, having looked there."""
     findings = []
     paths: set[str] = set()
+    good = (deps for load in site.loads if not load.deps.error for deps in load.deps.nested())
+    handled = {  # The loader has done without these.
+        os.path.join(deps.cwd, about.local_path)
+        for deps in good
+        for about in (dep.describe() for dep in deps.dependencies)
+        if about.state == "missing" and about.name not in deps.unused and site.site
+    }
     for source in _declared(site):
         path = source.root if isinstance(source, Tree) else source
         paths.add(path)
         if (st := try_stat(path)) in MISSING:
-            findings.append(finding_of("missing-file", site, f"{path} does not exist", path))
+            if path not in handled:
+                findings.append(finding_of("missing-file", site, f"{path} does not exist", path))
         elif st in ("ValueError", "UnicodeEncodeError"):
             cause = f"{path!r} cannot be the name of a file"
             findings.append(finding_of("missing-file", site, cause, path))

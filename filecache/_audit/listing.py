@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+import os
 from collections.abc import Iterator
 from typing import Any, Literal
 
+from .._base.text import table, time_of_day
 from .._files.freshness import State
 from .._graph.dependency_set import DependencySet
 from .subjects import Policy, Subject, live_subjects
@@ -52,11 +54,28 @@ class SiteInfo(Record):
     last_cause: str | None = None
     last_good_since: float | None = None  # As `time.time` gives it.
     calls: tuple[str, ...] = ()  # The names of the inner sites.
+    loaded_at: float | None = None
+    pid: int = 0
 
 
-def list_sites() -> list[SiteInfo]:
-    """Describe each loader and watcher in this process. This runs no loader and opens no file."""
-    return [describe(site) for site in live_subjects()]
+class _Listing(list[SiteInfo]):
+    def __repr__(self) -> str:
+        return table(("SITE", "STATE", "LOADED", "HITS", "LOADS", "CAUSE"), map(_cells, self))
+
+
+def list_sites(tag: str | None = None) -> list[SiteInfo]:
+    """Describe each loader and watcher in this process, or those with a *tag*.
+
+    This runs no loader and opens no file. The result prints as a table.
+    """
+    return _Listing(describe(site) for site in live_subjects() if tag in (None, *site.tags))
+
+
+def _cells(site: SiteInfo) -> tuple[object, ...]:
+    state = "last-good" if site.serving_last_good else "failing" if site.last_error else "ok"
+    state += f" ({site.last_error})" if site.last_error else ""
+    loaded = time_of_day(site.loaded_at) if site.loaded_at else "-"
+    return site.name, state, loaded, site.hits, site.loads, site.last_cause or "-"
 
 
 def describe(site: Subject) -> SiteInfo:
@@ -84,9 +103,11 @@ def describe(site: Subject) -> SiteInfo:
         entries=entries,
         errors=errors,
         load_seconds=site.load_seconds,
-        last_cause=site.last_cause,
+        last_cause=site.latest[0],
         last_good_since=since,
         calls=tuple(sorted(calls)),
+        loaded_at=site.latest[1],
+        pid=os.getpid(),
     )
 
 
@@ -98,4 +119,4 @@ def _paths_of(deps: DependencySet) -> Iterator[PathInfo]:
             way: Any = (
                 "request" if not about.local_path else "events" if is_covered else about.check
             )
-            yield PathInfo(path, about.state, way)
+            yield PathInfo(deps.mask(path), about.state, way)

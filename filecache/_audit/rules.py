@@ -15,6 +15,8 @@ _RULES: dict[str, tuple[Severity, str]] = {
     "delayed-check": ("error", "remove recheck_after, so that a revocation holds at once"),
     "serving-last-good": ("error", "mend the file; the next call loads it"),
     "failing": ("warning", "mend the file or the loader; each call tries again"),
+    "never-repeats": ("warning", "leave out the argument that differs, with key=, or reuse it"),
+    "unknown-tag": ("warning", "correct it, or the audit and store= will not guard this site"),
     "file-mount": ("warning", "mount the directory instead of the file (no subPath)"),
     "missing-file": ("warning", "check the path, or create the file"),
     "mount-caches": ("warning", "mount it with "),
@@ -49,4 +51,9 @@ def finding_of(
     code: str, site: Subject | None, cause: str, path: str | None = None, advice: str = ""
 ) -> Finding:
     severity, remedy = _RULES[code]
+    if site:
+        cause, path = site.mask(cause), path and site.mask(path)
     return Finding(severity, code, site.name if site else None, path, cause, remedy + advice)
+
+
+CODES = sorted({*_RULES, *REMEDIES, "not-followed", "not-stored", "store-failed"})

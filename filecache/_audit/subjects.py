@@ -3,9 +3,10 @@
 import dataclasses
 import inspect
 from collections import defaultdict
-from types import CodeType
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from .._cache.causes import broken_files
 from .._cache.registry import live_sites
 from .._cache.site import Site
 from .._cache.table import Entry
@@ -28,6 +29,7 @@ class Policy:
     store: bool = False
     follow: bool = False
     recheck_after: float = 0
+    ttl: float | None = None
 
 
 class LatestLoad(NamedTuple):
@@ -50,10 +52,16 @@ class Subject:
     warnings: dict[str, tuple[str, str]] = dataclasses.field(default_factory=dict)
     counts: tuple[int, ...] = (0,) * 5  # Hits, loads, digest catches, entries and errors.
     load_seconds: float = 0.0
-    last_cause: str | None = None
-    failed: Entry | None = None  # The latest load, if it raised and nothing stands in.
+    latest: tuple[str, float] | tuple[None, None] = None, None  # A load's cause, and its end.
+    failures: Sequence[Entry] = ()  # Of the keys whose last load raised, with nothing to stand in.
     last_error: str | None = None
-    parameters: frozenset[str] = frozenset()  # The loader's.
+    site: Site | None = None
+
+    def mask(self, text: str) -> str:
+        """Hide the secret arguments in a *text* that names its files."""
+        for load in self.loads:
+            text = load.deps.mask(text)
+        return text
 
     def fallbacks(self) -> list[Fallback]:
         """Its own, and those of inner loaders that go on."""
@@ -73,9 +81,11 @@ def _is_falling_back(slot: Any) -> bool:
 
 def live_subjects() -> list[Subject]:
     # A program may make a watcher for each of its files, so those of one line count as one.
-    places: dict[tuple[str, CodeType, int, bool, bool], list[Watcher]] = defaultdict(list)
+    places: dict[object, list[Watcher]] = defaultdict(list)
     for watcher in live_watchers():
-        places[*watcher._birthplace, watcher._always_digest, watcher._kernel_events].append(watcher)
+        places[
+            *watcher._birthplace, watcher._always_digest, watcher._tags, watcher._kernel_events
+        ].append(watcher)
     subjects = [*map(subject_of, live_sites()), *map(_of_watchers, places.values())]
     return sorted(subjects, key=lambda subject: subject.name)
 
@@ -88,13 +98,18 @@ def subject_of(site: Site) -> Subject:
     entries = [(slot.key, entry) for slot in slots if (entry := slot.entry)]
     loads = [LatestLoad(e.deps, site.keys.picked(key), e.deps.fallback) for key, e in entries]
     errors = [load.fallback and load.fallback.error for load in loads]
-    uncached = [(slot.key, last) for slot in slots[::-1] if (last := slot.uncached)]
-    # The latest. An error outranks another key's uncached result.
-    key, last = max(uncached, key=lambda each: bool(each[1].deps.error), default=((), None))
-    if last:
-        loads.append(LatestLoad(last.deps, site.keys.picked(key), None))
-        errors.insert(0, last.deps.error)
-    info, is_failing = table.info(), last and last.deps.error and not last.deps.fallback
+    uncached = [
+        (slot.key, last) for slot in slots if (last := slot.uncached) and not last.deps.fallback
+    ]
+    # A call for a name that does not exist is no lasting fault of the site's.
+    uncached = [
+        (key, last)
+        for key, last in uncached
+        if last.deps.began == table.latest_began or not last.deps.error or broken_files(last)[1]
+    ]
+    loads += (LatestLoad(last.deps, site.keys.picked(key), None) for key, last in uncached)
+    errors[:0] = (last.deps.error for _, last in uncached[::-1])
+    info = table.info()
     return Subject(
         name=site.name,
         modules=site.modules,
@@ -113,6 +128,7 @@ def subject_of(site: Site) -> Subject:
             store=options.for_plug_ins["store"] is not None,
             follow=options.for_plug_ins["follow"],
             recheck_after=options.recheck_after,
+            ttl=options.ttl,
         ),
         loads=loads,
         tags=options.tags,
@@ -125,22 +141,23 @@ def subject_of(site: Site) -> Subject:
             table.errors,
         ),
         load_seconds=table.seconds,
-        last_cause=table.latest[0],
-        failed=last if last and is_failing and last.ended == table.latest[1] else None,
+        latest=table.latest,
+        failures=[last for _, last in uncached if last.deps.error],
         last_error=next(filter(None, errors), None),
-        parameters=site.keys.parameter_names(),
+        site=site,
     )
 
 
 def _of_watchers(watchers: list[Watcher]) -> Subject:
-    module, code, line = watchers[0]._birthplace
-    scope = "" if code.co_name == "<module>" else f"{code.co_qualname}."
+    module, function, file, line = watchers[0]._birthplace
+    scope = "" if function == "<module>" else f"{function}."
+    changes = sum(watcher._changes for watcher in watchers)
     sources = {str(source): source for watcher in watchers for source in watcher._sources}
     views = [watcher._view for watcher in watchers]
     return Subject(
         name=f"{module}.{scope}<Watcher>",
         modules={module},
-        file=code.co_filename,
+        file=file,
         line=line,
         doc="",
         sources=tuple(sources.values()),
@@ -155,4 +172,7 @@ def _of_watchers(watchers: list[Watcher]) -> Subject:
             recheck_after=max(watcher._recheck_after for watcher in watchers),
         ),
         loads=[LatestLoad(view.deps, view.sources, None) for view in views],
+        tags=watchers[0]._tags,
+        counts=(sum(watcher._asks for watcher in watchers) - changes, changes, 0, 0, 0),
+        latest=max((watcher._latest_change for watcher in watchers), key=lambda each: each[1] or 0),
     )

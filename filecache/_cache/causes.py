@@ -1,13 +1,19 @@
 """Why a load ran, and why one failed, in words. They hold names, and never a value."""
 
 import itertools
+import os
 import weakref
+from collections.abc import Iterator
+from pathlib import PurePath
 from typing import Any
+from urllib.parse import quote
 
 from .._base import clock
 from .._base.text import printable
+from .._base.weak import can_be_weak
 from .._graph.dependency import SLOW, Dependency, Reason
 from .._graph.dependency_set import DependencySet, Uncacheable
+from .._graph.values import is_a_value
 
 _REMEMBERED, _SAMPLING = 1024, 64
 _SENTENCES = {
@@ -19,6 +25,7 @@ _SENTENCES = {
     "cleared": "{} was cleared or refreshed",
     "rerun": "a file that the loader opens itself has settled",
     "refresh": "refreshed",
+    "expired": "expired",
 }
 _UNCACHEABLE: dict[Uncacheable | None, str] = {
     Uncacheable.ITERATOR: "the last load returned an iterator",
@@ -67,7 +74,12 @@ class LostKeys:
                 return
             self._lost.pop(next(iter(self._lost.copy()), 0), None)
         owners = [each() for each in slot.owners if isinstance(each, weakref.ref)]
-        self._lost[hash(slot.key)] = how, [weakref.ref(each) for each in owners if each is not None]
+        # An argument that is compared by identity has a hash that a later object may get.
+        typed: Any = (part[1] for part in slot.key if type(part) is tuple and len(part) == 2)
+        owners += (each for each in typed if not is_a_value(each))
+        if not all(map(can_be_weak, owners := [each for each in owners if each is not None])):
+            return
+        self._lost[hash(slot.key)] = how, [weakref.ref(each) for each in owners]
 
     def cause(self, key_hash: int) -> str:
         how, owners = self._lost.get(key_hash, ("", ()))
@@ -77,6 +89,42 @@ class LostKeys:
 
     def forget(self, key_hash: int) -> None:
         self._lost.pop(key_hash, None)
+
+
+def texts_in(value: object) -> Iterator[str]:
+    """Yield the ways in which some arguments could be part of a path, in lower case."""
+    if isinstance(value, list | tuple | set | frozenset | dict):
+        for each in value.values() if isinstance(value, dict) else value:
+            yield from texts_in(each) if each is not value else ()
+    elif value is not None and not isinstance(value, bool):
+        is_path = isinstance(value, str | bytes | PurePath)
+        is_short = isinstance(value, int) or type(value).__name__ == "UUID"
+        text = os.fsdecode(value) if is_path else str(value) if is_short else ""  # type: ignore[arg-type]
+        forms = (
+            text,
+            text.strip().removeprefix("~"),
+            quote(os.fsencode(text), safe=""),
+            repr(text)[1:-1],
+        )
+        yield from filter(None, map(str.lower, forms))
+
+
+def broken_files(entry: Any) -> tuple[dict[str, str], bool]:
+    """Name the files behind a failed load, and tell whether one of them is surely at fault.
+
+    If not, the call may be, as when it asks for a name that does not exist.
+    """
+    deps = entry.deps
+    if deps.fallback:
+        return deps.fallback.suspects, True
+    if entry.good and (changed := suspects(entry.good, deps, may_look=False)):
+        return changed, True
+    while inner := [each for each in deps.calls if each.error and not each.fallback]:
+        deps = inner[-1]
+    own = [about for dep in deps.dependencies if (about := dep.describe()).state]
+    last = [about for about in own if about.kind != "path"][-1:]  # It stopped after reading that.
+    is_certain = bool(last) and last[0].state != "missing" and deps.error != "KeyError"
+    return {a.name: os.path.join(deps.cwd * bool(a.local_path), a.name) for a in last}, is_certain
 
 
 def suspects(good: DependencySet, failed: DependencySet, may_look: bool = True) -> dict[str, str]:

@@ -15,7 +15,7 @@ from .._base.interrupts import try_foreign
 from .._files.freshness import LARGE_FILE_SIZE
 from .._graph.dependency import Job
 from .queue import join
-from .waiting import Signal, Threads
+from .waiting import Runner, Signal
 
 MAX_THREADS = 8  # For each loop and purpose, so that a dead server holds up only its own site.
 
@@ -23,7 +23,7 @@ MAX_THREADS = 8  # For each loop and purpose, so that a dead server holds up onl
 _shared = weakref.WeakValueDictionary[Hashable, Any]()
 
 
-def current_loop() -> Threads:
+def current_loop() -> Runner:
     # If nobody has imported trio, we are not in it. Either loop can be the guest of the other.
     trio: Any = sys.modules.get("trio")
     is_asyncio = trio is None or try_foreign(lambda: asyncio.current_task() is not None)
@@ -31,7 +31,7 @@ def current_loop() -> Threads:
     return Trio() if is_trio else Asyncio()
 
 
-class _Loop(Threads):
+class _Loop(Runner):
     is_async = True
     new_lock: Callable[[], Any]
 
@@ -49,6 +49,13 @@ class _Loop(Threads):
 class Asyncio(_Loop):
     new_lock = asyncio.Lock
 
+    _cancels: int | None = None  # Of the caller's task, before a load began to run in it.
+
+    async def stop_if_cancelled(self) -> None:
+        task = asyncio.current_task()
+        if task and self._cancels is not None and task.cancelling() > self._cancels:
+            raise asyncio.CancelledError
+
     def scope(self) -> Hashable:
         return os.getpid(), id(asyncio.get_running_loop())
 
@@ -61,13 +68,14 @@ class Asyncio(_Loop):
 
         return woken.cancel, wait
 
-    async def lead(self, load: Any, run: Callable[[Any], Any]) -> None:
+    async def run_load(self, load: Any, run: Callable[[Any], Any]) -> None:
         """Load in a task of its own, which goes on for as long as anyone is waiting."""
         queue = join(load)
         # A caller that gave up waiting may hold a lock that only its own task can take again. But
         # it may also time out sooner than a load can end. So such callers try each way in turn.
-        queue.uses_own_task = bool(load.leader) and not queue.uses_own_task
-        if queue.uses_own_task:
+        queue.runs_in_caller = bool(load.gave_up_on) and not queue.runs_in_caller
+        if queue.runs_in_caller:
+            self._cancels = getattr(asyncio.current_task(), "cancelling", int)()
             await run(load)
             return
         task = asyncio.create_task(run(load))

@@ -17,7 +17,7 @@ from .._graph.checker import Generation, generation
 from .._graph.recording import current_recording, interrupt_recording, records
 from .copies import copier
 from .keys import Args, Key, Kwargs
-from .load import NO_ENTRY, REFRESH, Load, serve
+from .load import NO_ENTRY, REFRESH, Load, try_hit
 from .plug_in import installed
 from .sharing import get_result
 from .site import Site
@@ -46,7 +46,7 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
             except TypeError as error:
                 raise site.keys.unhashable_error(error) from None
             if slot and (entry := slot.entry):
-                if not (reason := serve(site, slot, entry, since, args, kwargs)):
+                if not (reason := try_hit(site, slot, entry, since, args, kwargs)):
                     for plug_in in installed.seeing_hits:
                         run_now(functools.partial(plug_in.hit, site, entry, args), kwargs)
                     if copy is None and compiled is None:
@@ -87,11 +87,11 @@ async def fetch_async(
         entry, reason = slot.entry if slot else None, REFRESH if is_refresh else NO_ENTRY
         if slot and entry and not is_refresh:
             await loop.read_ahead(entry.deps, since)
-            if not (reason := serve(site, slot, entry, since, args, kwargs)):
+            if not (reason := try_hit(site, slot, entry, since, args, kwargs)):
                 for plug_in in installed.seeing_hits:
                     await plug_in.hit(site, entry, args, kwargs)
                 return _after_hit(site, slot, entry, args, kwargs)
-        elif (block := current_block.get()) and block.stand_in:
+        elif not is_refresh and (block := current_block.get()) and block.stand_in:
             return block.stand_in(site, key)
         load = Load(site, key, since, args, kwargs, loop)
         load.old, load.reason = entry, reason

@@ -22,19 +22,22 @@ from .._graph.recording import Recording, active_recording, current_recording
 from .._graph.sources import Declaration
 from .._graph.values import is_equal
 from . import causes, on_change
+from .expiry import Expiry
 from .iterators import find_iterator
 from .keys import Args, Key, Kwargs
 from .plug_in import installed
 from .recheck import TrustingChecker
 from .site import Site
 from .table import Entry, Slot
-from .waiting import Threads
+from .waiting import Runner
 
 NO_ENTRY, UNSOUND, REFRESH = Reason("no entry"), Reason("uncacheable"), Reason("refresh")
 
 
-def serve(site: Site, slot: Slot, entry: Entry, since: int, args: Args, kwargs: Kwargs) -> Any:
-    """The hit. Count it, or return the `Reason` why *entry* will not do for this call."""
+def try_hit(
+    site: Site, slot: Slot, entry: Entry, since: int, args: Args, kwargs: Kwargs
+) -> Reason | None:
+    """Count a hit, or return why *entry* will not do for this call."""
     deps = entry.deps
     if reason := deps.change(since) if entry.is_sound else UNSOUND:
         return reason
@@ -77,14 +80,14 @@ class Load:
     provenance: object = None  # What they know of the code that ran.
     kept: Any = None  # What one of them has kept for this call.
     # For `sharing`:
-    leader: "Load | None" = None  # The load that this caller gave up waiting for.
+    gave_up_on: "Load | None" = None  # The load that this caller gave up waiting for.
     queue: Any = None
     task: Any = None
-    offer: Any = None
-    has_ended = has_overtaken = goes_alone = False
+    seen_offer: Any = None
+    has_ended = is_abandoned = has_overtaken = goes_alone = False
 
     def __init__(
-        self, site: Site, key: Key, since: int, args: Args, kwargs: Kwargs, loop: Threads
+        self, site: Site, key: Key, since: int, args: Args, kwargs: Kwargs, loop: Runner
     ) -> None:
         """The call began at the moment *since*, in a thread or on an event *loop*."""
         self.site, self.key, self.since, self.loop = site, key, since, loop
@@ -100,6 +103,9 @@ class Load:
             self.outer and self.outer.observer.hashes_trees
         )
         self.recording = Recording(observer, self.instance, self.outer)
+        if (secrets := self.outer.secrets if self.outer else ()) or "secret" in site.options.tags:
+            own = causes.texts_in((args, kwargs)) if "secret" in site.options.tags else ()
+            self.recording.secrets = {*secrets, *own}
 
     async def run(self) -> None:
         site, loop, previous = self.site, self.loop, current_recording.get()
@@ -150,6 +156,8 @@ class Load:
             return
         self._has_declared, site = True, self.site
         site.table.count_load()
+        if (ttl := site.options.ttl) is not None:
+            self.recording.add(Expiry("its ttl", clock.wall_ns() + round(ttl * 1e9)))
         if self.old:
             self.recording.observer.earlier = self.old.deps.matches
         if site.options.sources:
@@ -238,7 +246,7 @@ class Load:
         """Decide what callers get, and return the record of this load."""
         if self.reason is REFRESH:
             self.old = self.slot.entry or self.old
-        old, past, ended = self.old, self.old or self.slot.uncached, clock.wall_ns() / 1e9
+        old, past, deps.ended = self.old, self.old or self.slot.uncached, clock.wall_ns() / 1e9
         value, snapshot, good = self.value, self.snapshot, past.good if past else None
         if self.error is None:
             good = deps if old or not deps.uncacheable else good
@@ -248,16 +256,17 @@ class Load:
             deps.error = type(self.error).__name__
             value, snapshot = (old.value, old.snapshot) if old else (None, None)
             if old and good and self._keeps_last:
-                since = old.deps.fallback.since if old.deps.fallback else ended
+                since = old.deps.fallback.since if old.deps.fallback else deps.ended
                 deps.fallback = Fallback(deps.error, since, causes.suspects(good, deps))
                 self.error = None
         cause = causes.of_load(self.site.table, self.slot, self.key, old, self.reason)
         cause += f"; {self.remark}" if self.remark else ""
+        cause = (old.deps.mask if old else str)(deps.mask(cause))
         seconds, is_sound = (
             time.monotonic() - self.started,
             self.error is None and not deps.uncacheable,
         )
-        self.result = Entry(value, snapshot, deps, good, cause, ended, seconds, is_sound)
+        self.result = Entry(value, snapshot, deps, good, cause, seconds, is_sound)
         return self.result
 
     def _keep(self, result: Entry) -> None:
@@ -285,11 +294,13 @@ class Load:
         """Tell whether the result belongs in the slot. The table asks this under its lock."""
         assert self.result is not None
         now = self.slot.entry
-        if self.result.deps.uncacheable is Uncacheable.SWITCHED:
+        if self.result.deps.uncacheable is Uncacheable.SWITCHED or self.is_abandoned:
             return False
         if self.reason is REFRESH:  # If it failed, the entry may well hold.
             return now is None or (self.error is None and now.deps.began < self.began)
-        return now is self.old and self.site.table.running.get(self.place) is (self.leader or self)
+        return now is self.old and self.site.table.running.get(self.place) is (
+            self.gave_up_on or self
+        )
 
     def is_in_a_task(self) -> bool:
         return bool(self.task and (task := self.task()) and not task.done())

@@ -36,7 +36,9 @@ def content_of(deps: DependencySet) -> ContentByName:
 
 def advance(past: Reported | None, value: Any, deps: DependencySet) -> tuple[Reported, bool]:
     """Return what to compare the next load with, and whether this one is a change."""
-    now = Reported(value, content_of(deps), deps.uncacheable is None)
+    content = content_of(deps)
+    expires = any(kind == "time" for kind, _ in content)  # Then the value may change by itself.
+    now = Reported(value, content, deps.uncacheable is None and not expires)
     if past is None:
         return now, False
     if deps.uncacheable is None:

@@ -21,5 +21,6 @@ class Options:
     on_change: Callable[[Any, Any], object] | None
     tags: tuple[str, ...]
     recheck_after: float
+    ttl: float | None
     new_observer: Callable[[bool], Observer]  # Given `always_digest`.
     for_plug_ins: Mapping[str, Any]  # The decorator's other arguments, by name.

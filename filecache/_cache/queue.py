@@ -17,21 +17,23 @@ class Queue:
         self.waiting: dict[Load, Callable[[], object]] = {}  # In order, with what wakes each.
         self.in_tasks: list[Load] = []  # These go on for as long as there is any member.
         self.offer: tuple[Entry, Exception | None] | None = None  # Of the latest load to begin.
-        self.due = 0.0  # When the next caller may give up waiting.
-        self.uses_own_task = False
+        self.next_give_up = 0.0  # When the next caller may give up waiting.
+        self.runs_in_caller = False
 
     def running_tasks(self) -> list[Load]:
         return [load for load in self.in_tasks if load.is_in_a_task()]
 
-    def first(self) -> Load | None:
-        return try_foreign(next, iter(self.waiting))
+    def is_first(self, load: Load) -> bool:
+        """A signal handler's call goes before the one that it has interrupted."""
+        first = try_foreign(next, iter(self.waiting)) or load
+        return first is load or (first.thread == load.thread and not load.loop.is_async)
 
 
 @locked
 def claim(load: Load, other: Load | None) -> bool:
     """Make *load* the one that others wait for, unless there is news since it saw that *other*."""
     running = load.site.table.running
-    has_offer = load.queue is not None and load.queue.offer is not load.offer
+    has_offer = load.queue is not None and load.queue.offer is not load.seen_offer
     has_news = (has_offer or load.slot.entry is not load.old) and load.reason.kind != "refresh"
     if has_news or running.get(load.place) is not other:
         return False
@@ -42,14 +44,14 @@ def claim(load: Load, other: Load | None) -> bool:
 def release(load: Load) -> None:
     """Offer a load's result to the waiting callers, and wake them. It can be called again."""
     result, table = load.result, load.site.table
-    if (queue := table.queues.get(load.place)) and result:
+    if (queue := table.queues.get(load.place)) and result and not load.is_abandoned:
         # A copy made now, before this caller raises the error and adds to it.
         error = None if load.error is None else copy_error(load.error, load.handling)
         is_latest = queue.offer is None or queue.offer[0].deps.began < load.began
         if is_latest and (error is None) == (load.error is None):
             queue.offer = result, error
     # A caller that gave up waiting ends the others' wait only if it has something to show.
-    _unclaim(load.leader if load.leader and result else load)
+    _unclaim(load.gave_up_on if load.gave_up_on and result else load)
     for wake in queue.waiting.copy().values() if (queue := table.queues.get(load.place)) else ():
         try_foreign(wake)  # It raises if the caller is awake already, or its loop is closed.
 
@@ -65,7 +67,7 @@ def _unclaim(load: Load) -> None:
 def join(load: Load) -> Queue:
     if load.queue is None:
         queue = load.site.table.queues.setdefault(load.place, Queue())
-        load.queue, load.offer = queue, queue.offer
+        load.queue, load.seen_offer = queue, queue.offer
         queue.members.add(load)
     return load.queue  # type: ignore[no-any-return]
 
@@ -76,14 +78,15 @@ def leave(load: Load) -> None:
         load.outer.waits_for.pop(id(load), None)
     if load.site.table.running.get(load.place) is load and not load.is_in_a_task():
         release(load)
-    for abandoned in _part(load) if load.queue else ():
-        release(abandoned)  # Nobody may join it now, nor keep what a cancelled loader returns.
+    for abandoned in _remove_member(load) if load.queue else ():
+        abandoned.is_abandoned = True  # A loader may turn its cancellation into any result.
+        release(abandoned)
         if (task := abandoned.task()) and not task.get_loop().is_closed():
             task.cancel()
 
 
 @locked
-def _part(load: Load) -> list[Any]:
+def _remove_member(load: Load) -> list[Any]:
     """Return the loads that nobody is waiting for any more."""
     queue, queues = load.queue, load.site.table.queues
     queue.waiting.pop(load, None)
@@ -92,4 +95,5 @@ def _part(load: Load) -> list[Any]:
         return []
     if queues.get(load.place) is queue:
         queues.pop(load.place, None)
-    return queue.running_tasks()  # type: ignore[no-any-return]
+    abandoned, queue.in_tasks = queue.running_tasks(), []
+    return abandoned  # type: ignore[no-any-return]

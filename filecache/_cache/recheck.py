@@ -17,6 +17,7 @@ class TrustingChecker:
             deps.own_checker or DependencySet(deps.dependencies, deps.calls),
             deps.selectors(),
         )
+        self._selectors += (dep for dep in deps.all_dependencies() if dep.kind == "time")
         self._trust_ns = round(seconds * 1e9)
         self._trusted = generation.current, checked_ns + self._trust_ns
 

@@ -10,7 +10,7 @@ import time
 
 from .._graph.dependency_set import Uncacheable
 from .errors import copy_error
-from .load import NO_ENTRY, REFRESH, Load, record_call, serve
+from .load import NO_ENTRY, REFRESH, Load, record_call, try_hit
 from .queue import Queue, claim, join, leave, release
 from .table import Entry
 
@@ -30,14 +30,14 @@ async def get_result(load: Load) -> None:
             elif _must_go_alone(load, other):
                 pass
             elif load.reason is REFRESH or await _is_outdated(other, load):
-                load.has_overtaken = True
-                if not claim(load, other):
+                load.has_overtaken = claim(load, other)
+                if not load.has_overtaken:
                     continue
             elif await _wait(load, other):
                 continue
             if load.outer:
                 load.outer.waits_for[id(load)] = load.recording
-            await (load.loop.lead(load, _run) if load.loop.is_async else _run(load))
+            await (load.loop.run_load(load, _run) if load.loop.is_async else _run(load))
             _tell_outer(load)
             break
         leave(load)
@@ -66,16 +66,16 @@ async def _reuse(load: Load) -> bool:
         load.old, load.reason, entries = now, NO_ENTRY, [*entries, now]
     for entry in filter(None, entries):
         await load.loop.read_ahead(entry.deps, since)
-        if not (reason := serve(load.site, slot, entry, since, load.args, load.kwargs)):
+        if not (reason := try_hit(load.site, slot, entry, since, load.args, load.kwargs)):
             load.result = entry
             return True
         load.reason = reason
     # Or loaders that share inner ones would take exponential time over an unreadable file.
     result, error = load.recording.shared.pop(slot, None), None
     if result is None or slot.has_voided(result.deps) or result.deps.checker.check(since):
-        if load.queue is None or (offer := load.queue.offer) is load.offer:
+        if load.queue is None or (offer := load.queue.offer) is load.seen_offer:
             return False
-        result, error = load.offer = offer
+        result, error = load.seen_offer = offer
         if not await _will_do(load, result):
             return False
         if error is not None and (error := copy_error(error)) is None:
@@ -135,12 +135,12 @@ async def _wait(load: Load, other: Load) -> bool:
     queue: Queue = join(load)
     queue.waiting[load], wait = load.loop.new_signal()
     least = 0.0
-    while _is_running(other) and queue.offer is load.offer:
-        due = max(queue.due, other.started + PATIENCE)
+    while _is_running(other) and queue.offer is load.seen_offer:
+        due = max(queue.next_give_up, other.started + PATIENCE)
         if await wait(min(max(due - time.monotonic(), least), PATIENCE)):
             break
-        if queue.due <= due and queue.first() is load:
-            queue.due, load.leader = max(due, time.monotonic()) + PATIENCE, other
+        if queue.next_give_up <= due and queue.is_first(load):
+            queue.next_give_up, load.gave_up_on = max(due, time.monotonic()) + PATIENCE, other
             log.warning(
                 "%s: a load has run for %g s or more, so a caller that was waiting is loading too. "
                 "Does the loader hang, or does a caller hold a lock that the loader needs?",
@@ -149,7 +149,7 @@ async def _wait(load: Load, other: Load) -> bool:
             break
         least = PATIENCE / 10
     queue.waiting.pop(load, None)
-    return load.leader is None
+    return load.gave_up_on is None
 
 
 def _tell_outer(load: Load) -> None:

@@ -8,7 +8,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from typing import Any, NamedTuple, TypeVar, cast
 
 from .._base import clock
@@ -24,6 +24,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_UNCACHED = 32
 _MAX_OTHERS = 15
+_PATIENCE = 1.0  # In seconds, for the lock.
+_release = methodcaller("release")
 
 # It is re-entrant, since a signal handler or a finalizer may call a loader at any moment.
 _lock = threading.RLock()
@@ -32,14 +34,22 @@ if hasattr(os, "register_at_fork"):  # The child lacks the thread that may be ho
 
 
 def locked(function: F) -> F:
-    """It must run no user code. So it returns what it drops, whose finalizers then run outside."""
+    """It must call no user code. So it returns what it drops, whose finalizers then run outside."""
 
     @functools.wraps(function)
     def call(*args: Any) -> Any:
-        if sys.is_finalizing():  # The thread that holds the lock would never run again.
-            return function(*args)
-        # On one line, so that not even a debugger can stop between the call and the release.
-        with _lock: return function(*args)  # noqa: E701 # fmt: skip
+        # The holder may be stuck in a signal handler or a finalizer that waits for us. To go on
+        # without the lock is then no worse than what that handler could do itself.
+        lock, seconds, held = _lock, 0 if sys.is_finalizing() else _PATIENCE, list[Any]()
+        try:
+            # All in C, so that no handler can run between a step and our knowing of it.
+            held.extend(itertools.compress([lock], map(lock.acquire, [True], [seconds])))
+            result = function(*args)
+            any(map(_release, map(list.pop, [held] * len(held))))
+        except BaseException:
+            any(map(_release, map(list.pop, [held] * len(held))))
+            raise
+        return result
 
     return cast(F, call)
 
@@ -60,7 +70,6 @@ class Entry:
     deps: DependencySet
     good: DependencySet | None  # The dependencies of the load that gave the value.
     cause: str
-    ended: float  # As `time.time` gives it.
     seconds: float
     is_sound: bool  # If not, it is never served.
     reported: Any = None  # What `on_change` last heard of.
@@ -137,7 +146,7 @@ class Table:
 
     def _reset(self) -> None:
         self._other_ticks = next(self.ticks) + 1
-        self.loads = self.errors = self.digest_catches = 0
+        self.latest_began = self.loads = self.errors = self.digest_catches = 0
         self.seconds = 0.0  # Of all loads.
         self.latest: tuple[str, float] | tuple[None, None] = None, None  # Its cause, and its end.
 
@@ -178,7 +187,8 @@ class Table:
         slot, result, now = load.slot, load.result, load.slot.entry
         if slot.has_voided(deps := result.deps):
             return None
-        self.latest, self.seconds = (result.cause, result.ended), self.seconds + result.seconds
+        self.latest, self.seconds = (result.cause, deps.ended), self.seconds + result.seconds
+        self.latest_began = deps.began
         self.errors += deps.error is not None
         if not load.is_latest():
             return None
@@ -228,7 +238,9 @@ class Table:
         self._uncached[id(slot)] = slot
         if len(self._uncached) <= _MAX_UNCACHED:
             return None
-        oldest = self._uncached.pop(next(iter(self._uncached.copy())), slot)
+        # A broken file must stay in the audit, however many mistaken calls follow.
+        spare = min(self._uncached.copy().values(), key=_gravity)
+        oldest = self._uncached.pop(id(spare), spare)
         past, oldest.uncached = oldest.uncached, None
         self.lost.note(oldest, after((past or result).deps))
         return oldest, past
@@ -243,4 +255,11 @@ class Table:
             return slot
         if self._maxsize:
             self.lost.note(slot, "evicted")
+        self._uncached.pop(name, None)
         return self._recent.pop(name, slot)
+
+
+def _gravity(slot: Slot) -> tuple[bool, ...]:
+    if (entry := slot.uncached) is None or not (error := entry.deps.error):
+        return ()
+    return error not in ("FileNotFoundError", "KeyError"), entry.good is not None

@@ -12,8 +12,8 @@ from .._graph.dependency_set import DependencySet
 Signal = tuple[Callable[[], object], Callable[[float], Awaitable[bool]]]
 
 
-class Threads:
-    """None of its coroutines suspends."""
+class Runner:
+    """This one is for threads, and none of its coroutines suspends."""
 
     is_async = False
 
@@ -43,14 +43,14 @@ class Threads:
         if await self.offload(lambda: deps.checker.jobs(since)):
             await self.offload(lambda: deps.checker.jobs(since))
 
-    async def lead(self, load: Any, run: Callable[[Any], Any]) -> None:
+    async def run_load(self, load: Any, run: Callable[[Any], Any]) -> None:
         await run(load)
 
     async def stop_if_cancelled(self) -> None:
-        """On asyncio there is no need: a cancelled load has been released, and so is not kept."""
+        """Raise if the task has been cancelled since its call began."""
 
 
-THREADS = Threads()
+THREADS = Runner()
 
 
 def run_now(function: Callable[[Any], Any], argument: object) -> None:

@@ -33,12 +33,15 @@ class SiteWarnings:
         self._logged: dict[str, object] = {}
         self._streaks: dict[int, int] = {}  # Of wasted loads, by the hash of the key.
         self._reloads = self._hits_before = 0
+        self.new_keys = 0  # Loaded since a lost key last came back.
 
     def review(self, slot: Slot, result: Entry, old: Entry | None, is_latest: bool) -> None:
         """After each load. *old* is the entry that its call found."""
         deps = result.deps
         for warning in deps.warnings:
             self.report(*warning)
+            if deps.error:  # The call may have been a mistake. If not, it shows as failing.
+                self.found.pop(warning[0], None)
         if not deps.error:
             if (deps.uncacheable or self._streaks) and _EXPLAINING.isdisjoint(self.found):
                 self._count_load(hash(slot.key), is_wasted=deps.uncacheable is not None)
@@ -49,10 +52,13 @@ class SiteWarnings:
             self._table.lost.forget(hash(slot.key))
             if result.cause.startswith("evicted"):
                 self._count_reload()
+            self.new_keys = self.new_keys + 1 if result.cause.startswith("first load") else 0
         if is_latest and old and deps.fallback:
             is_same = old.deps.fallback and old.deps.error == deps.error
             if not is_same or content_of(deps) != content_of(old.deps):
-                files = some_of(deps.fallback.suspects) or "unchanged files"
+                files = (
+                    old.deps.mask(deps.mask(some_of(deps.fallback.suspects))) or "unchanged files"
+                )
                 text = "%s raised %s on %s; serving its last good value"
                 log.warning(text, self._name, deps.error, files)
         if log.isEnabledFor(logging.DEBUG):

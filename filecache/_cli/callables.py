@@ -1,4 +1,4 @@
-"""What the command line may do with a callable source, and a live process must not."""
+"""What the command line may do with a site's functions, and a live process must not."""
 
 import ast
 import copy
@@ -9,8 +9,11 @@ import re
 import warnings
 from types import CodeType
 
-from .._audit.subjects import Subject
-from .._graph.sources import Fixed, Picker
+from .._audit.subjects import Subject, subject_of
+from .._base.interrupts import try_foreign
+from .._cache.fetch import fetch_async, sync_fetcher
+from .._graph.sources import Fixed, Picker, signature_of
+from .._loader.options import is_async
 
 _URL = re.compile(r"://|:[^ ]*@|\?[^ ]*=")
 _FILE_NAME = re.compile(r"[\w./~-]*\.[a-z]+")
@@ -35,9 +38,26 @@ def call_sources(site: Subject) -> Subject:
         except BaseException as error:
             sources.append(_labelled(source, f"{source}, which raised {type(error).__name__} here"))
         else:
-            if any(parameter.name in site.parameters for parameter in source.parameters):
+            names = site.site.keys.parameter_names() if site.site else ()
+            if any(parameter.name in names for parameter in source.parameters):
                 sources.append(source)  # Only its defaults have been tried.
     return dataclasses.replace(site, sources=tuple(sources))
+
+
+def run_loader(subject: Subject) -> None:
+    """Run it, if it takes no arguments. The site keeps the record of a failure."""
+    if (site := subject.site) is None or try_foreign(signature_of(site.loader).bind) is None:
+        return
+    try:
+        if is_async(site.loader):
+            import asyncio
+
+            asyncio.run(fetch_async(site, (), {}))
+        else:
+            sync_fetcher(site)()
+    except (Exception, SystemExit) as error:
+        if not subject_of(site).failures:  # It came from a callable source, or was an exit.
+            site.warnings.found["failing"] = f"it raised {type(error).__name__}", "mend the loader"
 
 
 def _labelled(picker: Picker, label: str) -> Picker:

@@ -6,12 +6,15 @@ import shutil
 import signal
 import sys
 import threading
+from dataclasses import replace
 
 from .._audit.findings import audit_sites
 from .._audit.listing import describe
+from .._audit.rules import CODES
+from .._audit.subjects import subject_of
 from .._base.speedups import compiled
-from . import report, scan, store
-from .callables import call_sources, spell_lambdas
+from . import report, scan, status, store
+from .callables import call_sources, run_loader, spell_lambdas
 from .discover import Discovery, UnknownPackage
 from .output import Refusal, as_json, complain
 from .probe import probe
@@ -42,18 +45,18 @@ def main() -> None:
     os.dup2(2, 1)
     try:
         with stdout:
-            text, status = arguments.run(arguments)
+            text, exit_code = arguments.run(arguments)
             stdout.write(text and f"{text}\n")
         if "summary" in arguments:  # After the report, where a terminal leaves it in view.
             complain(arguments.summary)
     except Refusal as refusal:
         complain(str(refusal))
-        status = 2
+        exit_code = 2
     except BrokenPipeError:  # As under `| head`.
-        status = 1
+        exit_code = 1
     if any(not thread.daemon for thread in threading.enumerate()[1:]):
-        os._exit(status)  # A thread that an import started would keep us here for good.
-    sys.exit(status)
+        os._exit(exit_code)  # A thread that an import started would keep us here for good.
+    sys.exit(exit_code)
 
 
 def _list(arguments: argparse.Namespace) -> tuple[str, int]:
@@ -66,11 +69,24 @@ def _list(arguments: argparse.Namespace) -> tuple[str, int]:
 
 
 def _audit(arguments: argparse.Namespace) -> tuple[str, int]:
+    from .._scan.settings import BadSetting, ignored_by_the_audit
+
+    try:
+        ignored = ignored_by_the_audit(arguments.ignore, CODES)
+    except BadSetting as error:
+        raise Refusal(str(error)) from None
     found, sites = _discover(arguments), []
+    for site in found.sites if arguments.load else ():
+        with found.in_place():
+            run_loader(site)
     for site in found.sites:
         with found.in_place():
-            sites.append(call_sources(spell_lambdas(site)))
-    findings = audit_sites(sites, in_service=False)
+            sites.append(call_sources(spell_lambdas(subject_of(site.site) if site.site else site)))
+    findings = [
+        replace(each, severity="error") if arguments.load and each.code == "failing" else each
+        for each in audit_sites(sites, in_service=False)
+        if each.code not in ignored
+    ]
     text = as_json(findings) if arguments.json else report.findings_text(findings, len(sites))
     return text, 1 if found.failures or any(each.severity == "error" for each in findings) else 0
 
@@ -121,6 +137,18 @@ def _parser() -> argparse.ArgumentParser:
         epilog="Exit status: 1 for an error finding or a failed import, 2 for an unknown package.",
     )
     auditing.set_defaults(run=_audit)
+    auditing.add_argument(
+        "--load", action="store_true", help="run each loader that takes no arguments"
+    )
+    auditing.add_argument(
+        "--ignore",
+        action="extend",
+        type=lambda text: text.replace(",", " ").split(),
+        default=[],
+        metavar="CODE",
+        help="do not report this; or set ignore under [tool.filecache.audit] in pyproject.toml",
+    )
+    status.add_to(commands)
     scan.add_to(commands)
     probing = commands.add_parser(
         "probe",

@@ -78,6 +78,7 @@ def _cells(site: SiteInfo) -> list[list[str]]:
         *(name for name in _FLAGS if getattr(policy, name)),
         *([f"keep_last_on {', '.join(policy.keep_last_on)}"] if policy.keep_last_on else []),
         *([f"recheck_after={policy.recheck_after:g}"] if policy.recheck_after else []),
+        *([f"ttl={policy.ttl:g}"] if policy.ttl is not None else []),
         *([f"maxsize={policy.maxsize}"] if policy.maxsize != 128 and not is_watcher else []),
     ]
     here = os.path.join(working_directory(), "")

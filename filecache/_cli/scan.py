@@ -18,8 +18,9 @@ def add_to(commands: Any) -> None:
         help="find hand-written caches that can serve an old value",
         description="Read Python source and notebooks, and never run them. Report each function "
         "that lets a file's time, size or inode decide whether to reload (stat-keyed-cache), and "
-        "each memo, such as lru_cache, on a function that reads a file (never-invalidated). Tests, "
-        "hidden folders, virtual environments and what .gitignore names are left out unless named. "
+        "each memo or global that keeps a loader's result (memo-over-loader). If selected, also "
+        "report each memo on a function that reads a file (never-invalidated). Tests, "
+        "hidden folders, virtual environments and what git ignores are left out unless named. "
         "select, ignore and exclude can also be set under [tool.filecache.scan] in pyproject.toml.",
         epilog="Exit status: 1 if anything was found, 2 for a bad path or setting.",
     )
@@ -67,7 +68,7 @@ def _scan(arguments: argparse.Namespace) -> tuple[str, int]:
     gc.disable()  # Syntax trees have no cycles, and searching them for some doubles the time.
     try:
         settings = Settings(arguments.select, arguments.ignore, arguments.exclude)
-        read = [os.curdir] if arguments.pre_commit else roots
+        read = [os.curdir, *roots] if arguments.pre_commit else roots
         paths = files.find_files(read, settings, skip, functools.cache(complain))
         found = scanner.Scanner(skip, progress.show).scan(paths)
         found = [f for f in found if is_reported(f.file) and f.code in settings.codes_for(f.file)]

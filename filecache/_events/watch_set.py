@@ -151,9 +151,6 @@ class WatchSet:
             new.rest = StatChecker(tuple(new._asked), new._cleared)
         return new
 
-    def __deepcopy__(self, memo: object) -> "WatchSet":
-        return WatchSet()
-
     def _fits(self, look: WatchFinder) -> bool:
         is_alike = (
             self.generation is generation.current and self.kernel is look.watches.listener.kernel

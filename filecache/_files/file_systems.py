@@ -24,6 +24,7 @@ _LOCAL = {
 # These pass on the change time of a real disk. Other FUSE programs may make one up.
 _PASSING_ON = ("fuse.bindfs", "fuse.fuse-overlayfs", "fuse.gocryptfs", "fuse.mergerfs", "virtiofs")
 _REUSE_NS = 2_000_000  # Too short a time for a device's number to pass to another mount.
+_stat = sys.modules[os.name].stat
 _local = (-1, 0)  # A device that was found to be local, and when.
 
 
@@ -43,10 +44,12 @@ def check_of(path: str, st: os.stat_result) -> Check:
     """As `check_at`. Many files on one disk, examined at once, share one answer."""
     global _local
     now = st.st_dev, time.perf_counter_ns() // _REUSE_NS
-    if now != _local and (check := check_at(path)) != "stat":
-        return check
-    _local = now
-    return "stat"
+    if now == _local:
+        return "stat"
+    # The path may lead to another device by now.
+    if (check := check_at(path)) == "stat" and getattr(try_io(_stat, path), "st_dev", -1) == now[0]:
+        _local = now
+    return check
 
 
 def refresh(path: str) -> bool:

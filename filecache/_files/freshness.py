@@ -231,7 +231,7 @@ def is_plainly_unchanged(stat_keys: tuple[PathKey], record: FileRecord, known: l
     content = read_plainly(stat_keys[0][0], record.size)
     if content and len(known) == 1 and sha256(content).hexdigest() == record.digest:
         known.append(content)
-    return content is not None and content == known[-1]
+    return len(known) > 1 and content == known[1]
 
 
 def fails_alike(path: str, record: FileRecord, stat_key: StatKey | None, since: int) -> bool:

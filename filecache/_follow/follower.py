@@ -54,7 +54,9 @@ class Follower:
         for path in filter(None, map(self._input, paths)):
             if not is_incidental:
                 self._incidental.discard(path)
-            if (path, "content") not in self._found and not self._observer.is_declared(path):
+            if self._observer.is_declared(path):
+                self._observer.read.add(path)
+            elif (path, "content") not in self._found:
                 new.append(path)
         for dep in self._examine(new, self._since):
             if dep.record.problem == DIRECTORY:
@@ -85,6 +87,7 @@ class Follower:
     def probe(self, probe: Probe, result: object = None) -> None:
         """The load has asked about a path, and got *result*. With none, it is about to ask."""
         if path := self._input(probe.path):
+            self._observer.read.update([path] * self._observer.is_declared(path))
             dep = ProbeDependency(probe._replace(path=path), result)
             self._found.setdefault((path, dep.identity()), dep)
 

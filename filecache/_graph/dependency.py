@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Self
 
+from .._base.clock import moment
 from .._base.interrupts import try_foreign
 from .._base.snapshot import Snapshot
 from .._files.freshness import PathKey, State
@@ -29,6 +30,7 @@ class Reason(NamedTuple):
         "cleared",  # An inner entry was, or was refreshed.
         "uncacheable",  # See `Uncacheable`.
         "rerun",  # Nothing changed, but the loader may have opened a racy file that has settled.
+        "expired",
         "refresh",
     ]
     subject: str = ""
@@ -78,7 +80,10 @@ class Dependency:
     _answers: tuple[tuple[int, Reason | None], ...] = ()  # Of a slow one, for the latest calls.
 
     def __init__(self, name: str, version: Any, is_exact: bool = True) -> None:
-        """Unless the loader got exactly this version, it is asked again after the load."""
+        """The *name* must tell it from any other of its kind, and is shown in logs.
+
+        Unless the loader got exactly this version, it is asked again after the load.
+        """
         self.name, self.version, self.is_exact = name, version, is_exact
 
     def current_version(self) -> object:
@@ -91,19 +96,23 @@ class Dependency:
 
     def change(self, since: int) -> Reason | None:
         """Look again. What cannot be compared has changed. Raise only an interruption."""
-        for then, reason in self._answers:
-            if then == since:
-                return reason
+        if known := self._known(since):
+            return known[0]
+        began = since if self.selects else moment()
         is_same = try_foreign(lambda: bool(self.current_version() == self.version))
         kind: Any = "answer" if self.selects else "unreachable" if is_same is None else "changed"
         reason = None if is_same else Reason(kind, self.name)
         if self.is_slow:
-            self._answers = (*self._answers[-_CALLS_REMEMBERED:], (since, reason))
+            self._answers = (*self._answers[-_CALLS_REMEMBERED:], (began, reason))
         return reason
 
     def stat_keys(self) -> Sequence[PathKey] | None:
         """The paths and stat keys that prove it unchanged while they match, if there are such."""
         return None
+
+    def last_stat_keys(self) -> Sequence[PathKey]:
+        """Those that it last saw, even if they prove nothing yet."""
+        return self.stat_keys() or ()
 
     def as_snapshot(self) -> Snapshot | None:
         """What the accelerator can ask in place of `change`."""
@@ -111,7 +120,7 @@ class Dependency:
 
     def cost(self, since: int) -> int:
         """About how many bytes `change` would read now. An async caller asks much in a thread."""
-        return SLOW if self.is_slow and since not in dict(self._answers) else 0
+        return SLOW if self.is_slow and not self._known(since) else 0
 
     def content(self) -> object:
         """What differs after an edit, and not after a ``touch``. None if it is not known."""
@@ -136,3 +145,7 @@ class Dependency:
     def restore(cls, saved: Any) -> "Dependency":
         """It may raise a `LookupError` that says what is lacking or different."""
         return cls(*saved)
+
+    def _known(self, since: int) -> list[Reason | None]:
+        """A selector may answer each caller differently, so only this call's own look will do."""
+        return [r for at, r in self._answers if (at == since if self.selects else at > since)]

@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .._base import clock
-from .._base.text import some_of
+from .._base.text import masked, some_of
 from .._files.paths import working_directory
 from .checker import Checker, Clearable, StatChecker
 from .dependency import Dependency, Description, Reason
@@ -53,6 +53,7 @@ class DependencySet(StatChecker):
     calls: "dict[DependencySet, Clearable]"  # Holding a slot keeps its value alive, and findable.
     matches: Mapping[str, Any] = _NO_MATCHES  # The dependencies on the files of its trees.
     incidental: Collection[str] = ()  # The files that a library chose to open.
+    unused: Collection[str] = ()  # Missing sources that the loader was not seen to look for.
     own_checker: Checker | None = None  # If an option has a quicker way than to ask everything.
     cwd = ""  # Where its relative paths start, if it has any.
     uncacheable: Uncacheable | None = None
@@ -65,6 +66,8 @@ class DependencySet(StatChecker):
     provenance: object = None  # What a plug-in knows of the code that ran.
     error: str | None = None  # The name of what its load raised.
     began = 0  # The moment.
+    ended = 0.0  # As `time.time` gives it.
+    secrets: Collection[str] = ()  # Arguments of a secret site that are in its paths, at any depth.
     fallback: Fallback | None = None  # If its load raised, and an older value stands in.
 
     @property
@@ -114,7 +117,11 @@ class DependencySet(StatChecker):
         """Tell whether the relative paths among the dependencies still start where they did."""
         return {deps.cwd for deps in self.nested()} <= {"", working_directory()}
 
+    def mask(self, text: str) -> str:
+        """Hide the secrets in a *text* that names its files."""
+        return masked(text, [each for each in self.secrets if each in text.lower()])
+
     def summary(self) -> str:
         """Name the files, for a message."""
         names = {path: about.name for about, path in self.described() if about.kind == "file"}
-        return some_of(names.values()) or "no file"
+        return self.mask(some_of(names.values())) or "no file"

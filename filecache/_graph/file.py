@@ -79,6 +79,10 @@ class FileDependency(Dependency):
             return None
         return ((self.path, record.stat_key or 0),)
 
+    def last_stat_keys(self) -> Sequence[PathKey]:
+        stat_key = self._stat_key if self.record.state == "unreadable" else self.record.stat_key
+        return ((self.path, stat_key or 0),)
+
     def as_snapshot(self) -> Snapshot | None:
         record = self.record
         # A file whose size is a whole number of pages, or nearly, may be part of a database.

@@ -41,6 +41,9 @@ class ListingDependency(Dependency):
         folder_stats, _, is_settled = self.record.folders
         return folder_stats if is_settled and not self.always_digest else None
 
+    def last_stat_keys(self) -> Sequence[PathKey]:
+        return self.record.folders[0]
+
     def content(self) -> object:
         return self.record.paths, self.record.problem
 

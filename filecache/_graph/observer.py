@@ -32,7 +32,7 @@ class Observer:
         self._looked_at: list[FileDependency] = []  # Every version of those.
         self._named: dict[str, list[FileDependency]] = {}
         self._unchanged: dict[str, FileDependency] = {}  # Those of `earlier` that still hold.
-        self.read: set[str] = set()  # The files that the loader has read through us.
+        self.read: set[str] = set()  # What it has read through us, and the sources that it used.
         self.young: dict[Dependency, int] = {}  # And when a rerun is due, if it does.
         self.earlier: Mapping[str, FileDependency] = {}  # The matches of this key's last load.
 
@@ -85,6 +85,8 @@ class Observer:
 
     def to_ask_again(self, inexact: list[Dependency], deps: DependencySet) -> list[Dependency]:
         """Return those that the loader may have seen in another version, if worth asking."""
+        named = self._named.items()
+        deps.unused = (*(p for p, (dep, *_) in named if dep.record.problem and p not in self.read),)
         if self.young or self.matches:
             inexact = [*inexact, *self._matches_to_ask(deps)]
         # Within its tick, a write that nobody has heard of yet might leave no other trace.

@@ -38,7 +38,7 @@ def read_bytes(path: AnyPath | AnyUPath) -> bytes:
 def read_text(path: AnyPath | AnyUPath, encoding: str = "utf-8-sig") -> str:
     r"""Return a file's text. A loader that calls this runs again once the file changes.
 
-    By default the file is read as UTF-8, and a byte order stat key is dropped. Every line ends in
+    By default the file is read as UTF-8, and a byte order mark is dropped. Every line ends in
     ``\n``. A missing file raises `FileNotFoundError`, and is watched all the same.
     """
     content = _read(path)

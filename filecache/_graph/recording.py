@@ -17,6 +17,8 @@ from .observer import Observer
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_CO_COROUTINE = 0x80  # As in `inspect`, which is slow to import.
+
 _selects, _snapshot_of, _is_exact = map(attrgetter, ("selects", "snapshot", "is_exact"))
 
 current_recording: ContextVar["Recording | None"] = ContextVar("filecache.load", default=None)
@@ -54,6 +56,9 @@ def records(function: Callable[P, R], repeatable: tuple[type, ...] = ()) -> Call
     So the load is not cached, unless the error is the recording's `recorded_error`.
     """
 
+    if getattr(getattr(function, "__code__", None), "co_flags", 0) & _CO_COROUTINE:
+        raise TypeError("@records cannot guard an async function: call a plain one in a thread")
+
     @functools.wraps(function)
     def guarded(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
@@ -81,6 +86,7 @@ class Recording:
     recorded_error: Exception | None = None  # The last whose cause is among the dependencies.
     has_declared = False  # The loader has said what it depends on.
     needs_owner = False
+    secrets: Collection[str] = ()  # The arguments of this call or an outer one, if that is secret.
 
     def __init__(
         self, observer: Observer, owner: object = None, outer: "Recording | None" = None
@@ -141,16 +147,21 @@ class Recording:
             not all(map(_snapshot_of, dependencies)),
         )
         deps.has_selectors = any(map(_selects, added))
-        uncacheable_reasons = self.uncacheable_reasons.copy()
+        uncacheable_reasons, secrets = self.uncacheable_reasons.copy(), list[str]()
         for inner in calls:
             deps.has_dependencies |= inner.has_dependencies
             deps.has_selectors |= inner.has_selectors
+            secrets += inner.secrets
             if inner.uncacheable and inner.uncacheable > Uncacheable.ITERATOR:
                 # SWITCHED describes only the inner load. We are just uncached.
                 uncacheable_reasons.append(min(inner.uncacheable, Uncacheable.INTERRUPTED))
             if inner.rerun_at_ns:  # One rerun, once the last file has settled.
                 deps.rerun_at_ns = max(inner.rerun_at_ns, deps.rerun_at_ns or 0)
         deps.uncacheable = max(uncacheable_reasons) if uncacheable_reasons else None
+        if self.secrets:  # Keep no others, since one may be a password that the key leaves out.
+            names = " ".join(about.name for about, _ in deps.described()).lower()
+            secrets += (each for each in self.secrets if each in names)
+        deps.secrets = frozenset(secrets) if secrets else ()
         deps.instances = tuple(self.instances.copy().values())
         return deps
 
@@ -171,6 +182,7 @@ class Recording:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
         self.owner = self.recorded_error = self.follower = None
+        self.secrets = ()
         self._dependencies, self.calls, self.shared, self.instances, self.tentative = (
             {},
             {},

@@ -127,7 +127,7 @@ def declare(recording: Recording, sources: Iterable[Fixed | Picker]) -> None:
                 picked = source.pick_alone()
             except (
                 BaseException
-            ):  # The loader may carry on, with no dependency on say what would help.
+            ):  # The loader may carry on, with no dependency to say what would help.
                 recording.uncacheable_reasons.append(Uncacheable.UNCOMPARABLE)
                 raise
             add_answer(recording, pick, (source.function,), {}, picked)
@@ -184,6 +184,12 @@ class Declaration:
                     raise
             self._is_finished = True
         return True
+
+
+def as_given(source: Fixed | Picker) -> object:
+    if isinstance(source, Picker):
+        return source.home_path or source.function
+    return Glob(*source[:2], exclude=source.exclude) if isinstance(source, Tree) else source
 
 
 def source_below(folder: str, source: str | Tree) -> str | Tree:

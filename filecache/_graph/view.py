@@ -1,5 +1,6 @@
 """Some sources as one look found them, for a `Watcher` to compare with the next."""
 
+from pathlib import Path
 from typing import Any
 
 from .._files.content import DIRECTORY
@@ -35,6 +36,24 @@ class View:
 
     def is_directory(self, path: str) -> bool:
         return self.dependencies["file", path].content() == DIRECTORY
+
+    def versions(self) -> dict[str, tuple[object, object]]:
+        """Each file's stat key and content, in types that any later release can unpickle."""
+        deps = (dep for dep in self.dependencies.values() if [*dep.differences(None)])
+        return {dep.describe().name: (tuple(dep.last_stat_keys()), dep.content()) for dep in deps}
+
+    def notice_changes_since(self, versions: dict[str, tuple[object, object]]) -> None:
+        by_name = {name: dep for (_, name), dep in self.dependencies.items()}
+        for name, dep in by_name.items():
+            if versions.get(name, (None, None))[1] is not None and dep.content() is None:
+                dep.learn_content()
+        for name, (stat_keys, content) in (now := self.versions()).items():
+            old_keys, old_content = versions.get(name, (None, None))
+            if stat_keys != old_keys or (
+                None not in (content, old_content) and content != old_content
+            ):
+                self.noticed.update(by_name[name].differences(None))
+        self.noticed.update(map(Path, versions.keys() - now.keys()))
 
     def differences(self, earlier: "View") -> set[Any]:
         gone = (dep for name, dep in earlier.dependencies.items() if name not in self.dependencies)

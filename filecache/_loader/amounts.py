@@ -1,7 +1,8 @@
-"""Options that are a number of seconds or of bytes."""
+"""Options that a loader shares with a `Watcher` or a command: seconds, bytes and tags."""
 
 import math
 import re
+from collections.abc import Iterable
 
 NUMBER = r"(\d+(?:\.\d*)?|\.\d+) ?"
 
@@ -23,3 +24,10 @@ def bytes_in(given: object) -> float:
         raise ValueError(f"{given!r} is not a size, such as 500M or 2.5G")
     base = 1000.0 if match[3] == "B" else 1024.0
     return float(match[1]) * base ** " KMGT".index(match[2] or " ")
+
+
+def tags_in(given: object) -> tuple[str, ...]:
+    tags = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
+    if not all(isinstance(tag, str) for tag in tags):
+        raise TypeError("tags takes strings: tags=('secret',)")
+    return tags

@@ -1,14 +1,17 @@
 """``@cached_by_file``."""
 
 import inspect
+import os
 import sys
 from collections.abc import Callable, Hashable, Iterable
 from typing import TYPE_CHECKING, Any, ParamSpec, Protocol, TypeVar
 
 from .._cache.registry import register
 from .._files.paths import AnyPath, AnyUPath
+from .._graph.answer import unrecorded
 from .._graph.sources import Source
 from .options import site_maker
+from .plug_ins import note_status_in
 
 if TYPE_CHECKING:
     from .protocol import CachedLoader
@@ -42,6 +45,7 @@ def cached_by_file(
     recheck_after: float = 0,
     isolated: bool = False,
     store_limit: float | str | None = "10G",
+    ttl: float | None = None,
 ) -> Callable[[Callable[P, R]], "CachedLoader[P, R]"]:
     """Reuse a loader's result until one of its files changes.
 
@@ -76,6 +80,7 @@ def cached_by_file(
         isolated: Nothing outside the loader sets up the libraries that it uses, so other scripts,
             command lines and workers may share its stored results.
         store_limit: The most bytes to keep in the store's folder, or None for no limit.
+        ttl: Load again after this many seconds, whether or not anything has changed.
     """
     make_site = site_maker(
         sources,
@@ -92,6 +97,7 @@ def cached_by_file(
         recheck_after,
         isolated,
         store_limit,
+        ttl,
     )
 
     def decorate(*args: Any, **kwargs: Any) -> Any:
@@ -104,6 +110,8 @@ def cached_by_file(
         caller = sys._getframe(1).f_globals.get("__name__", "")
         site = make_site(loader, is_method, caller)
         register(site)
+        if folder := unrecorded(os.environ.get, "FILECACHE_STATUS_DIR"):
+            note_status_in(folder)
         return wrap(wrapped, site)
 
     return decorate

@@ -9,9 +9,10 @@ from typing import Any
 
 from .._cache.options import GUARDED_TAGS, Options
 from .._cache.site import Site
+from .._files.libc import can_sync_stat
 from .._graph.disk import directory_error
 from .._graph.sources import Picker, Source, parse
-from .amounts import bytes_in, seconds_in
+from .amounts import bytes_in, seconds_in, tags_in
 from .plug_ins import following, observer_for, store_for
 
 SiteMaker = Callable[[Callable[..., Any], bool | None, str], Site]
@@ -32,6 +33,7 @@ def site_maker(
     recheck_after: float,
     isolated: bool,
     store_limit: float | str | None,
+    ttl: float | None,
 ) -> SiteMaker:
     """Refuse a bad argument at once, before there is a loader."""
     for_plug_ins: dict[str, object] = {"kernel_events": bool(kernel_events), "store": None}
@@ -45,12 +47,14 @@ def site_maker(
         copy=deepcopy if copy is True else None if copy is False else copy,
         keep_last_on=_several(keep_last_on),
         on_change=on_change,
-        tags=_several(tags),
+        tags=tags_in(tags),
         recheck_after=seconds_in("recheck_after", recheck_after),
+        ttl=None if ttl is None else seconds_in("ttl", ttl),
         new_observer=observer_for(kernel_events and not always_digest),
         for_plug_ins=for_plug_ins,
     )
     _check(options)
+    can_sync_stat()  # It imports ctypes now, since an import within a call could deadlock.
     new_store = None
     if store is not None:
         if guarded := GUARDED_TAGS.intersection(options.tags):
@@ -89,8 +93,6 @@ def _check(options: Options) -> None:
             raise TypeError(f"{name} takes a function that is not async: {name}={example}")
     if not all(isinstance(e, type) and issubclass(e, Exception) for e in options.keep_last_on):
         raise TypeError("keep_last_on takes Exception subclasses: keep_last_on=(ValueError,)")
-    if not all(isinstance(tag, str) for tag in options.tags):
-        raise TypeError("tags takes strings: tags=('secret',)")
 
 
 def is_async(function: Callable[..., object]) -> bool:

@@ -1,5 +1,6 @@
 """Loading each plug-in when an option asks for it."""
 
+import functools
 from collections.abc import Callable
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -31,6 +32,14 @@ def following() -> "PlugIn":
     from .._follow.install import Following
 
     return Following()
+
+
+@functools.cache
+def note_status_in(folder: str) -> None:
+    from .._cache.plug_in import installed
+    from .status import StatusWriter
+
+    installed.switch(StatusWriter(folder))
 
 
 def store_for(store: Any) -> "tuple[object, Callable[[Site], PlugIn | None]]":

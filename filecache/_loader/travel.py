@@ -15,9 +15,7 @@ from .._base.interrupts import try_foreign
 from .._base.names import is_importable
 from .._cache.registry import register
 from .._cache.site import Site
-from .._files.walk import Tree
-from .._graph.glob import Glob
-from .._graph.sources import Fixed, Picker
+from .._graph.sources import as_given
 from .options import site_maker
 
 log = logging.getLogger("filecache")
@@ -104,19 +102,14 @@ def _options_of(site: Site) -> dict[str, Any]:
         "on_change",
         "tags",
         "recheck_after",
+        "ttl",
     )
     return {
         **{name: getattr(options, name) for name in names},
-        "sources": tuple(map(_as_given, options.sources)),
+        "sources": tuple(map(as_given, options.sources)),
         "copy": options.copy or False,
         **options.for_plug_ins,
     }
-
-
-def _as_given(source: Fixed | Picker) -> object:
-    if isinstance(source, Picker):
-        return source.home_path or source.function
-    return Glob(*source[:2], exclude=source.exclude) if isinstance(source, Tree) else source
 
 
 def _try(dumps: Callable[[object], bytes], thing: object) -> bytes | None:

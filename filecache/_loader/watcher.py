@@ -2,17 +2,20 @@
 
 import logging
 import sys
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .._base import clock
+from .._base.text import some_of
 from .._base.weak import Living
 from .._graph.disk import directory_error
+from .._graph.external import external
 from .._graph.recording import active_recording, interrupt_recording, records_files
-from .._graph.sources import Picker, Resolved, Source, declare, parse, pick_all
+from .._graph.sources import Picker, Resolved, Source, as_given, declare, parse, pick_all
 from .._graph.view import View
-from .amounts import seconds_in
+from .amounts import seconds_in, tags_in
 from .plug_ins import observer_for
 
 log = logging.getLogger("filecache")
@@ -40,7 +43,11 @@ class Watcher:
         always_digest: bool = False,
         kernel_events: bool = False,
         recheck_after: float = 0,
+        tags: str | Iterable[str] = (),
     ) -> None:
+        self._tags = tags_in(tags)
+        self._asks = self._changes = 0
+        self._latest_change: tuple[str, float] | tuple[None, None] = None, None
         self._recheck_after = seconds_in("recheck_after", recheck_after)
         self._checked_ns = clock.steady_ns()
         self._sources = tuple(parse(sources))
@@ -59,8 +66,13 @@ class Watcher:
         for code, cause, *remedy in dict.fromkeys(self._view.warnings):
             log.warning("a Watcher [%s]: %s", code, "; ".join([cause, *remedy]))
         self._untold: list[set[Any]] = []  # What interrupted asks had found.
-        caller = sys._getframe(2)  # Past `records_files`.
-        self._birthplace = (str(caller.f_globals.get("__name__")), caller.f_code, caller.f_lineno)
+        function = (caller := sys._getframe(2)).f_code  # Past `records_files`.
+        self._birthplace = (
+            str(caller.f_globals.get("__name__")),
+            function.co_qualname,
+            function.co_filename,
+            caller.f_lineno,
+        )
         _watchers.add(self)
 
     def changed(self) -> list[Path]:
@@ -83,7 +95,14 @@ class Watcher:
                     self._view = fresh
                     break
                 news, since, sources = untold, clock.moment(), pick_all(self._sources)
-            return sorted(news, key=_order) if news else []
+            self._asks += 1
+            if not news:
+                return []
+            self._changes += 1
+            told = sorted(news, key=_order)
+            names = [str(external(each) or each) for each in told]
+            self._latest_change = f"{some_of(names)} changed", clock.wall_ns() / 1e9
+            return told
         except BaseException:
             interrupt_recording()
             if news:
@@ -104,6 +123,22 @@ class Watcher:
             if not view.noticed and view.successor.setdefault(None, fresh) is fresh:
                 break
         return not self._untold
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy tells of all that this one has yet to. Like a `Stamp`, this holds digests."""
+        options = ("always_digest", "kernel_events", "recheck_after", "tags")
+        return {
+            "sources": [*map(as_given, self._sources)],
+            "options": {name: getattr(self, f"_{name}") for name in options},
+            "versions": (view := self._latest()).versions(),
+            "untold": view.noticed.union(*self._untold),
+            "made_at": self._birthplace,
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Watcher.__init__(self, *state["sources"], **state["options"])
+        self._birthplace, self._view.noticed = state["made_at"], state["untold"]
+        self._view.notice_changes_since(state["versions"])
 
     def __repr__(self) -> str:
         return f"Watcher({', '.join(repr(str(source)) for source in self._sources)})"

@@ -4,13 +4,16 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from importlib.util import decode_source
+from itertools import islice
 from pathlib import Path
 from stat import S_ISREG
 
-from .gitignore import without_ignored
+from .gitignore import ignored_in
 from .settings import Settings
 
 MAX_SIZE = 5_000_000
+MAX_TOKENS = 400_000
+_TOKEN = re.compile(r"\w+|\S")
 MAX_NOTEBOOK_SIZE = 200_000_000  # Its outputs are in it too.
 
 _SUFFIXES = (".py", ".pyw", ".ipynb")
@@ -32,7 +35,7 @@ def find_files(
     found: dict[str, str] = {}
     for root in roots:
         if os.path.isdir(root):
-            paths = list(_walk(root, settings, skip, warn))
+            paths = _walk(root, settings, skip, warn)
         else:
             paths = [] if settings.excludes(root, is_named=True) else [root]
         for path in paths:
@@ -52,26 +55,32 @@ def read_bytes(path: str, limit: int) -> bytes:
         raise Unreadable(error.strerror) from None
 
 
+def check_density(text: str) -> str:
+    """Python's parser takes a kilobyte of memory for each token."""
+    if len(text) > MAX_TOKENS and next(islice(_TOKEN.finditer(text), MAX_TOKENS, None), None):
+        raise Unreadable(f"it has over {MAX_TOKENS:,} words and signs")
+    return text
+
+
 def decode(content: bytes) -> str:
     try:
-        return decode_source(content)
+        return check_density(decode_source(content))
     except (SyntaxError, ValueError, LookupError):
         raise Unreadable("it is not in UTF-8, or in the encoding that it declares") from None
 
 
-def _walk(root: str, settings: Settings, skip: Skip, warn: Callable[[str], None]) -> Iterator[str]:
-    """Go a level at a time, so that git is asked seldom and no ignored folder is entered."""
-    folders = [root]
-    while folders:
-        is_folder: dict[str, bool] = {}
-        for folder in folders:
-            try:
-                is_folder.update(_candidates(folder, is_named=folder == root))
-            except OSError as error:
-                skip(folder, str(error.strerror))
-        paths = without_ignored(root, [p for p in is_folder if not settings.excludes(p)], warn)
-        yield from (path for path in paths if not is_folder[path])
-        folders = [path for path in paths if is_folder[path]]
+def _walk(root: str, settings: Settings, skip: Skip, warn: Callable[[str], None]) -> list[str]:
+    ignored, folders, files = ignored_in(root, warn), [root], list[str]()
+    for folder in folders:  # It grows.
+        try:
+            found = list(_candidates(folder, is_named=folder == root))
+        except OSError as error:
+            skip(folder, str(error.strerror))
+            continue
+        for path, is_folder in found:
+            if not (os.path.abspath(path) in ignored or settings.excludes(path)):
+                (folders if is_folder else files).append(path)
+    return files
 
 
 def _candidates(folder: str, is_named: bool) -> Iterator[tuple[str, bool]]:

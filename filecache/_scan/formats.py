@@ -2,11 +2,13 @@
 
 import json
 import os
+from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path, PurePath
 from urllib.parse import quote
 
 from .._base.text import printable
+from .gitignore import repository_of
 from .scanner import PAGE, ScanFinding
 from .settings import CODES, below
 
@@ -28,7 +30,7 @@ def as_github(findings: list[ScanFinding]) -> str:
     lines = []
     for each in findings:
         place = "" if each.cell else f",line={each.line},col={each.column}"
-        file = escape(below(Path.cwd(), each.file).replace(os.sep, "/"), "%\r\n:,")
+        file = escape(_from_the_root(each.file).replace(os.sep, "/"), "%\r\n:,")
         message = escape(_line(each), "%\r\n")
         lines.append(f"::error title=filecache ({each.code}),file={file}{place}::{message}")
     return "\n".join(lines)
@@ -36,7 +38,12 @@ def as_github(findings: list[ScanFinding]) -> str:
 
 def as_sarif(findings: list[ScanFinding]) -> str:
     rules = [
-        {"id": code, "shortDescription": {"text": text}, "help": {"text": f"{text} See {PAGE}."}}
+        {
+            "id": code,
+            "shortDescription": {"text": text},
+            "fullDescription": {"text": text},
+            "help": {"text": f"{text} See {PAGE}."},
+        }
         for code, text in CODES.items()
     ]
     run = {
@@ -59,14 +66,17 @@ def _line(finding: ScanFinding) -> str:
 
 
 def _sarif_result(finding: ScanFinding) -> dict[str, object]:
-    path = PurePath(below(Path.cwd(), finding.file))
+    path = PurePath(_from_the_root(finding.file))
     uri = Path(path).as_uri() if path.is_absolute() else quote(os.fsencode(path.as_posix()))
-    location: dict[str, object] = {"artifactLocation": {"uri": uri}}
-    message = finding.message
-    if finding.cell:  # A region would point into the notebook's JSON.
-        message = f"cell {finding.cell} line {finding.line}: {message}"
-    else:
-        location["region"] = {"startLine": finding.line, "startColumn": finding.column}
+    module, number = finding.source
+    message, text = finding.message, module.lines[number - 1]
+    line, column, end = finding.line, finding.column, len(text) + 1
+    if finding.cell:  # GitHub needs a region, and would look for it in the notebook's JSON.
+        message, line, column, end = f"cell {finding.cell} line {line}: {message}", 1, 1, 2
+    region = {"startLine": line, "startColumn": column, "endLine": line, "endColumn": end}
+    location = {"artifactLocation": {"uri": uri}, "region": region}
+    # So that a finding is still the same one after lines are added above it.
+    fingerprint = sha256(ascii((finding.code, finding.function, text.strip())).encode())
     # SARIF takes square brackets for a link, and braces for a placeholder.
     escapes = {"[": r"\[", "]": r"\]", "{": "{{", "}": "}}"}
     return {
@@ -74,4 +84,9 @@ def _sarif_result(finding: ScanFinding) -> dict[str, object]:
         "level": "error",
         "message": {"text": printable(message).translate(str.maketrans(escapes))},
         "locations": [{"physicalLocation": location}],
+        "partialFingerprints": {"primaryLocationLineHash": fingerprint.hexdigest()[:16]},
     }
+
+
+def _from_the_root(path: str) -> str:
+    return below(repository_of(Path.cwd()) or Path.cwd(), path)

@@ -1,4 +1,4 @@
-"""Asking git which paths ``.gitignore`` names."""
+"""Asking git which paths it ignores."""
 
 import os
 import subprocess
@@ -6,42 +6,36 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+# The scanned repository's settings must not make git run a program.
+_GIT = ("git", "-c", "core.fsmonitor=false")
+_LIST = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
 
-def without_ignored(root: str, paths: list[str], warn: Callable[[str], None]) -> list[str]:
-    """*paths* lie under *root*, which was named, and so is read even if it is ignored itself."""
+
+def repository_of(folder: Path) -> Path | None:
+    return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
+
+
+def ignored_in(root: str, warn: Callable[[str], None]) -> set[str]:
+    """Return the absolute paths of those below *root*. It was named, so it is not one itself."""
     real = Path(root).resolve()
-    above = [real, *real.parents]
-    top = next((each for each in above if os.path.lexists(each / ".git")), Path.cwd())
-    top = top if top in above else real
-    inside = {path: real / os.path.relpath(path, root) for path in paths}
-    folders = {*above[: above.index(top) + 1]}
-    folders.update(each for path in inside.values() for each in path.parents[: -len(above)])
-    if not paths or not any(os.path.isfile(folder / ".gitignore") for folder in folders):
-        return paths
+    top = repository_of(real) or (Path.cwd() if real.is_relative_to(Path.cwd()) else real)
+    if not ((top / ".git").exists() or (top / ".gitignore").exists()):
+        return set()
     try:
-        if top != real and _ignored(top, [real]):
-            top = real
-        ignored = _ignored(top, list(inside.values()))
+        with tempfile.TemporaryDirectory() as empty:
+            # Outside a repository, or in one that git refuses, an empty one stands in.
+            if (done := _git(top, *_LIST)).returncode:
+                _git(top, f"--git-dir={empty}", "init", "--template=")
+                done = _git(top, f"--git-dir={empty}", f"--work-tree={top}", *_LIST)
+        done.check_returncode()
     except (OSError, subprocess.CalledProcessError):
         warn(".gitignore is not applied, because git could not be run")
-        return paths
-    return [path for path in paths if inside[path] not in ignored]
+        return set()
+    found = (top / os.fsdecode(name) for name in done.stdout.split(b"\0") if name)
+    inside = (path.relative_to(real) for path in found if path.is_relative_to(real))
+    return {os.path.abspath(root / path) for path in inside}
 
 
-def _ignored(top: Path, paths: list[Path]) -> set[Path]:
-    # An empty repository of our own, since the scanned one's settings could make git run a program.
+def _git(folder: Path, *arguments: str) -> "subprocess.CompletedProcess[bytes]":
     environment = {name: os.environ[name] for name in os.environ if not name.startswith("GIT_")}
-    # Without the leading dot, git would take a name that starts with a colon for an option.
-    names = {os.fsencode(f"./{path.relative_to(top).as_posix()}"): path for path in paths}
-    with tempfile.TemporaryDirectory() as empty:
-
-        def git(*arguments: str, given: bytes = b"") -> bytes:
-            command = ["git", f"--git-dir={empty}", f"--work-tree={top}", *arguments]
-            done = subprocess.run(command, input=given, capture_output=True, env=environment)
-            if done.returncode != 1:  # That is for "none is ignored".
-                done.check_returncode()
-            return done.stdout
-
-        git("init", "--template=")
-        output = git("-C", str(top), "check-ignore", "-z", "--stdin", given=b"\0".join(names))
-    return {names[name] for name in output.split(b"\0") if name}
+    return subprocess.run([*_GIT, *arguments], cwd=folder, capture_output=True, env=environment)

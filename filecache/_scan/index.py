@@ -222,7 +222,13 @@ class Module:
     def text_of(self, node: ast.expr) -> str:
         """The first line of it."""
         end = node.end_col_offset if node.end_lineno == node.lineno else None
-        return self.lines[node.lineno - 1].encode()[node.col_offset : end].decode()
+        return self._encoded_lines[node.lineno - 1][node.col_offset : end][:1000].decode(
+            errors="ignore"
+        )
+
+    @cached_property
+    def _encoded_lines(self) -> list[bytes]:
+        return [line.encode() for line in self.lines]
 
 
 class Index:

@@ -1,63 +1,69 @@
-"""``never-invalidated``: a memo, which keeps results for good, on a function that reads a file."""
+"""What keeps a result for good: a memo, such as ``lru_cache``, or a global that is set once."""
 
 import ast
 import re
-from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 from .file_reads import FileRead, FileReads, is_ours
-from .index import Definition, Function, Index, Module, last_name
+from .index import Definition, Function, Index, last_name
 
-CLUE = re.compile(
-    r"lru_cache|functools(\.cache\b| as )|functools import[^@]{,200}\bcache\b"
-    r"|cachetools|asyncache|streamlit"
-)
+CLUE = re.compile(r"lru_cache|functools[^@]{,200}(\bcache| as )|cachetools|asyncache|streamlit")
 _MEMOIZER = re.compile(
-    r"(functools\.)?lru_cache|functools\.cache|async_lru\.alru_cache"
+    r"(functools\.)?lru_cache|functools\.cache(d_property)?|async_lru\.alru_cache"
     r"|(cachetools|asyncache)\.cached(method)?|cachetools\.func\.(lru|lfu|mru|rr|fifo)_cache"
     r"|streamlit\.(cache(_data|_resource)?|experimental_(memo|singleton))"
 )
-_EXPIRING = re.compile(r"TTL|TLRU|Expiring")
-_CLEARS = re.compile(r"\b(\w+)(?:\.cache)?\.(?:cache_clear|cache_invalidate|clear|pop)\b")
-_VERSION_PARAMETER = re.compile(
-    r"mtime|modified|stamp|signature|fingerprint|digest|revision|hash(?![a-z])"
-)
-# A function or a module so named asks about the host or the installation, whatever its path is.
-_FIXED_SUBJECT = re.compile(
-    r"(^|[_.])(version|supports|supported|cgroups?|cuda|rocm|nvidia|jit"
-    r"|tokenizers?|vocab|grammar)([_.]|$)"
-)
+_FORGETS = re.compile(r"TTL|TLRU|Expiring|ttl=(?!None)|(maxsize=|cache\()0\b")
+_CLEARS = re.compile(r"\b(\w++)\.(?:cache_clear|cache_invalidate|clear)\b")
+_VERSION = re.compile(r"mtime|modified|stamp|signature|digest|revision|version|hash(?![a-z])")
 
 
 class Memo(NamedTuple):
     function: Definition
-    memoizer: ast.expr
+    place: ast.expr  # The memoizer, or the global.
     read: FileRead | None  # None if it is stacked with our decorator.
+    name: str = ""  # The global's.
 
 
 class Memos:
     def __init__(self, index: Index) -> None:
-        self._index = index
-        self._reads = FileReads(index)
-        self._cleared_by = cache(_cleared_by)
+        self._index, self._reads = index, FileReads(index)
 
     def in_scope(self, scope: Definition) -> list[Memo]:
         """Return those that are defined in *scope*, or that *scope* is."""
-        found = []
+        found = [*self._set_once(scope)] if isinstance(scope.node, Function) else []
         for name, function, layers in self._wrapped(scope):
             for memoizer in (each for each in layers if self._keeps_for_good(each, scope)):
-                if any(is_ours(layer, scope, "cached_by_file") for layer in layers):
+                if any(is_ours(layer, scope) for layer in layers):
                     found.append(Memo(function, memoizer, None))
-                elif (
-                    not _takes_a_version(function)
-                    and not _FIXED_SUBJECT.search(_subject_of(function))
-                    and (read := self._reads.first_in(function))
-                    and not self._is_cleared(name, function, memoizer)
+                elif (read := self._reads.in_function(function)) and (
+                    read.loader or not self._is_excused(name, function, memoizer)
                 ):
                     found.append(Memo(function, memoizer, read))
         return found
+
+    def _set_once(self, scope: Definition) -> Iterator[Memo]:
+        """Yield each global that gets a loader's result only while it, or a flag, is unset."""
+        shared = {n for s in scope.statements if isinstance(s, ast.Global) for n in s.names}
+        kept: list[tuple[str, ast.expr, ast.expr]] = []
+        for node in (s for s in scope.statements if isinstance(s, ast.Assign | ast.AnnAssign)):
+            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
+                holder = target.value if isinstance(target, ast.Subscript | ast.Attribute) else None
+                name = last_name(holder or target)
+                is_outside = name == "cls" or (name in scope.module.top.assigned and holder)
+                if node.value and (name in shared or (is_outside and name not in scope.assigned)):
+                    kept.append((name, target, node.value))
+        names = {name for name, _, _ in kept}
+        tests = (s.test for s in scope.statements if isinstance(s, ast.If)) if kept else ()
+        is_guarded = any(_asks_if_set(test, names, scope) for test in tests)
+        for name, target, value in kept:
+            if is_guarded or (isinstance(value, ast.BoolOp) and last_name(value.values[0]) == name):
+                locals_ = {last_name(each) for each in ast.walk(value)} - names
+                sources = [value, *(v for each in locals_ for v in scope.assigned.get(each, ()))]
+                if (read := self._reads.best_in([*sources], scope)) and read.loader:
+                    yield Memo(scope, target, read, name)
 
     def _wrapped(self, scope: Definition) -> Iterator[tuple[str, Definition, list[ast.expr]]]:
         """Yield the name that a wrapped function goes by, the function, and its wrappers."""
@@ -74,106 +80,41 @@ class Memos:
                 while isinstance(value, ast.Call) and value.args:
                     layers.append(value.func)
                     value = value.args[0]
-                if any(_is_memoizer(layer, scope) for layer in layers):
+                if any(_memoizer_in(layer, scope) for layer in layers):
                     for each in self._index.resolve(value, scope):
+                        ours = (d for d in each.decorator_list if not _memoizer_in(d, each))
                         if each.module is scope.module:
-                            ours = (d for d in each.decorator_list if not _is_memoizer(d, scope))
                             yield name, each, [*layers, *ours]
+                        elif any(is_ours(d, each) for d in ours):
+                            yield name, scope, [*layers, ast.Name("filecache.cached_by_file")]
 
     def _keeps_for_good(self, layer: ast.expr, scope: Definition) -> bool:
-        if not _is_memoizer(layer, scope):
+        if not _memoizer_in(layer, scope):
             return False
-        for value in self._settings_of(layer, scope):
-            for call in (node for node in ast.walk(value) if isinstance(node, ast.Call)):
-                named = {each.arg: each.value for each in call.keywords}
-                size = named.get("maxsize", call.args[0] if call.args else None)
-                sizes = [size, *(v for _, v in self._index.values_of(size, scope))] if size else []
-                if (
-                    _EXPIRING.search(last_name(call))
-                    or any(getattr(each, "value", None) == 0 for each in sizes)
-                    or getattr(named.get("ttl", ast.Constant(None)), "value", 1) is not None
-                ):
-                    return False
-        return True
+        names = (each for each in ast.walk(layer) if isinstance(each, ast.Name))
+        values = (value for name in names for _, value in self._index.values_of(name, scope))
+        return not any(_FORGETS.search(ast.unparse(each)) for each in (layer, *values))
 
-    def _settings_of(self, memoizer: ast.expr, scope: Definition) -> Iterator[ast.expr]:
-        """Yield it, and what a name in it stands for, as ``CACHE`` does in ``cached(CACHE)``."""
-        yield memoizer
-        for name in _names_given_to(memoizer):
-            yield from (value for _, value in self._index.values_of(name, scope))
-
-    def _is_cleared(self, name: str, function: Definition, memoizer: ast.expr) -> bool:
-        home = function.module
-        origin = home.origin_of(memoizer.func if isinstance(memoizer, ast.Call) else memoizer)
-        wanted = {(name, "cache_clear")} | {
-            (last_name(n), "clear") for n in _names_given_to(memoizer)
-        }
-        if origin.startswith("streamlit."):
-            wanted |= {(name, "clear"), (origin.rpartition(".")[2], "clear")}
-        for last, method in wanted:
-            for module in self._clearers.get(last, ()):
-                for owner in self._cleared_by(module).get((last, method), ()):
-                    is_near = module is home or function.is_method or owner == "streamlit"
-                    if is_near or (owner and home.is_named(owner)):
-                        return True
-        return False
+    def _is_excused(self, name: str, function: Definition, memoizer: ast.expr) -> bool:
+        """For a plain read: the program may reload the file by other means."""
+        parameters = (node.arg for node in ast.walk(function.node) if isinstance(node, ast.arg))
+        names = {name, *map(last_name, ast.walk(memoizer))}
+        is_cleared = not self._cleared.isdisjoint(names) or "cached_property" in names
+        return is_cleared or any(map(_VERSION.search, parameters))
 
     @cached_property
-    def _clearers(self) -> dict[str, list[Module]]:
-        """The modules that may clear something of each name, going by their text."""
-        found = defaultdict(list)
-        for module in self._index.modules:
-            names = set(_CLEARS.findall(module.text))
-            if "cache_clear" in module.text:  # Perhaps under an alias, or in a loop.
-                names |= {name for name, _ in self._cleared_by(module)}
-            for name in names:
-                found[name].append(module)
-        return found
+    def _cleared(self) -> set[str]:
+        return {name for module in self._index.modules for name in _CLEARS.findall(module.text)}
 
 
-def _cleared_by(module: Module) -> dict[tuple[str, str], set[str]]:
-    """By a cleared thing's name, and whether it is a memo or a mapping: where it comes from."""
-    found = defaultdict(set)
-    for node in ast.walk(module.top.node):
-        things, method = [], "cache_clear"
-        match node:
-            case ast.Attribute(value=thing, attr="cache_clear" | "cache_invalidate"):
-                things = [thing]
-            case ast.Attribute(
-                value=ast.Attribute(value=thing, attr="cache"), attr="clear" | "pop"
-            ):
-                things = [thing]
-                found["cache", "clear"].add("")
-            case ast.Attribute(value=thing, attr="clear" | "pop"):
-                things, method = [thing], "clear"
-            case ast.For(iter=ast.Tuple(elts=items) | ast.List(elts=items)):
-                if any(last_name(each) == "cache_clear" for each in ast.walk(node)):
-                    things = items
-        for thing in things:
-            owner, _, name = (module.origin_of(thing) or last_name(thing)).rpartition(".")
-            found[name, method].add(owner)
-    return found
-
-
-def _is_memoizer(layer: ast.expr, scope: Definition) -> bool:
+def _memoizer_in(layer: ast.expr, scope: Definition) -> object:
     function = layer.func if isinstance(layer, ast.Call) else layer
-    return _MEMOIZER.fullmatch(scope.module.origin_of(function)) is not None
+    return _MEMOIZER.fullmatch(scope.module.origin_of(function))
 
 
-def _names_given_to(memoizer: ast.expr) -> Iterator[ast.expr]:
-    """Yield the cache that it is given, also as ``lambda self: self.cache``."""
-    if isinstance(memoizer, ast.Call):
-        for each in [*memoizer.args[:1], *(k.value for k in memoizer.keywords if k.arg == "cache")]:
-            each = each.body if isinstance(each, ast.Lambda) else each
-            if isinstance(each, ast.Name | ast.Attribute):
-                yield each
-
-
-def _subject_of(function: Definition) -> str:
-    return f"{function.module.dotted.rpartition('.')[2]}.{function.name}"
-
-
-def _takes_a_version(function: Definition) -> bool:
-    names = " ".join(node.arg for node in ast.walk(function.node) if isinstance(node, ast.arg))
-    has_ours = "version" in names and "file_cache_version" in function.module.text
-    return has_ours or _VERSION_PARAMETER.search(names) is not None
+def _asks_if_set(test: ast.expr, names: set[str], scope: Definition) -> bool:
+    """A test that also looks at a fresh value, or at a clock, may well lead to a reload."""
+    used = {each.id for each in ast.walk(test) if isinstance(each, ast.Name)}
+    calls = {last_name(each) for each in ast.walk(test) if isinstance(each, ast.Call)}
+    is_plain = calls <= {"get", "hasattr"} and (used - names).isdisjoint(scope.assigned)
+    return is_plain and not used.isdisjoint(names)

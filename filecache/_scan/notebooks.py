@@ -3,22 +3,26 @@
 import ast
 import io
 import json
+import keyword
 import re
 import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from .files import MAX_SIZE, Unreadable
+from .files import MAX_SIZE, Unreadable, check_density
 
 Place = tuple[int, int]  # A cell, and a line in it. Both count from 1, and text cells count too.
 
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!(time|timeit|capture|prun|debug)\b)")
-# A magic or a shell command, perhaps assigned, or a request for help.
+# A magic or a shell command, perhaps assigned, or a request for help. No part of it backtracks.
 _NOT_PYTHON = re.compile(
-    r"^([ \t]*)(([\w., ]+= *)?(%+\w|!(?!=))(.*\\\n)*.*|\?.*|[\w.*]+\?+ *"
-    r"|(pip|conda|cd|ls|cat) +[\w.~/-].*)$",
+    r"^([ \t]*+)(([\w., ()]++= *+)?(%++\w|!(?!=))(.*\\\n)*+.*|[?/,;].*|[\w.*%]++\?++ *+"
+    r"|(pip|conda|cd|ls|cat) ++[\w.~/-].*)$",
     re.MULTILINE,
 )
+_PROMPT = re.compile(r"^[ \t]*+(>>>|\.\.\.:?|In \[\d++\]:)( |$)", re.MULTILINE)
+# In a cell of one line, a magic needs no percent sign.
+_COMMAND = re.compile(r"\s*+(?!print\b|exec\b)([a-z]\w*+) ++[^\s=(].*\s*+")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?')
 
 
@@ -35,6 +39,7 @@ def code_of(content: bytes, skip: Callable[[str], None]) -> tuple[str, list[Plac
         raise Unreadable("it is not a notebook of format 4") from None
     if size > MAX_SIZE:
         raise Unreadable(f"its code is over {MAX_SIZE // 10**6} MB")
+    check_density("\n".join(source for _, source in cells))
     texts, places = [], []
     for cell, written in cells:
         if (source := _as_python(written)) is None:
@@ -83,6 +88,10 @@ def _blank(match: re.Match[str]) -> str:
 def _as_python(source: str) -> str | None:
     if _parses(source):
         return source
+    if (command := _COMMAND.fullmatch(source)) and not keyword.iskeyword(command[1]):
+        return "\n" * source.count("\n")
+    if _PROMPT.match(source.lstrip("\n")):
+        source = _PROMPT.sub("", source)
     source = _NOT_PYTHON.sub(_blank, textwrap.dedent(source))
     return source if _parses(source) else None
 

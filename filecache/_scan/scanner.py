@@ -26,6 +26,7 @@ REMEDIES = {
     "saved": ("save a Stamp", "a-time-saved-for-later"),
     "memo": ("use @cached_by_file(...) instead", "a-memo-that-reads-a-file"),
     "outer": ("use @cached_by_file() instead", "a-memo-over-a-loader"),
+    "global": ("call the loader each time", "a-memo-over-a-loader"),
     "stacked": ("remove the memo", "a-memo-over-a-loader"),
 }
 
@@ -58,7 +59,7 @@ class Scanner:
                 except Unreadable as why:
                     self._skip(path, str(why))
             facts = stat_caches.follow_reads(self._index, self._attempt)
-            found = [*_stat_keyed(facts), *self._never_invalidated(facts)]
+            found = [*_stat_keyed(facts), *self._memos(facts)]
             silenced = {each: markers.silenced(each) for each in {s.module for s, _ in found}}
         for module in self._index.modules:
             if module.is_too_deep:
@@ -87,10 +88,11 @@ class Scanner:
                 self._skip(module.path, f"only {scope.qualname}, which is nested too deeply")
             return None
 
-    def _never_invalidated(self, facts: Facts) -> Iterator[tuple[Definition, ScanFinding]]:
+    def _memos(self, facts: Facts) -> Iterator[tuple[Definition, ScanFinding]]:
         search = memos.Memos(self._index).in_scope
+        has_loaders = any("cached_by_file" in module.text for module in self._index.modules)
         for module in self._index.modules:
-            if not module.is_too_deep and memos.CLUE.search(module.text):
+            if not module.is_too_deep and (has_loaders or memos.CLUE.search(module.text)):
                 for scope in module.top.outermost():
                     for memo in self._attempt(scope, search) or ():
                         if memo.function not in facts.keyed_by_stat:
@@ -113,17 +115,16 @@ def silence(findings: list[ScanFinding], fail: Skip) -> list[ScanFinding]:
 
 
 def _describe_memo(memo: memos.Memo) -> ScanFinding:
-    function, memoizer, read = memo
-    if read is None:
-        cause, remedy = "has @cached_by_file too", "stacked"
-    else:
+    function, place, read, name = memo
+    cause, remedy = "has @cached_by_file too", "stacked"
+    if read is not None:
         action = f"calls the loader {read.loader}" if read.loader else "reads a file"
         cause = f"{action} at {_where(read.scope.module, read.line, function.module)}"
-        remedy = "outer" if read.loader else "memo"
-    message = f"{function.qualname} is memoized and {cause}, so an edit is never seen"
-    return _finding(
-        function, memoizer.lineno, memoizer.col_offset, "never-invalidated", message, remedy
-    )
+        remedy = "global" if name else "outer" if read.loader else "memo"
+    keeps = f"sets {name} once" if name else "is memoized"
+    message = f"{function.qualname} {keeps} and {cause}, so an edit is never seen"
+    code = "never-invalidated" if remedy == "memo" else "memo-over-loader"
+    return _finding(function, place.lineno, place.col_offset, code, message, remedy)
 
 
 def _stat_keyed(facts: Facts) -> Iterator[tuple[Definition, ScanFinding]]:

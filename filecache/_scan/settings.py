@@ -1,4 +1,4 @@
-"""``[tool.filecache.scan]``, and the flags that override it."""
+"""``[tool.filecache]`` in ``pyproject.toml``, and the flags that override it."""
 
 import os
 import re
@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 CODES = {
     "stat-keyed-cache": "A file's time, size or inode decides whether something is reused.",
+    "memo-over-loader": "A memo or a global keeps a loader's result, so an edit is never seen.",
     "never-invalidated": "A memoized function reads a file, so an edit is never seen.",
 }
 _KEYS = ("select", "ignore", "exclude")
@@ -22,7 +23,7 @@ class BadSetting(Exception):
 
 class _Table(NamedTuple):
     folder: Path
-    select: Collection[str] = tuple(CODES)
+    select: Collection[str] = ("stat-keyed-cache", "memo-over-loader")
     ignore: Collection[str] = ()
     exclude: Collection[str] = ()
 
@@ -36,10 +37,10 @@ class Settings:
         ignore: Sequence[str] = (),
         exclude: Sequence[str] = (),
     ) -> None:
-        _check_codes(select or (), "--select")
-        _check_codes(ignore, "--ignore")
+        _check("code", select or (), CODES, "--select")
+        _check("code", ignore, CODES, "--ignore")
         self._select, self._ignore, self._exclude = select, ignore, exclude
-        self._table_in = cache(_read_table)
+        self._table_in = cache(lambda folder: _read_table(folder, "scan", _KEYS, CODES))
         self._here = Path.cwd()
         self._default = _Table(self._here)
         self._default = self._table_for(os.path.join(os.curdir, "any"))
@@ -69,7 +70,17 @@ def below(folder: Path, path: str) -> str:
     return os.path.abspath(path).removeprefix(os.path.join(folder, ""))
 
 
-def _read_table(folder: Path) -> _Table | None:
+def ignored_by_the_audit(flags: Sequence[str], codes: Collection[str]) -> set[str]:
+    _check("code", flags, codes, "--ignore")
+    tables = (
+        _read_table(each, "audit", ("ignore",), codes) for each in Path.cwd().joinpath("_").parents
+    )
+    return {*flags, *next((table.ignore for table in tables if table), ())}
+
+
+def _read_table(
+    folder: Path, command: str, keys: Collection[str], codes: Collection[str]
+) -> _Table | None:
     path = folder / "pyproject.toml"
     try:
         content = path.read_bytes() if path.is_file() else b""
@@ -85,13 +96,15 @@ def _read_table(folder: Path) -> _Table | None:
         raise BadSetting(f"{path} is not TOML in UTF-8{place}") from None
     if not isinstance(tool, dict) or "filecache" not in tool:
         return None
-    ours = _checked(tool["filecache"], ("scan",), f"[tool.filecache] of {path}")
-    where = f"[tool.filecache.scan] of {path}"
+    ours = _checked(tool["filecache"], ("scan", "audit"), f"[tool.filecache] of {path}")
+    if command not in ours:
+        return None
+    where = f"[tool.filecache.{command}] of {path}"
     lists = {}
-    for key, value in _checked(ours.get("scan", {}), _KEYS, where).items():
+    for key, value in _checked(ours[command], keys, where).items():
         if not isinstance(value, list) or not all(isinstance(each, str) for each in value):
             raise BadSetting(f"'{key}' in {where} must be a list of strings")
-        _check_codes(() if key == "exclude" else value, where)
+        _check("code", () if key == "exclude" else value, codes, where)
         lists[key] = value
     return _Table(folder, **lists)
 
@@ -101,10 +114,6 @@ def _checked(table: object, keys: Collection[str], where: str) -> dict[str, obje
         raise BadSetting(f"{where} must be a table")
     _check("key", table, keys, where)
     return table
-
-
-def _check_codes(codes: Collection[str], where: str) -> None:
-    _check("code", codes, CODES, where)
 
 
 def _check(noun: str, given: Collection[str], known: Collection[str], where: str) -> None:

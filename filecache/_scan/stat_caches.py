@@ -84,7 +84,7 @@ def uses_as_cache(facts: Facts) -> Iterator[Use]:
     stores = _Stores(facts)
     for key in facts.keys:
         reads = reads_in(key.value)
-        line = key.place.scope.module.lines[key.place.line - 1]
+        line = key.place.scope.module.lines[key.place.line - 1][:1000]
         is_timed = any(read.is_time for read in reads) and not has(key.value, Other.CONTENT)
         if is_timed and _is_plausible(key.place, reads, line):
             yield Use(key.place, "key", frozenset(reads))

@@ -10,11 +10,10 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .._base.interrupts import raise_if_interruption, try_io
-from .._files.held import close_held
 from .._files.paths import ABSENT, AnyPath, expand, working_directory
-from .._files.version import try_stat
+from .._files.private import Unsafe, check_private, is_private, with_file
 from .entry import Chunk, Reader
-from .errors import Damaged, Unsafe, Unstorable
+from .errors import Damaged, Unstorable
 
 T = TypeVar("T")
 Consume = Callable[[io.BufferedIOBase], T]
@@ -23,7 +22,6 @@ GROUP = re.compile(r"([A-Za-z0-9_.]*)-[0-9a-f]{12}")
 SUFFIX = ".v3"  # Entries of older formats have none.
 ENTRY = re.compile(r"[0-9a-f]{40}(\.v3)?")
 SCRATCH = re.compile(r"[0-9a-f]{16}\.tmp")
-_FLAGS = sum(getattr(os, name, 0) for name in ("O_NOFOLLOW", "O_NONBLOCK", "O_BINARY"))
 # How Windows refuses an entry that another process is reading or replacing. That costs one load.
 _IN_USE = (PermissionError,) if os.name == "nt" else ()
 
@@ -101,7 +99,7 @@ class FolderBackend:
 
         def if_private(file: io.BufferedReader) -> T | None:
             # Its folders were private a moment ago. Only its own stat says whose this file is.
-            return consume(file) if _is_private(os.fstat(file.fileno())) else None
+            return consume(file) if is_private(os.fstat(file.fileno())) else None
 
         with contextlib.suppress(*ABSENT, *_IN_USE):
             if stat.S_ISREG(os.lstat(path).st_mode):
@@ -151,31 +149,13 @@ class FolderBackend:
         return folder
 
 
-def with_file(path: str, flags: int, work: Callable[[Any], T]) -> T | None:
-    """Return None if another process has just removed it."""
-    held: list[int] = []
-    try:
-        try:
-            held.extend(map(os.open, [path], [flags | _FLAGS], [0o600]))
-        except FileNotFoundError as error:
-            raise_if_interruption(error)
-            return None
-        with open(held[0], "wb" if flags & os.O_WRONLY else "rb", closefd=False) as file:
-            result = work(file)
-        close_held(held, was_written=bool(flags & os.O_WRONLY))
-    except BaseException:
-        close_held(held)
-        raise
-    return result
-
-
 def read_entry(file: AnyPath) -> Any:
     folder = os.path.dirname(path := os.path.abspath(expand(file)))
     _check_folder(folder)
     if GROUP.fullmatch(os.path.basename(folder)):
         _check_folder(os.path.dirname(folder))
     with open(path, "rb") as opened:
-        if not _is_private(os.fstat(opened.fileno())):
+        if not is_private(os.fstat(opened.fileno())):
             raise Unsafe(f"other users can write to {path!r}, which is a pickle: chmod 600 it")
         try:
             (reader := Reader(opened)).leading_parts()
@@ -189,18 +169,7 @@ def read_entry(file: AnyPath) -> Any:
 
 
 def _check_folder(folder: str) -> None:
-    # If the stat fails, whatever uses the folder meets that too.
-    if not isinstance(st := try_stat(folder), str) and not _is_private(st):
-        raise Unsafe(
-            f"other users can write to the store {folder!r}, and its entries are pickles: "
-            "chmod 700 it, or name a folder of your own"
-        )
-
-
-def _is_private(st: os.stat_result) -> bool:
-    if os.name != "posix":  # There the mode says nothing.
-        return True
-    return st.st_uid in (os.geteuid(), 0) and not st.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    check_private(folder, "the store, whose entries are pickles, at")
 
 
 def _names_in(folder: str) -> list[str]:

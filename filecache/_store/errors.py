@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from .._base.interrupts import raise_if_interruption
 from .._cache.site import Site
+from .._files.private import Unsafe
 from .._graph.answer import unrecorded
 
 T = TypeVar("T")
@@ -24,10 +25,6 @@ class Damaged(Exception):
 
 class Unstorable(Exception):
     """Why a result must stay in memory. It names types and sites, never a value."""
-
-
-class Unsafe(ValueError):
-    """Someone else could have put a pickle there."""
 
 
 def attempt(site: Site | None, work: Callable[..., T], *args: object) -> T | None:

@@ -94,7 +94,7 @@ class DependencyCheck:
         for each in kinds:  # It grows.
             kinds += each.__subclasses__()
         if (kind := next((each for each in kinds if each.saved_as == name), None)) is None:
-            raise Outdated(f"a dep of a kind that is unknown here ({name})")
+            raise Outdated(f"a dependency of a kind that is unknown here ({name})")
         try:
             dep = kind.restore(saved)
         except LookupError as lack:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from .._base import clock
 from .._base.interrupts import try_io
 from .._files.paths import ABSENT
-from .backends import ENTRY, GROUP, SCRATCH, SUFFIX, with_file
+from .._files.private import with_file
+from .backends import ENTRY, GROUP, SCRATCH, SUFFIX
 from .entry import MAGIC
 
 _ABANDONED_NS = 600 * 10**9  # A scratch file that nobody has written to for this long.

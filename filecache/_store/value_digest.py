@@ -107,7 +107,9 @@ class ValueDigest(BoundedEncoder):
         if not self._enter(value):
             return "again", self._entered[id(value)][0]
         if kind is Site:
-            return self.encode((value.loader, value.fixed, value.options.always_digest))
+            return self.encode(
+                (value.loader, value.fixed, value.options.always_digest, value.options.ttl)
+            )
         if kind is CodeType:
             return facts_of(value).digest
         if value is os.environ:

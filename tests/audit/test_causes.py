@@ -160,6 +160,6 @@ def test_failing_lasts_until_a_load_succeeds():
             load()
         (finding,) = audit_of(load)
         assert (finding.severity, finding.code) == ("warning", "failing")
-        assert finding.cause == "its latest load raised ValueError on 'b'"
+        assert finding.cause == "a load raised ValueError on 'b'"
     write("b", "2"), load()
     assert audit_of(load) == []

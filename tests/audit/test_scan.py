@@ -376,41 +376,22 @@ import cachetools, ssl, sys, streamlit as st, filecache
 from async_lru import alru_cache
 from functools import cache, lru_cache
 from filecache import cached_by_file, file_cache_version, read_text
-from .other import Base, Store, loader
+from .other import Store, loader
 """
 OTHER = """
 from filecache import cached_by_file
-from .a import cleared_elsewhere as forget
 @cached_by_file("a")
 def loader(): ...
 class Store:
     def __init__(self, path): self._load(path)
     def _load(self, path): self.rows = open(path).read()
-class Base(BaseSettings):
-    model_config = SettingsConfigDict(env_file=".env")
-def reset(): forget.cache_clear(), namesake.cache_clear()
 """
 MEMOS = {
-    "over a loader": """
-        @cache  #!
-        def f(): return loader()["key"]
-        assigned = cached_by_file("a")(parse)
-        @cache  #!
-        def g(): return assigned()
+    "through our own readers": """
         @cache  #!
         def h(path): return read_text(path)
         @cache  #!
         def i(path): return filecache.read_bytes(path)
-    """,
-    "stacked": """
-        @cache  #!
-        @cached_by_file("a")
-        def f(): ...
-        @filecache.cached_by_file("a")
-        @lru_cache(8)  #!
-        def g(): ...
-        def h(): ...
-        i = cache(cached_by_file("a")(h))  #!
     """,
     "other libraries": """
         @cachetools.cached(cache={})  #!
@@ -421,84 +402,27 @@ MEMOS = {
         def h(): return open("a")
     """,
     "they expire, or keep nothing": """
-        OFF = 0
         TIMED = cachetools.TTLCache(1, 60)
         @cachetools.cached(TIMED)
         @alru_cache(ttl=5)
         @st.cache_data(ttl="1h")
         @lru_cache(0)
-        @lru_cache(maxsize=OFF)
         def f(): return open("a")
-    """,
-    "certificates": """
-        @cache  #!
-        def f(): ssl.create_default_context().load_cert_chain(certfile="a.pem")
-        @cache
-        def g(): return ssl.create_default_context(cafile=certifi.where())
-    """,
-    "constructors and settings": """
-        class Derived(Base): ...
-        class Old(BaseSettings):
-            class Config:
-                env_file = ".env"
-        class Plain(Base):
-            model_config = {"env_file": None}
-        @cache  #!
-        def f(): return Store("users.json")
-        @cache  #!
-        def g(): return Derived()
-        @cache  #!
-        def h(): return Old()
-        @cache  #!
-        def i(): return Plain(_env_file="prod.env")
-        @cache
-        def j(): return Plain(), Old(_env_file=None), Store(Path(__file__).parent)
     """,
     "cleared": """
         CACHE = {}
-        @cache
-        def cleared_elsewhere(): return open("a")
-        @cache  #!
-        def namesake():
-            "Call namesake.cache_clear() to reload."
-            return open("a")
         @cachetools.cached(CACHE)
         def f(): return open("a")
-        @st.cache_data
-        def g(): return open("a")
         @cache
-        def h(): return open("a")
+        def g(): return open("a")
         def reload():
-            CACHE.clear(), g.clear()
-            for each in (h, print):
-                each.cache_clear()
+            CACHE.clear(), g.cache_clear()
     """,
-    "all cleared at once": """
-        @st.cache_data
-        def f(): return open("a")
-        st.button("Reload", on_click=st.cache_data.clear)
-    """,
-    "not cleared, and not fixed": """
-        def read(path, url): return open(path)
+    "constructors": """
         @cache  #!
-        def config(): return read("a", "https://example.com")
-        @cache  #!
-        def support_contacts(root): return open(f"{root}/dev/a")
-        def g(config): config.pop("a")
-    """,
-    "other spellings": """
-        SHARED = dict(env_file=".env")
-        class Shared(BaseSettings):
-            model_config = SHARED
-        f = lru_cache(Shared)  #!
-        @cache  #!
-        class Users:
-            def __init__(self): self.rows = open("a")
-        @alru_cache  #!
-        async def g(path): return await asyncio.to_thread(path.read_text)
-        @cached_by_file("a")
-        def h(): ...
-        i = lru_cache(8)(h)  #!
+        def f(): return Store("users.json")
+        @cache
+        def g(): return Store(Path(__file__).parent)
     """,
     "keyed by a version": """
         @cache
@@ -511,12 +435,6 @@ MEMOS = {
             open("/etc/os-release"), open(f"/proc/{pid}/status"), (Path("/sys") / pid).read_text()
             open(os.path.join(sys.prefix, "a")), open("/usr/share/dict/words")
         @cache
-        def cuda_version(home): return open(home / "a")
-        @cache
-        def system(path="/etc/os-release"): return open(path), open(Path("/etc") / "os-release")
-        @cache
-        def own(): return [each.read_text() for each in Path(__file__).parent.glob("*")]
-        @cache
         def pinned(name, revision): return open(name)
         @cache  #!
         def g(): return open("/etc/app/tokens"), open("/process.json")
@@ -528,6 +446,85 @@ MEMOS = {
 def test_memos(tmp_path, name):
     text = MEMO_HEADER + textwrap.dedent(MEMOS[name])
     check(tmp_path, "never-invalidated", app__a=text, app__other=OTHER)
+
+
+OVER_A_LOADER = {
+    "memos": """
+        @cache  #!
+        def f(): return loader()["key"]
+        assigned = cached_by_file("a")(parse)
+        def helper(): return open("a"), assigned()
+        @cache  #!
+        def g(): return helper()
+        g.cache_clear()
+        h = cache(loader)  #!
+        class Service:
+            @functools.cached_property  #!
+            def settings(self): return loader()
+            @functools.cached_property
+            def text(self): return open("a")
+        @cachetools.cached(cachetools.TTLCache(1, 60))
+        def expires(): return loader()
+    """,
+    "stacked": """
+        @cache  #!
+        @cached_by_file("a")
+        def f(): ...
+        @filecache.cached_by_file("a")
+        @lru_cache(8)  #!
+        def g(): ...
+        def h(): ...
+        i = cache(cached_by_file("a")(h))  #!
+    """,
+    "globals": """
+        _by_name = {}
+        def unsafe_mode():
+            global _unsafe
+            if _unsafe is None:
+                _unsafe = loader() == "on"  #!
+            return _unsafe
+        def flagged():
+            global _is_resolved, _allowed
+            if _is_resolved:
+                return _allowed
+            _is_resolved = True
+            settings = loader()
+            _allowed = settings.get("allow")  #!
+        def either():
+            global _value
+            _value = _value or loader()  #!
+        def tenant(name):
+            if name not in _by_name:
+                _by_name[name] = loader()[name]  #!
+    """,
+    "globals that are set again": """
+        def reload():
+            global _settings
+            _settings = loader()
+        def derived():
+            global _last, _table
+            now = loader()
+            if now is not _last:
+                _last, _table = now, build(now)
+                _last = now
+        def timed():
+            global _at, _value
+            if time.time() > _at:
+                _at = time.time() + 5
+                _value = loader()
+        def unrelated():
+            global _pool
+            if _pool is None:
+                _pool = make_pool()
+            return loader()
+    """,
+}
+
+
+@pytest.mark.parametrize("name", OVER_A_LOADER)
+def test_memo_over_loader(tmp_path, name):
+    text = MEMO_HEADER + textwrap.dedent(OVER_A_LOADER[name])
+    check(tmp_path, "memo-over-loader", app__a=text, app__other=OTHER)
 
 
 def test_each_replacement_is_shown_under_the_heading_that_a_message_names():

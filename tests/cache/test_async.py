@@ -218,3 +218,50 @@ def test_a_slow_function_is_asked_off_the_loop_and_in_each_callers_context():
         assert await asyncio.gather(call("a"), call("b")) == ["a", "b"]
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("way", ["__call__", "cache_refresh"])
+def test_what_a_cancelled_loader_returns_reaches_nobody(file, way):
+    @cached_by_file(file)
+    async def load():
+        try:
+            await asyncio.sleep(60 if loads(load) == 1 else 0.05)
+        except asyncio.CancelledError:
+            await asyncio.sleep(0.01)
+            return "partial"
+        return "full"
+
+    async def main():
+        first = asyncio.create_task(getattr(load, way)())
+        await asyncio.sleep(0.01)
+        first.cancel()
+        await asyncio.wait([first])
+        assert [*await asyncio.gather(load(), load(), load()), await load()] == ["full"] * 4
+
+    asyncio.run(main())
+
+
+@pytest.mark.parametrize("is_broken", [False, True])
+def test_an_evicted_value_goes_at_once(file, is_broken):
+    class Value: ...
+
+    @cached_by_file(file, maxsize=2, keep_last_on=ValueError)
+    async def load(key):
+        return int(file.read_text()) and Value()
+
+    async def main():
+        for key in range(10):
+            hidden_edit(file, "111")
+            yield weakref.ref(await load(key))
+            if is_broken:
+                hidden_edit(file, "bad")
+                await load(key)
+
+    async def count():
+        return sum(each() is not None for each in [each async for each in main()])
+
+    gc.disable()
+    try:
+        assert asyncio.run(count()) == 2
+    finally:
+        gc.enable()

@@ -6,6 +6,7 @@ import sys
 import threading
 
 import pytest
+from internals import setting
 from support import LIBRARY, PATIENCE, in_thread, wait_until
 
 from filecache import cached_by_file, list_sites
@@ -136,3 +137,15 @@ def test_clearing_and_listing_beside_threads_that_load(file, no_old_sites):
     finally:
         done.set()
     assert all(filler.result(PATIENCE) for filler in fillers)
+
+
+def test_a_handler_that_waits_for_another_threads_miss_ends(file, monkeypatch):
+    """Wherever it lands, even under the table's lock."""
+    monkeypatch.setattr(*setting("_PATIENCE"), 0.001)
+    other = cached_by_file(file, maxsize=0)(lambda: 1)
+
+    def race_at(line):
+        load = cached_by_file(file)(lambda: 1)
+        return run_with_a_call_at(line, load, lambda: in_thread(other).result(PATIENCE))
+
+    at_each_line(race_at)

@@ -9,7 +9,7 @@ from urllib.parse import unquote
 
 import pytest
 import yaml
-from scanning import CACHE, MEMO, complaints, files_in
+from scanning import CACHE, EVERY_CODE, MEMO, complaints, files_in
 from support import ROOT, python, write
 
 needs_git = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -105,9 +105,9 @@ def test_the_hook_reads_the_tree_and_reports_on_what_it_is_passed(tmp_path):
     write(tmp_path / "a.py", MEMO.replace("open('a')", "read()") + "from b import read")
     write(tmp_path / "b.py", CACHE + "def read(): return open('a')")
     write(tmp_path / "tests/a.py", CACHE)
-    write(tmp_path / "broken.py", "(")
+    write(tmp_path / "broken.py", "("), write(tmp_path / "pyproject.toml", EVERY_CODE)
     result = python("-m", *hook["entry"].split(), "--strict", "a.py", "tests/a.py", cwd=tmp_path)
-    assert (files_in(result), complaints(result)) == (["a.py"], [])
+    assert (files_in(result), complaints(result)) == (["a.py", "tests/a.py"], [])
 
 
 @pytest.mark.parametrize(
@@ -123,6 +123,7 @@ def test_the_hook_reads_the_tree_and_reports_on_what_it_is_passed(tmp_path):
     ],
 )
 def test_a_marker_on_the_def_line(scan, tmp_path, comment, left):
+    write(tmp_path / "pyproject.toml", EVERY_CODE)
     write(tmp_path / "a.py", (CACHE + MEMO).replace("):\n", f"):  # filecache: {comment}\n"))
     assert codes_in(scan()) == left
 
@@ -141,6 +142,7 @@ SAVED = {
 def test_add_ignore_changes_no_other_byte(scan, tmp_path):
     for name, (encoding, text) in SAVED.items():
         (tmp_path / name).write_bytes(text.replace("|", "").encode(encoding))
+    write(tmp_path / "pyproject.toml", EVERY_CODE)
     write(tmp_path / "memo.py", MEMO.replace("cache", "cache" + MARK))
     os.link(tmp_path / "bom.py", tmp_path / "link")
     for expected in ("6 findings, 6 now ignored", "0 findings, 0 now ignored"):
@@ -208,7 +210,10 @@ def test_github_gets_one_escaped_line(scan, tmp_path):
 def sarif(scan, tmp_path):
     write(tmp_path / ODD, CACHE)
     write(tmp_path / "b.ipynb", json.dumps(notebook(MEMO)))
-    return json.loads(scan("--output-format=sarif", tmp_path).stdout)
+    write(tmp_path / "pyproject.toml", EVERY_CODE)
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    below = write(tmp_path / "below/empty.py", "").parent
+    return json.loads(scan("--output-format=sarif", tmp_path, cwd=below).stdout)
 
 
 @pytest.mark.posix("such names")
@@ -217,7 +222,10 @@ def test_sarif(sarif):
     place = in_file["locations"][0]["physicalLocation"]
     assert unquote(uri := place["artifactLocation"]["uri"]) == ODD
     assert set(uri).isdisjoint(" :[{\n")
-    assert place["region"] == {"startLine": 3, "startColumn": 20}
+    assert place["region"] == {"startLine": 3, "startColumn": 20, "endLine": 3, "endColumn": 58}
+    assert all(rule["fullDescription"] for rule in sarif["runs"][0]["tool"]["driver"]["rules"])
+    assert in_file["partialFingerprints"] != in_cell["partialFingerprints"]
+    assert in_cell["locations"][0]["physicalLocation"]["region"]["startLine"] == 1
     assert in_cell["message"]["text"].startswith("cell 2 line 2: load is memoized")
 
 
@@ -230,3 +238,61 @@ def test_sarif_fits_its_published_schema(sarif):
     validator = validators.validator_for(schema)(schema)
     assert list(validator.iter_errors(sarif)) == []
     assert not validator.is_valid(sarif | {"version": "2"})
+
+
+def test_never_invalidated_is_off_unless_selected(scan, tmp_path):
+    write(tmp_path / "a.py", MEMO)
+    assert [scan().returncode, scan("--select=never-invalidated").returncode] == [0, 1]
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
+
+
+def test_it_agrees_with_git(scan, tmp_path):
+    for name in ("lib/tracked.py", "lib/built.py", "local.py", "new/a.py", "new/lib/b.py"):
+        write(tmp_path / name, CACHE)
+    write(tmp_path / ".gitignore", "lib/\n")
+    git(tmp_path, "init"), git(tmp_path, "add", "-f", "lib/tracked.py")
+    write(tmp_path / ".git/info/exclude", "local.py\n")
+    git(tmp_path, "config", "core.fsmonitor", "touch ran; false")
+    assert files_in(scan()) == ["lib/tracked.py", "new/a.py"]
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.full
+@pytest.mark.long
+def test_under_real_pre_commit(tmp_path):
+    pytest.importorskip("pre_commit")
+    write(tmp_path / "tests/test_a.py", CACHE), write(tmp_path / "clean.py", "")
+    git(tmp_path, "init"), git(tmp_path, "add", ".")
+    command = "-m", "pre_commit", "try-repo", ROOT, "filecache-scan", "--all-files"
+    done = python(*command, cwd=tmp_path, PRE_COMMIT_HOME=str(tmp_path / ".home"))
+    assert (done.returncode, "tests/test_a.py:3:20: stat-keyed-cache" in done.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        "mkdir data",
+        "rm -rf build/\n",
+        "matplotlib inline",
+        "run setup.py --fast",
+        ">>> a = 1\n>>> a",
+        "In [1]: a = 1",
+        "(a, b) = !ls",
+        "%time?",
+        pytest.param(f"{' ' * 100_000}\n{' ' * 100_000}%time 1", id="spaces"),
+    ],
+)
+def test_a_cell_that_ipython_accepts(scan, tmp_path, cell):
+    write(tmp_path / "a.ipynb", json.dumps(notebook(cell)))
+    assert scan("--strict").returncode == 0
+
+
+@pytest.mark.parametrize("name", ["a.py", "a.ipynb"])
+def test_a_dense_file_is_refused(scan, tmp_path, name):
+    text = "a=1;" * 1_200_000
+    write(tmp_path / name, text if name == "a.py" else json.dumps(notebook(text)))
+    assert complaints(scan()) == [f"filecache: skipped {name}: it has over 400,000 words and signs"]
