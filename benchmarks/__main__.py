@@ -7,7 +7,7 @@ import tempfile
 import timeit
 from pathlib import Path
 
-from . import alternatives, chart, events, following, graphs, hits, large, mounts, trees
+from . import alternatives, chart, events, following, graphs, hits, large, mounts, ordinary, trees
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--chart", type=Path, metavar="PNG", help="also draw cost against stale reads")
@@ -24,6 +24,10 @@ with tempfile.TemporaryDirectory() as folder:
         print(f"| {name} | {result.cost:.2f} | {result.stale:.1%} |")
     if arguments.chart:
         chart.draw(results, arguments.chart)
+
+    print(f"\n| Cache | Right, of {len(ordinary.EDITS)} | A hit |\n|---|--:|--:|")
+    for cells in ordinary.rows(Path(folder)):
+        print("| {} | {} | {:.2f} |".format(*cells), flush=True)
 
     print("\n| Case | Cost | Unit |\n|---|--:|---|")
     for module in (hits, following, mounts, large, graphs):

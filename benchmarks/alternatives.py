@@ -6,8 +6,11 @@ import hashlib
 import json
 import os
 import threading
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cachebox
 import cachetools
@@ -16,7 +19,7 @@ from fastcore.xtras import flexicache, mtime_policy
 from filecache import cached_by_file
 from filecache.testing import coarse_clock
 
-from .timing import Call, ratios, settle, stat
+from .timing import Call, apart, ratios, settle, stat
 from .watchers import by_watchdog, by_watchfiles
 
 REWRITES = 2000
@@ -80,18 +83,41 @@ def compare(folder: Path) -> dict[str, Result]:
             calls[name] = lambda cached=cached: cached()
         settle(*calls.values())
         costs = ratios(lambda: stat(path), calls)
-    return {name: Result(costs[name], _stale_share(file, name)) for name in calls}
+    results = {
+        name: Result(costs[name], _stale_share(file, partial(_start, name))) for name in calls
+    }
+    return results | {"cash": apart(_of_cash, file)}
 
 
-def _stale_share(file: Path, name: str) -> float:
+@contextlib.contextmanager
+def _start(name: str, path: str) -> Iterator[Call]:
+    calls = contenders(path)
+    watched = name in WATCHERS and WATCHERS[name](path, calls["no cache"])
+    with watched or contextlib.nullcontext(calls[name]) as call:
+        yield call
+
+
+def _read(path: str) -> object:
+    with open(path, "rb") as file:
+        return json.load(file)
+
+
+def _of_cash(file: Path) -> Result:
+    import cash
+
+    warnings.simplefilter("ignore")
+    call = partial(cash.Cash(cache_dir=str(file.with_name("cash"))).cache(_read), str(file))
+    settle(call)
+    cost = ratios(partial(stat, str(file)), {"": call})[""]
+    return Result(cost, _stale_share(file, lambda path: contextlib.nullcontext(call)))
+
+
+def _stale_share(file: Path, start: Callable[[str], Any]) -> float:
     versions = [config(number) for number in range(REWRITES)]
     stale = 0
-    with coarse_clock(TICK), file.open("r+b", buffering=0) as writer:
-        calls = contenders(str(file))
-        watched = name in WATCHERS and WATCHERS[name](str(file), calls["no cache"])
-        with watched or contextlib.nullcontext(calls[name]) as call:
-            for number, content in enumerate(versions):
-                writer.seek(0)
-                writer.write(content)
-                stale += call()["key"] != f"sk-{number:08}"
+    with coarse_clock(TICK), file.open("r+b", buffering=0) as writer, start(str(file)) as call:
+        for number, content in enumerate(versions):
+            writer.seek(0)
+            writer.write(content)
+            stale += call()["key"] != f"sk-{number:08}"
     return stale / REWRITES

@@ -29,10 +29,11 @@ def draw(results: dict[str, Result], destination: Path) -> None:
             height = 0.05 + 0.07 * (fresh.index(name) % 2)  # Neighbours take turns.
             axes.text(cost, height, label, color=colour, ha="center", weight=weight)
     costs = [result.cost for result in results.values()]
-    axes.set(xscale="log", xlim=(0.7 * min(costs), 2.5 * max(costs)))
+    axes.set(xscale="log")
     axes.set(ylim=(-0.05, 1.05), xlabel="Cost of a call on a settled file, in bare os.stat calls")
     axes.set_ylabel(f"Stale reads after back-to-back rewrites\n({TICK * 1000:.0f} ms timestamps)")
-    axes.set_xticks([0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50])
+    axes.set_xticks([0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500])
+    axes.set(xlim=(0.7 * min(costs), 2.5 * max(costs)))
     axes.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.spines[["top", "right"]].set_visible(False)

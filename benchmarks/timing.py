@@ -1,12 +1,14 @@
 """Timing several calls against each other on a noisy machine."""
 
+import multiprocessing
 import os
 import statistics
 import sys
 import time
 import timeit
 from collections.abc import Callable
-from typing import NamedTuple
+from concurrent.futures import ProcessPoolExecutor
+from typing import NamedTuple, TypeVar
 
 ROUNDS = 101
 _SAMPLE_SECONDS = 0.004
@@ -14,6 +16,7 @@ _SAMPLE_SECONDS = 0.004
 # The builtin itself. `os.stat` is a little slower once a loader has followed its reads.
 stat = sys.modules[os.name].stat
 
+T = TypeVar("T")
 Call = Callable[[], object]
 
 
@@ -32,6 +35,12 @@ def ratios(baseline: Call, calls: dict[str, Call]) -> dict[str, float]:
         for name, timer in timers.items():
             samples[name].append(timer() / base())
     return {name: statistics.median(values) for name, values in samples.items()}
+
+
+def apart(function: Callable[..., T], *args: object) -> T:
+    """Run it in a new process, since cash and filecache each hook the one that they are in."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
 
 
 def settle(*calls: Call) -> None:

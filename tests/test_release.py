@@ -137,8 +137,8 @@ def command(tmp_path):
         ("list broken --exclude broken", 0),
         ("audit unsound --exclude unsound", 0),
         ("scan sound.py", 0),
-        ("scan .", 1),
-        ("scan . --exclude memo.py", 0),
+        ("scan .", 0),
+        ("scan . --select never-invalidated --exclude memo.py", 0),
         ("scan absent", 2),
         ("scan . --select never-invalidated --output-format sarif", 1),
         ("scan . --ignore never-invalidated --strict --output-format github", 0),
@@ -159,7 +159,7 @@ def test_json_of_the_command(command):
     assert finding.keys() >= FINDING_FIELDS
     assert (finding["severity"], finding["code"]) == ("error", "fails-open")
     assert json.loads(command("probe . --json").stdout).keys() >= PROBE_FIELDS
-    found = json.loads(command("scan . --json").stdout)[0]
+    found = json.loads(command("scan . --select never-invalidated --json").stdout)[0]
     assert found.keys() >= {"file", "line", "column", "function", "code", "message"}
     assert found["code"] == "never-invalidated"
 

@@ -17,7 +17,7 @@ from .._graph.checker import Generation, generation
 from .._graph.recording import current_recording, interrupt_recording, records
 from .copies import copier
 from .keys import Args, Key, Kwargs
-from .load import NO_ENTRY, REFRESH, Load, try_hit
+from .load import REFRESH, Load, try_hit
 from .plug_in import installed
 from .sharing import get_result
 from .site import Site
@@ -40,7 +40,7 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
             if key is False:  # Most loaders take no argument, and a call costs a tenth of a hit.
                 is_bare = not (args or kwargs or site.keys.varies or current_block.get())
                 key = () if is_bare else key_for(site, args, kwargs)
-            since, entry, reason = moment(), None, NO_ENTRY
+            since, entry, reason = moment(), None, None
             try:
                 slot = (reference := slots.get(key)) and reference()
             except TypeError as error:
@@ -54,9 +54,9 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
                     return _after_hit(site, slot, entry, args, kwargs)
             elif (block := current_block.get()) and block.stand_in:
                 return block.stand_in(site, key)
-            load = Load(site, key, since, args, kwargs, THREADS)
-            load.old, load.reason = entry, reason
-            run_now(get_result, load)
+            run_now(
+                get_result, load := Load(site, key, since, args, kwargs, THREADS, entry, reason)
+            )
             return _outcome(load)
         except BaseException as error:
             interrupt_recording(error)
@@ -84,7 +84,7 @@ async def fetch_async(
     try:
         key, since = key_for(site, args, kwargs) if key is False else key, moment()
         loop, slot = _event_loops().current_loop(), site.find(key)
-        entry, reason = slot.entry if slot else None, REFRESH if is_refresh else NO_ENTRY
+        entry, reason = slot.entry if slot else None, REFRESH if is_refresh else None
         if slot and entry and not is_refresh:
             await loop.read_ahead(entry.deps, since)
             if not (reason := try_hit(site, slot, entry, since, args, kwargs)):
@@ -93,9 +93,7 @@ async def fetch_async(
                 return _after_hit(site, slot, entry, args, kwargs)
         elif not is_refresh and (block := current_block.get()) and block.stand_in:
             return block.stand_in(site, key)
-        load = Load(site, key, since, args, kwargs, loop)
-        load.old, load.reason = entry, reason
-        await get_result(load)
+        await get_result(load := Load(site, key, since, args, kwargs, loop, entry, reason))
         return _outcome(load)
     except GeneratorExit:  # The garbage collector, which runs in someone else's context.
         raise
@@ -107,9 +105,8 @@ async def fetch_async(
 @records
 def refresh(site: Site, args: Args, kwargs: Kwargs) -> Any:
     slot = site.find(key := key_for(site, args, kwargs))
-    load = Load(site, key, moment(), args, kwargs, THREADS)
-    load.old, load.reason = slot.entry if slot else None, REFRESH
-    run_now(get_result, load)
+    old = slot.entry if slot else None
+    run_now(get_result, load := Load(site, key, moment(), args, kwargs, THREADS, old, REFRESH))
     return _outcome(load)
 
 

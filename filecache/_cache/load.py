@@ -65,8 +65,6 @@ class Load:
     `run` is a coroutine so that one text serves every loader. In a thread it never suspends.
     """
 
-    old: Entry | None = None  # The entry that this call found.
-    reason = NO_ENTRY  # Why that cannot be served.
     began = sys.maxsize  # The moment at which `run` did.
     value: Any = None
     error: Exception | None = None
@@ -87,9 +85,21 @@ class Load:
     has_ended = is_abandoned = has_overtaken = goes_alone = False
 
     def __init__(
-        self, site: Site, key: Key, since: int, args: Args, kwargs: Kwargs, loop: Runner
+        self,
+        site: Site,
+        key: Key,
+        since: int,
+        args: Args,
+        kwargs: Kwargs,
+        loop: Runner,
+        old: Entry | None,
+        reason: Reason | None,
     ) -> None:
-        """The call began at the moment *since*, in a thread or on an event *loop*."""
+        """The call began at the moment *since*, in a thread or on an event *loop*.
+
+        *old* is the entry that it found, and the *reason* says why that cannot be served.
+        """
+        self.old, self.reason = old, reason or NO_ENTRY
         self.site, self.key, self.since, self.loop = site, key, since, loop
         # Copies, since the loader must see what the key was made from.
         self.args, self.kwargs = site.keys.as_keyed(args, kwargs)

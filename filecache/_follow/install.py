@@ -1,11 +1,14 @@
 """Where a load that follows begins and ends."""
 
+import builtins
+import io
 import os
 import sys
 from collections.abc import Iterable
 from stat import S_ISREG
 from typing import Any
 
+from .._base.snapshot import Lookup
 from .._cache.data import PLAIN
 from .._cache.load import Load
 from .._cache.plug_in import PlugIn
@@ -19,7 +22,8 @@ from .._graph.file import FileDependency
 from . import environment, events, probes, readers, workers
 from .follower import Follower
 from .returned import snapshot_of
-from .selectors import LoadState
+from .selectors import LoadState, StateDependency
+from .state import StatePart
 
 _MAX_NAME = 4096
 
@@ -70,6 +74,9 @@ class LoadFollower(Follower):
         self.look_ahead()
         if self.state.dep.connections:
             self.read(self.state.open_files(), is_incidental=True)
+        if builtins.open is not io.open:  # What a test's mock gives must not outlast the test.
+            is_patched = Lookup(getattr, (builtins, "open"), builtins.open)
+            self.recording.add(StateDependency({(0, "open"): StatePart("open", (is_patched,))}))
         probes.wrap_os(self.recording)
         self.recording.follower = self
 

@@ -9,6 +9,8 @@ from functools import cache
 from pathlib import Path, PurePath
 from typing import NamedTuple
 
+from .._files.paths import working_directory
+
 CODES = {
     "stat-keyed-cache": "A file's time, size or inode decides whether something is reused.",
     "memo-over-loader": "A memo or a global keeps a loader's result, so an edit is never seen.",
@@ -73,7 +75,8 @@ def below(folder: Path, path: str) -> str:
 def ignored_by_the_audit(flags: Sequence[str], codes: Collection[str]) -> set[str]:
     _check("code", flags, codes, "--ignore")
     tables = (
-        _read_table(each, "audit", ("ignore",), codes) for each in Path.cwd().joinpath("_").parents
+        _read_table(each, "audit", ("ignore",), codes)
+        for each in Path(working_directory(), "_").parents
     )
     return {*flags, *next((table.ignore for table in tables if table), ())}
 

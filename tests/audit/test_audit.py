@@ -65,10 +65,10 @@ def test_glob_that_cannot_be_listed(file, monkeypatch):
 @pytest.mark.posix("file modes")
 def test_sources_chosen_per_call_are_judged_once_in_use(file):
     file.chmod(0o644)
-    load = cached_by_file(lambda path: path, tags="secret")(lambda path: None)
+    load = cached_by_file(lambda name: file.with_name(name), tags="secret")(lambda name: None)
     assert findings(load) == [("note", "not-judged", None)]
-    load(file)
-    assert findings(load) == [("warning", "readable-secret", str(file))]
+    load(file.name)
+    assert findings(load) == [("warning", "readable-secret", str(file.with_name("***")))]
 
 
 def test_fails_open_through_an_inner_site(file):

@@ -49,6 +49,7 @@ def test_describes_a_site_without_running_it(file, io_calls):
             "store": False,
             "follow": True,
             "recheck_after": 0,
+            "ttl": None,
         },
         "paths": [],
         "hits": 0,
@@ -63,6 +64,8 @@ def test_describes_a_site_without_running_it(file, io_calls):
         "last_cause": None,
         "last_good_since": None,
         "calls": [],
+        "loaded_at": None,
+        "pid": os.getpid(),
     }
     assert site in {site_of(load)}
     with pytest.raises(dataclasses.FrozenInstanceError):

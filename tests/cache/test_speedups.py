@@ -58,7 +58,7 @@ def test_version_says_which_build_is_in_use():
     shown = python("-m", "filecache", "--version").stdout
     assert ("with the C accelerator" if compiled else "pure Python") in shown
     plain = python("-m", "filecache", "--version", FILECACHE_NO_SPEEDUPS="1").stdout
-    assert plain == "filecache 0.3.0 (pure Python)\n"
+    assert plain == "filecache 0.4.0 (pure Python)\n"
 
 
 @needs_it

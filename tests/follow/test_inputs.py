@@ -13,6 +13,7 @@ import tempfile
 import traceback
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from support import audit_of, connect, hidden_edit, loads, site_of, swap_link, write
@@ -321,3 +322,14 @@ def test_a_stored_result_rests_on_what_was_followed(program):
         edit()
         value = (read("data"), os.path.exists("flag"), os.listdir("d"))
         assert [program.call(source), program.call(source)] == [(value, 1), (value, 0)]
+
+
+def test_what_a_mock_of_open_gave_ends_with_the_mock(file):
+    @cached_by_file(file)
+    def load():
+        with open(file) as opened:
+            return opened.read()
+
+    with mock.patch("builtins.open", mock.mock_open(read_data="mocked")):
+        assert load() == "mocked"
+    assert load() == "old"
