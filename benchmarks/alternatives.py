@@ -45,7 +45,7 @@ def contenders(path: str) -> dict[str, Call]:
             return json.load(file)
 
     def signature() -> tuple[int, ...]:
-        st = stat(path)
+        st = os.stat(path)  # Not the builtin: the coarse clock must reach it.
         return st.st_mtime_ns, st.st_size, st.st_ino, st.st_ctime_ns
 
     def digest() -> bytes:

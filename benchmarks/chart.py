@@ -26,7 +26,7 @@ def draw(results: dict[str, Result], destination: Path) -> None:
             axes.annotate(label, (cost, stale), place, color=colour, arrowprops=line)
         else:
             weight = "bold" if name in OURS else "normal"
-            height = 0.05 + 0.07 * (fresh.index(name) % 2)  # Neighbours take turns.
+            height = 0.05 + 0.07 * (fresh.index(name) % 3)  # Neighbours take turns.
             axes.text(cost, height, label, color=colour, ha="center", weight=weight)
     costs = [result.cost for result in results.values()]
     axes.set(xscale="log")

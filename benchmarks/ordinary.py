@@ -17,6 +17,7 @@ from pathlib import Path
 from filecache import cached_by_file
 from filecache.testing import coarse_clock
 
+from .alternatives import TICK
 from .timing import Call, apart, ratios, settle, stat
 
 Loader = Callable[[str], object]
@@ -129,7 +130,7 @@ def _fill(scratch: Path) -> str:
 
 
 def _is_right(cached: Loader, loader: Loader, scratch: Path) -> bool:
-    with coarse_clock(tick=3600):  # So that each edit falls in the tick of the first load.
+    with coarse_clock(TICK):
         cached(path := _fill(scratch)), cached(path)
         EDITS[loader](Path(path).parent)
         return cached(path) == loader(path)

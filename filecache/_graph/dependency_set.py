@@ -19,9 +19,7 @@ class Uncacheable(enum.IntEnum):
     ITERATOR = enum.auto()  # Its one caller uses it up. That is no matter to an outer load.
     CHANGED = enum.auto()  # Something changed while it loaded.
     TRANSIENT_ERROR = enum.auto()  # It came of an error that says nothing about the content.
-    UNREADABLE = (
-        enum.auto()
-    )  # A file or a folder could not be read. A dependency says how it failed.
+    UNREADABLE = enum.auto()  # A file or a folder could not be read.
     UNCOMPARABLE = enum.auto()  # A function or a source gave no answer, or one with no ``==``.
     UNFOLLOWED = enum.auto()  # It may have read files in a way that we cannot see.
     INTERRUPTED = enum.auto()  # A call that it made was cut short, so dependencies may be lacking.
@@ -59,7 +57,7 @@ class DependencySet(StatChecker):
     uncacheable: Uncacheable | None = None
     warnings: Collection[tuple[str, ...]] = ()  # Each has a code, a cause and perhaps a remedy.
     rerun_at_ns: int | None = None  # See `freshness.rerun_time`.
-    has_dependencies = has_selectors = False  # At any depth.
+    has_dependencies = has_selectors = has_inexact_selectors = False  # At any depth.
     needs_owner = False  # Some dependency refers weakly to the method's instance.
     instances: tuple[object, ...] = ()  # Those that the inner loads need.
     site_ref = SiteRef("a loader", lambda: None, False)

@@ -101,9 +101,7 @@ class Recording:
         self.waits_for: dict[int, Recording] = {}  # For finding loads that need each other.
         self.callbacks: list[Callable[[], object]] = []  # Due once the outermost load has ended.
         self.instances: dict[int, object] = {}
-        self.tentative: dict[
-            Any, Dependency
-        ] = {}  # A plug-in has found these, and may yet add them.
+        self.tentative: dict[Any, Dependency] = {}  # A plug-in may yet add these.
         self._dependencies: dict[Hashable, Dependency] = {}
 
     def add(self, dep: Dependency) -> None:
@@ -142,15 +140,15 @@ class Recording:
         )
         deps.incidental, deps.matches = self.incidental or (), matches or deps.matches
         deps.cwd = working_directory() if self.observer.has_relative_path else ""
-        deps.needs_owner, deps.has_dependencies = (
-            self.needs_owner,
-            not all(map(_snapshot_of, dependencies)),
-        )
+        deps.needs_owner = self.needs_owner
+        deps.has_dependencies = not all(map(_snapshot_of, dependencies))
         deps.has_selectors = any(map(_selects, added))
+        deps.has_inexact_selectors = not all(map(_is_exact, filter(_selects, added)))
         uncacheable_reasons, secrets = self.uncacheable_reasons.copy(), list[str]()
         for inner in calls:
             deps.has_dependencies |= inner.has_dependencies
             deps.has_selectors |= inner.has_selectors
+            deps.has_inexact_selectors |= inner.has_inexact_selectors
             secrets += inner.secrets
             if inner.uncacheable and inner.uncacheable > Uncacheable.ITERATOR:
                 # SWITCHED describes only the inner load. We are just uncached.
@@ -171,9 +169,8 @@ class Recording:
         Those are inner loaders' choices of file, and what it was free to open itself.
         """
         deps = self.so_far()
-        inexact = [
-            *filterfalse(_is_exact, (*self._dependencies.copy().values(), *deps.selectors()))
-        ]
+        selectors = deps.selectors() if deps.has_inexact_selectors else ()  # That walks the graph.
+        inexact = [*filterfalse(_is_exact, (*self._dependencies.copy().values(), *selectors))]
         unsure = self.observer.to_ask_again(inexact, deps)
         deps.own_checker = self.observer.checker_for(deps)
         return deps, unsure
