@@ -2,9 +2,6 @@
 
 Each row of LABELS names a function that reads a file time. ``cache`` should be found, and
 ``either`` is not scored. Any other finding is a false alarm, labelled or not.
-
-In ``memos.tsv``, each row names a finding of ``never-invalidated``, and ``edited`` is a right one.
-A row with no function stands for a package that had no finding.
 """
 
 import argparse
@@ -36,12 +33,12 @@ def unpack(release: str, folder: Path) -> None:
     subprocess.run(command, check=True, capture_output=True)
 
 
-def scan(folder: Path, code: str) -> tuple[set[Function], float]:
+def scan(folder: Path) -> tuple[set[Function], float]:
     command = [sys.executable, "-P", "-m", "filecache", "scan", "--json", "--exclude=bin/*.py", "."]
     began = time.perf_counter()
     output = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, check=False).stdout
     seconds = time.perf_counter() - began
-    found = (each for each in json.loads(output) if each["code"] == code)
+    found = (each for each in json.loads(output) if each["code"] == "stat-keyed-cache")
     return {(each["file"], each["function"]) for each in found}, seconds
 
 
@@ -50,15 +47,12 @@ def main() -> None:
     parser.add_argument("labels", type=Path, metavar="LABELS")
     right = missed = false = 0
     path = parser.parse_args().labels
-    is_of_memos = path.stem == "memos"
     for release, labels in read_labels(path).items():
         with tempfile.TemporaryDirectory() as name:
             unpack(release, folder := Path(name))
             lines = sum(file.read_bytes().count(b"\n") for file in folder.rglob("*.py"))
-            found, seconds = scan(
-                folder, "never-invalidated" if is_of_memos else "stat-keyed-cache"
-            )
-        caches = {function for function, label in labels.items() if label in ("cache", "edited")}
+            found, seconds = scan(folder)
+        caches = {function for function, label in labels.items() if label == "cache"}
         alarms = {function for function in found - caches if labels.get(function) != "either"}
         print(
             f"{release}: {len(found & caches)} of {len(caches)}, {lines:,} lines, {seconds:.1f} s"
@@ -69,8 +63,7 @@ def main() -> None:
         right += len(found & caches)
         missed += len(caches - found)
         false += len(alarms)
-    if not is_of_memos:  # Only findings were labelled, so what was missed is unknown.
-        print(f"recall {right / (right + missed):.0%} ({right} of {right + missed})")
+    print(f"recall {right / (right + missed):.0%} ({right} of {right + missed})")
     print(f"precision {right / (right + false):.0%} ({right} of {right + false})")
 
 

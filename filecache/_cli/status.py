@@ -91,13 +91,11 @@ def _changed(entries: list[Any], sets: dict[int, Any]) -> list[str]:
 
 
 def _cells(row: Row) -> tuple[object, ...]:
-    state = row.state + (
-        f" ({row.error} on {some_of(row.broken) or 'unchanged files'})" if row.error else ""
-    )
+    state, cause = row.state + ", inherited" * row.inherited, row.cause
+    if row.error:
+        cause = f"{row.error} on {some_of(row.broken) or 'unchanged files'}"
     if row.state == "last-good" and row.value_loaded_at:
-        state += f", value of {time_of_day(row.value_loaded_at)}"
-    state += ", inherited" * row.inherited
-    changed = (
-        f"changed: {some_of([*map(os.path.basename, row.changed)])}" if row.changed else "same"
-    )
-    return row.site, row.pid, state, time_of_day(row.loaded_at), changed, row.cause
+        cause += f"; its value is of {time_of_day(row.value_loaded_at)}"
+    names = some_of([*map(os.path.basename, row.changed)])
+    files = f"changed: {names}" if names else "same"
+    return row.site, row.pid, state, time_of_day(row.loaded_at), files, cause

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -92,7 +93,8 @@ def test_a_worker_from_its_first_load_to_its_end(worker, folder, tmp_path):
     ]
     worker("config()")
     assert states(folder) == (1, [("config", "last-good"), ("tenant", "ok")])
-    assert "last-good (JSONDecodeError on" in python("-m", "filecache", "status", folder).stdout
+    shown = python("-m", "filecache", "status", folder).stdout
+    assert re.search("last-good .* JSONDecodeError on .*config.json'; its value is of", shown)
     worker("clear_all()")
     assert status(folder) == (0, [])
 

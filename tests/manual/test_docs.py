@@ -37,7 +37,11 @@ def check_session(text, folder):
         assert timeless(shown.replace(str(folder), ".").replace(os.sep, "/")) == timeless(output)
 
 
-IN_EXAMPLES = ("README.md", "scanning.md")  # Their commands are run from that folder.
+IN_EXAMPLES = (
+    "README.md",
+    "auditing.md",
+    "scanning.md",
+)  # Their commands are run from that folder.
 HEAVY = {"data.md": ["pandas", "streamlit"], "remote.md": ["upath"]}  # In the `proofs` extra.
 RUST = {"credentials.md": "cryptography", "settings.md": "pydantic"}
 
@@ -77,7 +81,7 @@ def test_code_prints_the_text_below_it(page, clock, tmp_path, monkeypatch, capsy
     gc.collect()
 
 
-@pytest.mark.parametrize("page", [PAGES[0], ROOT / "docs/scanning.md"], ids=lambda p: p.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if p.name in IN_EXAMPLES], ids=lambda p: p.name)
 def test_commands_on_the_examples(page):
     sessions = "".join(text for language, text in blocks(page) if language == "console")
     check_session(sessions, ROOT / "examples")
