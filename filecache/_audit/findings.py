@@ -81,15 +81,16 @@ def _judge_policy(site: Subject) -> Iterator[Finding]:
     for failed in site.failures:
         now, deps = clock.moment(), failed.deps.all_dependencies()
         # After an edit, only a call can tell whether it is still broken.
-        if not any(dep.change(now) for dep in deps if dep.describe().local_path):
+        changes = filter(None, (dep.change(now) for dep in deps if dep.describe().local_path))
+        if all(each.refined(may_read=True).kind == "touched" for each in changes):
             files, path = _naming(broken_files(failed)[0])
             yield finding_of("failing", site, f"a load raised {failed.deps.error} on {files}", path)
     for tag in set(site.tags) - GUARDED_TAGS:
         for meant in get_close_matches(tag.lower(), GUARDED_TAGS, 1, 0.8):
             yield finding_of("unknown-tag", site, f"its tag {tag!r} is not {meant!r}")
-    hits, _, _, entries, _ = site.counts
+    hits, loads, _, entries, _ = site.counts
     new_keys = site.site.warnings.new_keys if site.site and not site.policy.store else 0
-    if new_keys - entries >= max(_MANY_KEYS, 10 * hits):
+    if min(new_keys, loads) - entries >= max(_MANY_KEYS, 10 * hits):
         yield finding_of("never-repeats", site, f"its last {new_keys:,} keys each came only once")
 
 

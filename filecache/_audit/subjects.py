@@ -102,14 +102,15 @@ def subject_of(site: Site) -> Subject:
         (slot.key, last) for slot in slots if (last := slot.uncached) and not last.deps.fallback
     ]
     # A call for a name that does not exist is no lasting fault of the site's.
+    info = table.info()
+    latest = table.latest_began if info.hits == table.hits_at_error else None
     uncached = [
         (key, last)
         for key, last in uncached
-        if last.deps.began == table.latest_began or not last.deps.error or broken_files(last)[1]
+        if last.deps.began == latest or not last.deps.error or broken_files(last)[1]
     ]
     loads += (LatestLoad(last.deps, site.keys.picked(key), None) for key, last in uncached)
     errors[:0] = (last.deps.error for _, last in uncached[::-1])
-    info = table.info()
     return Subject(
         name=site.name,
         modules=site.modules,

@@ -33,7 +33,7 @@ def masked(text: str, secrets: Iterable[str]) -> str:
     """Put stars for each secret. A short one occurs by chance too, so prefer where it is a word."""
     for secret in map(re.escape, sorted(secrets, key=len, reverse=True)):
         word = rf"(?<![a-z0-9]){secret}(?![a-z0-9])"
-        is_a_word = len(secret) < 8 and re.search(word, text, re.IGNORECASE)
+        is_a_word = len(secret) < 4 and re.search(word, text, re.IGNORECASE)
         text = re.sub(word if is_a_word else secret, "***", text, flags=re.IGNORECASE)
     return text
 

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import weakref
 from collections.abc import Iterator
 from pathlib import PurePath
@@ -16,6 +17,7 @@ from .._graph.dependency_set import DependencySet, Uncacheable
 from .._graph.values import is_a_value
 
 _REMEMBERED, _SAMPLING = 1024, 64
+_SHORTEST_PART = 4
 _SENTENCES = {
     "changed": "{} was edited or touched",
     "answer": "{} gave another answer",
@@ -91,22 +93,29 @@ class LostKeys:
         self._lost.pop(key_hash, None)
 
 
-def texts_in(value: object) -> Iterator[str]:
+def texts_in(value: object, depth: int = 4) -> Iterator[str]:
     """Yield the ways in which some arguments could be part of a path, in lower case."""
-    if isinstance(value, list | tuple | set | frozenset | dict):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from texts_in(each) if each is not value else ()
-    elif value is not None and not isinstance(value, bool):
-        is_path = isinstance(value, str | bytes | PurePath)
-        is_short = isinstance(value, int) or type(value).__name__ == "UUID"
-        text = os.fsdecode(value) if is_path else str(value) if is_short else ""  # type: ignore[arg-type]
-        forms = (
-            text,
-            text.strip().removeprefix("~"),
-            quote(os.fsencode(text), safe=""),
-            repr(text)[1:-1],
-        )
-        yield from filter(None, map(str.lower, forms))
+    if isinstance(value, str | bytes | PurePath):
+        text = os.fsdecode(value).lower()
+        yield from filter(None, (text, text.strip().removeprefix("~")))
+        yield from (word for word in re.split(r"[\s/\\:,]", text) if len(word) >= _SHORTEST_PART)
+        yield from filter(None, [quote(os.fsencode(value), safe="").lower()])
+    elif type(value) is int or type(value).__name__ == "UUID":
+        yield str(value)
+    elif depth and isinstance(value, list | tuple | set | frozenset | dict):
+        for each in [*value.values()] if isinstance(value, dict) else [*value]:
+            yield from texts_in(each, depth - 1)
+    elif depth and not callable(value):
+        slots = (getattr(value, name, None) for name in getattr(type(value), "__slots__", ()))
+        for each in (*slots, *getattr(value, "__dict__", {}).values()):
+            if isinstance(each, str) and os.sep not in each:  # A whole path is rather a setting.
+                yield from texts_in(each)
+
+
+def is_about_arguments(error: Exception, arguments: object) -> bool:
+    """Tell whether a key that was not found came from the caller, and not from the loader."""
+    keys = [*texts_in(error.args)] if isinstance(error, KeyError) else ()
+    return any(text in key for key in keys for text in texts_in(arguments))
 
 
 def broken_files(entry: Any) -> tuple[dict[str, str], bool]:
@@ -123,7 +132,7 @@ def broken_files(entry: Any) -> tuple[dict[str, str], bool]:
         deps = inner[-1]
     own = [about for dep in deps.dependencies if (about := dep.describe()).state]
     last = [about for about in own if about.kind != "path"][-1:]  # It stopped after reading that.
-    is_certain = bool(last) and last[0].state != "missing" and deps.error != "KeyError"
+    is_certain = bool(last) and last[0].state != "missing" and not deps.is_callers_fault
     return {a.name: os.path.join(deps.cwd * bool(a.local_path), a.name) for a in last}, is_certain
 
 

@@ -114,7 +114,8 @@ class Load:
         )
         self.recording = Recording(observer, self.instance, self.outer)
         if (secrets := self.outer.secrets if self.outer else ()) or "secret" in site.options.tags:
-            own = causes.texts_in((args, kwargs)) if "secret" in site.options.tags else ()
+            given = args, kwargs, site.keys.defaults
+            own = causes.texts_in(given) if "secret" in site.options.tags else ()
             self.recording.secrets = {*secrets, *own}
 
     async def run(self) -> None:
@@ -264,6 +265,7 @@ class Load:
                 value, snapshot = old.value, old.snapshot  # Callers keep the object that they have.
         else:
             deps.error = type(self.error).__name__
+            deps.is_callers_fault = causes.is_about_arguments(self.error, (self.args, self.kwargs))
             value, snapshot = (old.value, old.snapshot) if old else (None, None)
             if old and good and self._keeps_last:
                 since = old.deps.fallback.since if old.deps.fallback else deps.ended

@@ -146,7 +146,7 @@ class Table:
 
     def _reset(self) -> None:
         self._other_ticks = next(self.ticks) + 1
-        self.latest_began = self.loads = self.errors = self.digest_catches = 0
+        self.hits_at_error = self.latest_began = self.loads = self.errors = self.digest_catches = 0
         self.seconds = 0.0  # Of all loads.
         self.latest: tuple[str, float] | tuple[None, None] = None, None  # Its cause, and its end.
 
@@ -189,7 +189,8 @@ class Table:
             return None
         self.latest, self.seconds = (result.cause, deps.ended), self.seconds + result.seconds
         self.latest_began = deps.began
-        self.errors += deps.error is not None
+        if deps.error:
+            self.errors, self.hits_at_error = self.errors + 1, self.info().hits
         if not load.is_latest():
             return None
         dropped = [now, slot.others, slot.uncached, self._uncached.pop(id(slot), None)]

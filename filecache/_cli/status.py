@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import os
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,8 +13,10 @@ from typing import Any
 from .._base.interrupts import try_foreign, try_io
 from .._base.text import some_of, table, time_of_day
 from .._files.freshness import moved
-from .._loader.status import files_in
+from .._loader.status import files_in, stack_of
 from .output import Refusal, as_json
+
+_STATES = {"ok": 0, "untried": 0, "last-good": 1, "failing": 1, "unknown": 1}  # To exit statuses.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Row:
 
     site: str
     pid: int
-    state: str  # "ok", "last-good" or "failing".
+    state: str  # One of `_STATES`.
     loaded_at: float
     cause: str
     error: str | None
@@ -52,31 +55,38 @@ def _status(arguments: argparse.Namespace) -> tuple[str, int]:
     rows.sort(key=lambda row: (row.site, row.pid))
     text = table(("SITE", "PID", "STATE", "LOADED", "FILES", "CAUSE"), map(_cells, rows))
     text = text if rows else "No live process has noted a load there."
-    return as_json(rows) if arguments.json else text, int(any(row.state != "ok" for row in rows))
+    return as_json(rows) if arguments.json else text, int(any(_STATES[r.state] for r in rows))
 
 
 def _rows(path: str, pid: int) -> Iterator[Row]:
     if isinstance(content := try_io(Path(path).read_bytes), PermissionError):
         raise Refusal(f"cannot read '{path}': run this as the service's user")
+    if content == b"":
+        yield Row(
+            "*", pid, "unknown", time.time(), "its last write failed", None, [], None, False, []
+        )
     # The last line may be cut short, since it is being written or the disk is full.
-    lines = (
-        [try_foreign(json.loads, each) for each in content.split(b"\n")]
-        if isinstance(content, bytes)
-        else []
-    )
-    sets = {line["set"]: line for line in lines if line and "set" in line}
+    texts = content.split(b"\n") if isinstance(content, bytes) else []
+    lines = [line for each in texts if (line := try_foreign(json.loads, each))]
+    if lines and len({lines[0].get("stack", 0), stack_of(pid)} - {0}) > 1:
+        return  # It was forked only to run another program.
+    sets = {line["set"]: line for line in lines if "set" in line}
+    gone = {line.get("gone") for line in lines} | {None}
+    cleared = {line.get("cleared"): number for number, line in enumerate(lines)}
     by_site: dict[str, list[Any]] = defaultdict(list)
-    for line in {line["slot"]: line for line in lines if line and "slot" in line}.values():
-        by_site[line["site"]] += [line] * ("load" in line)
+    for number, line in {line.get("slot"): (n, line) for n, line in enumerate(lines)}.values():
+        if line.get("load") not in gone and number > cleared.get(line["table"], -1):
+            by_site[line["site"]].append(line)
     for site, entries in by_site.items():
         entries.sort(key=lambda each: -each["load"])
-        for entry in (each for each in entries if each["state"] == "failing"):
-            # As in the audit: its file may be mended, or the key may have been a mistake.
-            if _changed([entry], sets) or not (entry["is_certain"] or entry is entries[0]):
-                entry.update(state="ok", error=None, broken=[])
-        if worst := max(entries, key=lambda each: each["state"] != "ok", default=None):
-            facts: Any = {field.name: worst.get(field.name) for field in dataclasses.fields(Row)}
-            yield Row(**facts | {"site": site, "pid": pid, "changed": _changed(entries, sets)})
+        if any(each["state"] != "failing" for each in entries):  # Such a key was likely mistyped.
+            entries = [each for each in entries if each["state"] != "failing" or each["is_certain"]]
+        for entry in entries:
+            if entry["state"] == "failing" and _changed([entry], sets):
+                entry["state"] = "untried"
+        worst = max(entries, key=lambda each: [*_STATES].index(each["state"]))
+        facts: Any = {field.name: worst.get(field.name) for field in dataclasses.fields(Row)}
+        yield Row(**facts | {"site": site, "pid": pid, "changed": _changed(entries, sets)})
 
 
 def _changed(entries: list[Any], sets: dict[int, Any]) -> list[str]:

@@ -74,7 +74,8 @@ class LoadFollower(Follower):
         self.look_ahead()
         if self.state.dep.connections:
             self.read(self.state.open_files(), is_incidental=True)
-        if builtins.open is not io.open:  # What a test's mock gives must not outlast the test.
+        # What a test's mock gives must not outlast the test. As Python exits, there is no `open`.
+        if getattr(builtins, "open", io.open) is not io.open:
             is_patched = Lookup(getattr, (builtins, "open"), builtins.open)
             self.recording.add(StateDependency({(0, "open"): StatePart("open", (is_patched,))}))
         probes.wrap_os(self.recording)

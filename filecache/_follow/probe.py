@@ -11,12 +11,13 @@ from .._base.interrupts import try_io
 from .._files.freshness import SETTLE_NS, FileRecord, PathKey, stat_key_of
 from .._graph.dependency import Dependency, Description, Reason
 
-# What counts of a stat: the file's type, every field, or those that a write leaves alone. Any other
-# number is the one type that was asked about.
-KIND, ALL, FIXED = 0, -1, -2
+# What counts of a stat: the file's type, every field, those that a write leaves alone, or the size.
+# Any other number is the one type that was asked about.
+KIND, ALL, FIXED, SIZE = 0, -1, -2, -3
 
 _FIXED_FIELDS = ("st_ino", "st_mode", "st_uid", "st_gid")
 _FIELDS = {
+    SIZE: attrgetter("st_size"),
     FIXED: attrgetter(*_FIXED_FIELDS),
     ALL: attrgetter(*_FIXED_FIELDS, "st_mtime_ns", "st_size", "st_ctime_ns", "st_nlink"),
 }
@@ -53,6 +54,8 @@ class ProbeDependency(Dependency):
     def follows_from(self, record: FileRecord) -> bool:
         """Tell whether it holds for as long as that version of its file does."""
         kind = S_IFREG if record.stat_key else 0 if record.state == "missing" else None
+        if kind and self.probe.detail == SIZE:
+            return bool(self.version == str(record.size))
         return kind is not None and self._stat_key == kind
 
     def identity(self) -> Hashable:

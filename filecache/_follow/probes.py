@@ -13,7 +13,7 @@ from .callers import mentions, name_of, path_helpers
 from .events import BY_DESCRIPTOR
 from .follower import Follower
 from .hooks import Function, StandIn, before, hook, in_loads, replace_everywhere
-from .probe import ALL, FIXED, KIND, Probe
+from .probe import ALL, FIXED, KIND, SIZE, Probe
 from .selectors import WORKING_DIRECTORY
 
 # What counts of a stat, by the function of `os.path` or `Path` that asked for it.
@@ -22,6 +22,7 @@ _DETAILS = {
     **dict.fromkeys(("isfile", "is_file"), S_IFREG),
     **dict.fromkeys(("islink", "is_symlink"), S_IFLNK),
     **dict.fromkeys(("exists", "lexists", "_lexists", "is_fifo", "is_socket"), KIND),
+    "getsize": SIZE,
 }
 # These ask on the way to something else, and we see that.
 _UNCOUNTED = {"realpath", "resolve", "makedirs", "mkdir", "copyfile", "copy", "copy2", "move"}

@@ -63,6 +63,7 @@ class DependencySet(StatChecker):
     site_ref = SiteRef("a loader", lambda: None, False)
     provenance: object = None  # What a plug-in knows of the code that ran.
     error: str | None = None  # The name of what its load raised.
+    is_callers_fault = False  # That error is about a name that the caller gave.
     began = 0  # The moment.
     ended = 0.0  # As `time.time` gives it.
     secrets: Collection[str] = ()  # Arguments of a secret site that are in its paths, at any depth.
@@ -117,7 +118,8 @@ class DependencySet(StatChecker):
 
     def mask(self, text: str) -> str:
         """Hide the secrets in a *text* that names its files."""
-        return masked(text, [each for each in self.secrets if each in text.lower()])
+        forms = {form for each in self.secrets for form in (each, repr(f'{each}"')[1:-2])}
+        return masked(text, [each for each in forms if each in text.lower()])
 
     def summary(self) -> str:
         """Name the files, for a message."""

@@ -1,6 +1,7 @@
 """Collecting the dependencies of a load while it runs."""
 
 import functools
+import re
 from collections.abc import Callable, Collection, Hashable
 from contextvars import ContextVar
 from itertools import filterfalse
@@ -159,6 +160,8 @@ class Recording:
         if self.secrets:  # Keep no others, since one may be a password that the key leaves out.
             names = " ".join(about.name for about, _ in deps.described()).lower()
             secrets += (each for each in self.secrets if each in names)
+            given = " ".join(self.secrets)  # A path may have only a part of one.
+            secrets += (word for word in set(re.findall(r"[\w+=-]{6,}", names)) if word in given)
         deps.secrets = frozenset(secrets) if secrets else ()
         deps.instances = tuple(self.instances.copy().values())
         return deps

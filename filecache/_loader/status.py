@@ -2,6 +2,7 @@
 
 The file has a line of JSON for each load, and a later line for a key replaces an earlier one. It is
 rewritten whenever it has doubled, so on average a load writes only about its own dependencies.
+It is empty after a write has failed.
 """
 
 import json
@@ -9,7 +10,8 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator
+import weakref
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +37,7 @@ _SLACK = 64 * 1024  # In bytes.
 def start_of(pid: int) -> str | None:
     """Return what tells this process from others that had its number, or None if it has ended."""
     if sys.platform == "linux":
-        stat = try_io(Path(f"/proc/{pid}/stat").read_bytes)
-        fields = stat.rpartition(b")")[2].split() if isinstance(stat, bytes) else [b"Z"]
-        return None if fields[0] in b"ZX" else fields[19].decode()
+        return None if (fields := _facts_of(pid))[0] in b"ZX" else fields[19].decode()
     if sys.platform == "win32":
         import _winapi
 
@@ -46,6 +46,16 @@ def start_of(pid: int) -> str | None:
         code, _ = _winapi.GetExitCodeProcess(handle), _winapi.CloseHandle(handle)
         return "" if code == _winapi.STILL_ACTIVE else None
     return None if isinstance(try_io(os.kill, pid, 0), ProcessLookupError) else ""
+
+
+def stack_of(pid: int) -> int:
+    """Return an address that an ``exec`` changes, or 0 if we cannot know it."""
+    return int(fields[25]) if len(fields := _facts_of(pid)) > 1 else 0
+
+
+def _facts_of(pid: int) -> list[bytes]:
+    stat = try_io(Path(f"/proc/{pid}/stat").read_bytes)
+    return stat.rpartition(b")")[2].split() if isinstance(stat, bytes) else [b"Z"]
 
 
 def files_in(folder: str) -> Iterator[tuple[str, int | None]]:
@@ -68,11 +78,15 @@ class StatusWriter(PlugIn):
 
     async def loaded(self, load: Load) -> None:
         self._note(self._lines(load.site, load.slot, [load.result.deps] if load.result else []))
+        if load.result and (deps := load.result.deps).error:  # Nothing tells us of an eviction.
+            weakref.finalize(deps, self._note, _encode([{"gone": deps.began}])).atexit = False
 
     def forget(self, site: Site | None, key: Any) -> bool:
         if site and key is not None and (slot := site.find(key)):
             self._note(self._lines(site, slot, []))
-        elif site is None or key is None:
+        elif site and key is None:
+            self._note(_encode([{"cleared": id(site)}]) + b"".join(self._all_lines([site])))
+        elif site is None:
             self._room = 0
             self._note(b"")
         return False
@@ -87,6 +101,8 @@ class StatusWriter(PlugIn):
                 unrecorded(self._write)
                 del self._writer[pid]
         except BaseException as error:
+            if self._path:  # So that the command does not take what it has for the latest.
+                try_io(os.truncate, self._path, 0)
             self._path = ""
             if self._writer.get(pid) is mine:
                 del self._writer[pid]
@@ -115,15 +131,15 @@ class StatusWriter(PlugIn):
         for path, pid in files_in(self._folder):
             if pid is None:
                 try_io(os.unlink, path)
-        lines = b"".join(self._all_lines())
+        lines = _encode([{"stack": stack_of(self._pid)}]) + b"".join(self._all_lines(live_sites()))
         path = os.path.join(self._folder, f"{self._pid}-{start_of(self._pid)}.jsonl")
         with_file(f"{path}.tmp", os.O_WRONLY | os.O_CREAT | os.O_TRUNC, lambda f: f.write(lines))
         os.replace(f"{path}.tmp", path)
         self._path, self._room = path, len(lines) + _SLACK
 
-    def _all_lines(self) -> Iterator[bytes]:
+    def _all_lines(self, sites: Iterable[Site]) -> Iterator[bytes]:
         seen: set[DependencySet] = set()
-        for site in live_sites():
+        for site in sites:
             for slot in site.table.all_slots():
                 if entry := slot.entry or slot.uncached:
                     seen.update(sets := entry.deps.nested(lambda each: each not in seen))
@@ -132,9 +148,9 @@ class StatusWriter(PlugIn):
     def _lines(self, site: Site, slot: Slot, sets: list[DependencySet]) -> bytes:
         """The slot as it is now, after those *sets*, which the file does not have yet."""
         entry = slot.entry or slot.uncached
-        line = {"site": site.name, "slot": id(slot)} | (self._facts(entry) if entry else {})
+        line = {"site": site.name, "table": id(site), "slot": id(slot)}
         files = (_files_of(each) for each in sets if each.dependencies or each.calls)
-        return "".join(f"{json.dumps(each)}\n" for each in (*files, line)).encode()
+        return _encode([*files, line | (self._facts(entry) if entry else {})])
 
     def _facts(self, entry: Entry) -> dict[str, Any]:
         deps, good = entry.deps, entry.good
@@ -150,6 +166,10 @@ class StatusWriter(PlugIn):
             "value_loaded_at": good.ended if good and (deps.fallback or not deps.error) else None,
             "inherited": bool(good) and (good or deps).began < self._forked,
         }
+
+
+def _encode(lines: list[dict[str, Any]]) -> bytes:
+    return "".join(f"{json.dumps(each)}\n" for each in lines).encode()
 
 
 def _files_of(deps: DependencySet) -> dict[str, Any]:

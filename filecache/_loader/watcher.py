@@ -36,6 +36,8 @@ class Watcher:
     It has no thread and nothing to close. The sources and options are those of `cached_by_file`.
     """
 
+    _is_a_copy = False  # Then a folder in place of a file is a change to tell, and no mistake.
+
     @records_files
     def __init__(
         self,
@@ -61,7 +63,7 @@ class Watcher:
             declare(recording, self._sources)
         self._view = View(pick_all(self._sources), self._new_observer(), clock.moment())
         for source in self._view.sources:
-            if isinstance(source, str) and self._view.is_directory(source):
+            if isinstance(source, str) and self._view.is_directory(source) and not self._is_a_copy:
                 raise directory_error(source)
         for code, cause, *remedy in dict.fromkeys(self._view.warnings):
             log.warning("a Watcher [%s]: %s", code, "; ".join([cause, *remedy]))
@@ -136,6 +138,7 @@ class Watcher:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        self._is_a_copy = True
         Watcher.__init__(self, *state["sources"], **state["options"])
         self._birthplace, self._view.noticed = state["made_at"], state["untold"]
         self._view.notice_changes_since(state["versions"])

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .file_reads import FileRead, FileReads, is_ours
 from .index import Definition, Function, Index, last_name
@@ -46,24 +46,34 @@ class Memos:
 
     def _set_once(self, scope: Definition) -> Iterator[Memo]:
         """Yield each global that gets a loader's result only while it, or a flag, is unset."""
-        shared = {n for s in scope.statements if isinstance(s, ast.Global) for n in s.names}
-        kept: list[tuple[str, ast.expr, ast.expr]] = []
-        for node in (s for s in scope.statements if isinstance(s, ast.Assign | ast.AnnAssign)):
-            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                holder = target.value if isinstance(target, ast.Subscript | ast.Attribute) else None
-                name = last_name(holder or target)
-                is_outside = name == "cls" or (name in scope.module.top.assigned and holder)
-                if node.value and (name in shared or (is_outside and name not in scope.assigned)):
-                    kept.append((name, target, node.value))
-        names = {name for name, _, _ in kept}
-        tests = (s.test for s in scope.statements if isinstance(s, ast.If)) if kept else ()
-        is_guarded = any(_asks_if_set(test, names, scope) for test in tests)
-        for name, target, value in kept:
-            if is_guarded or (isinstance(value, ast.BoolOp) and last_name(value.values[0]) == name):
-                locals_ = {last_name(each) for each in ast.walk(value)} - names
-                sources = [value, *(v for each in locals_ for v in scope.assigned.get(each, ()))]
-                if (read := self._reads.best_in([*sources], scope)) and read.loader:
-                    yield Memo(scope, target, read, name)
+        kept = {target: name for name, target in _lasting_targets(scope)}
+        names, reads = {*kept.values()}, dict[str, FileRead]()  # Those of the local variables.
+
+        def read_in(node: ast.expr) -> FileRead | None:
+            locals_ = (reads.get(last_name(each)) for each in ast.walk(node))
+            found = filter(None, (self._reads.best_in([node], scope), *locals_))
+            return next((read for read in found if read.loader), None)
+
+        def visit(body: list[Any], is_guarded: bool, outer: FileRead | None) -> Iterator[Memo]:
+            for node in body:
+                if isinstance(node, ast.Assign | ast.AnnAssign) and (value := node.value):
+                    first = last_name(value.values[0]) if isinstance(value, ast.BoolOp) else ""
+                    if (read := read_in(value) or outer) is None:
+                        continue
+                    for target in _targets(node):
+                        if target not in kept:
+                            reads[last_name(target)] = read
+                        elif is_guarded or first == kept[target]:
+                            yield Memo(scope, target, read, kept[target])
+                elif isinstance(node, ast.If):
+                    asks, read = _asks_if_set(node.test, names, scope), read_in(node.test)
+                    yield from visit(node.body + node.orelse, is_guarded or asks, read or outer)
+                    is_guarded |= asks and isinstance(node.body[-1], ast.Return)
+                elif not isinstance(node, Function | ast.ClassDef | ast.expr):
+                    yield from visit([*ast.iter_child_nodes(node)], is_guarded, outer)
+
+        memos = visit(scope.node.body, False, None) if kept else ()
+        yield from {memo.name: memo for memo in memos}.values()
 
     def _wrapped(self, scope: Definition) -> Iterator[tuple[str, Definition, list[ast.expr]]]:
         """Yield the name that a wrapped function goes by, the function, and its wrappers."""
@@ -105,6 +115,23 @@ class Memos:
     @cached_property
     def _cleared(self) -> set[str]:
         return {name for module in self._index.modules for name in _CLEARS.findall(module.text)}
+
+
+def _targets(node: ast.Assign | ast.AnnAssign) -> list[ast.expr]:
+    given = node.targets if isinstance(node, ast.Assign) else [node.target]
+    return [each for target in given for each in getattr(target, "elts", [target])]
+
+
+def _lasting_targets(scope: Definition) -> Iterator[tuple[str, ast.expr]]:
+    """Yield what a function assigns to that outlives its call, with the name that holds it."""
+    shared = {n for s in scope.statements if isinstance(s, ast.Global) for n in s.names}
+    for node in (s for s in scope.statements if isinstance(s, ast.Assign | ast.AnnAssign)):
+        for target in _targets(node):
+            holder = target.value if isinstance(target, ast.Subscript | ast.Attribute) else None
+            name = last_name(holder or target)
+            is_outside = name == "cls" or (name in scope.module.top.assigned and holder)
+            if name in shared or (is_outside and name not in scope.assigned):
+                yield name, target
 
 
 def _memoizer_in(layer: ast.expr, scope: Definition) -> object:

@@ -16,13 +16,13 @@ Place = tuple[int, int]  # A cell, and a line in it. Both count from 1, and text
 _OTHER_LANGUAGE = re.compile(r"\s*%%(?!(time|timeit|capture|prun|debug)\b)")
 # A magic or a shell command, perhaps assigned, or a request for help. No part of it backtracks.
 _NOT_PYTHON = re.compile(
-    r"^([ \t]*+)(([\w., ()]++= *+)?(%++\w|!(?!=))(.*\\\n)*+.*|[?/,;].*|[\w.*%]++\?++ *+"
+    r"^([ \t]*+)(([\w., ()\[\]\"']++= *+)?(%++\w|!(?!=))(.*\\\n)*+.*|[?/,;].*|[\w.*%\[\]]++\?++ *+"
     r"|(pip|conda|cd|ls|cat) ++[\w.~/-].*)$",
     re.MULTILINE,
 )
 _PROMPT = re.compile(r"^[ \t]*+(>>>|\.\.\.:?|In \[\d++\]:)( |$)", re.MULTILINE)
 # In a cell of one line, a magic needs no percent sign.
-_COMMAND = re.compile(r"\s*+(?!print\b|exec\b)([a-z]\w*+) ++[^\s=(].*\s*+")
+_COMMAND = re.compile(r"\s*+(?:%%.*+\s*+)?(?!print\b|exec\b)([a-z]\w*+) ++[^\s=(].*\s*+")
 _STRING = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?')
 
 

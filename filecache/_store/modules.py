@@ -61,7 +61,10 @@ def loaded(own_package: str, with_distributions: bool = True) -> Loaded:
     for name, each in sys.modules.copy().items():
         if name.partition(".")[0] in found.libraries or name == "__mp_main__":
             continue
-        module = module_of(variables_of(each))._replace(name=name)
+        module = module_of(variables_of(each))
+        # Cython lists a library's module under a second name, by which it cannot be imported.
+        is_an_alias = name.startswith("_") and sys.modules.get(module.name) is each
+        module = module if is_an_alias else module._replace(name=name)
         if not module.file or (kind := module.kind(own_package)) == "standard":
             continue
         is_installed = kind == "installed"

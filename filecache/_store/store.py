@@ -270,7 +270,7 @@ class StoredCall:
         self._search = search = files.DependencyCheck(header, site.options.always_digest, since)
         search.run(store.remote)
         if differs:
-            raise Outdated(differs + _ISOLATED_HINT)
+            raise Outdated(differs if store.is_isolated else differs + _ISOLATED_HINT)
         codes_by_site = codes_by_site or ({site: self._code} if rerun_at_ns else {})
         self._record = header["program"], record
         dependencies = [*answers, *search.dependencies]

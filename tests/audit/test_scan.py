@@ -490,6 +490,26 @@ OVER_A_LOADER = {
             _is_resolved = True
             settings = loader()
             _allowed = settings.get("allow")  #!
+        def far():
+            global _far
+            if _far is not None:
+                return _far
+            try:
+                settings = loader()
+            except OSError:
+                settings = {}
+            section = settings.get("security")
+            _far = section.get("on")  #!
+        def switch():
+            global _is_known, _is_on
+            if not _is_known:
+                _is_known = True
+                if loader().get("on"):
+                    _is_on = True  #!
+        def pair():
+            global _first
+            if _first is None:
+                _first, other = loader(), 1  #!
         def either():
             global _value
             _value = _value or loader()  #!
@@ -512,6 +532,11 @@ OVER_A_LOADER = {
             if time.time() > _at:
                 _at = time.time() + 5
                 _value = loader()
+        def announced():
+            global _seen
+            if _seen is None:
+                print("first")
+            _seen = loader()
         def unrelated():
             global _pool
             if _pool is None:

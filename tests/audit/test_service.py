@@ -1,6 +1,7 @@
 """What the audit and the listing tell of a process in service."""
 
 import contextlib
+import dataclasses
 import json
 import logging
 import os
@@ -59,6 +60,28 @@ def test_one_mistyped_name_leaves_no_warning(typo):
     assert (found(load), site_of(load).last_error) == ([], None)
 
 
+def test_a_hit_ends_the_warning_of_a_mistyped_name():
+    write("users", '{"acme": 1}')
+    load = cached_by_file()(lambda name: json.loads(read_text("users"))[name])
+    load("acme"), attempt(load, "acne"), load("acme")
+    assert found(load) == []
+
+
+def test_a_file_that_lacks_a_key_fails_through_other_loads_and_a_touch():
+    write("acme", "{}"), write("other", '{"host": 1}')
+    load = cached_by_file()(lambda name: json.loads(read_text(name))["host"])
+    attempt(load, "acme"), load("other"), os.utime("acme", (1, 1))
+    assert found(load) == [("failing", "acme")]
+
+
+def test_keys_that_repeated_before_a_clear_are_no_finding(file):
+    load = cached_by_file(file, maxsize=None)(lambda key: None)
+    for number in range(1200):
+        load(number // 2)
+    load.cache_clear()
+    assert found(load) == []
+
+
 def test_a_missing_file_that_the_loader_handles_is_no_finding():
     load = cached_by_file("extra")(lambda: os.path.exists("extra"))
     assert found(load) == [("missing-file", "extra")]
@@ -111,6 +134,35 @@ def test_a_secret_sites_arguments_are_masked_everywhere(token, caplog):
     text = f"{[each.to_json() for each in shown]} {list_sites()} {caplog.text}".lower()
     assert "x***x was edited" in text
     assert str(token).lower() not in text
+
+
+@dataclasses.dataclass(frozen=True)
+class Login:
+    token: str
+
+
+@pytest.mark.parametrize(
+    ("given", "name_in"),
+    [
+        (Login("hunter22"), lambda login: login.token),
+        ("Bearer hunter22", lambda header: header.split()[1]),
+        ("./keys//hunter22", lambda path: str(Path(path))),
+        ("abhunter22", lambda token: f"{token[:2]}/{token[2:]}"),
+        ("hunter", lambda token: f"{token}/x{token}x"),
+        pytest.param("a'\"hunter", str, marks=pytest.mark.posix("quotes in names")),
+    ],
+)
+@pytest.mark.parametrize("is_default", [False, True])
+def test_a_secret_is_masked_however_it_gets_into_the_path(given, name_in, is_default, caplog):
+    @cached_by_file(tags="secret", keep_last_on=ValueError)
+    def session(token=given):
+        return json.loads(read_text(name_in(token)))
+
+    for text in ("1", "{{"):
+        write(name_in(given), text)
+        session() if is_default else session(given)
+    text = f"{[each.to_json() for each in (*list_sites(), *audit())]} {caplog.text}"
+    assert ("***" in text, "hunter" in text) == (True, False)
 
 
 def test_the_listing_by_tag_and_as_a_table(file, clock):
@@ -181,6 +233,12 @@ def test_a_pickled_watcher_tells_what_the_original_had_yet_to():
     twin = pickle.loads(pickled)
     assert twin.changed() == watcher.changed() == [*map(Path, ("absent", "d/a", "d/b", "d/c"))]
     assert (twin.changed(), b"filecache._" in pickled) == ([], False)
+
+
+def test_a_pickled_watcher_tells_of_a_file_that_became_a_folder():
+    saved = pickle.dumps(Watcher(file := write("rules", "")))
+    os.unlink(file), os.mkdir(file)
+    assert pickle.loads(saved).changed() == [Path("rules")]
 
 
 def test_a_decorated_reload_runs_at_first_and_after_a_change_until_it_works(file):

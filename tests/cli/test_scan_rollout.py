@@ -283,6 +283,9 @@ def test_under_real_pre_commit(tmp_path):
         "In [1]: a = 1",
         "(a, b) = !ls",
         "%time?",
+        "a[0]?",
+        'x["a"] = !ls',
+        "%%time\nmkdir data",
         pytest.param(f"{' ' * 100_000}\n{' ' * 100_000}%time 1", id="spaces"),
     ],
 )

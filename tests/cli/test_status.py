@@ -85,14 +85,14 @@ def test_a_worker_from_its_first_load_to_its_end(worker, folder, tmp_path):
     assert states(folder) == (1, [("config", "ok"), ("tenant", "failing")])
     assert status(folder)[1][1]["broken"] == [str(tmp_path / "acme.json")]
     write(tmp_path / "acme.json", "{}")
-    assert status(folder)[0] == 0
+    assert states(folder) == (0, [("config", "ok"), ("tenant", "untried")])
 
     write(tmp_path / "config.json", "[")
     assert status(folder)[1][1]["changed"] == [
         str(tmp_path / f"{n}.json") for n in ("acme", "config")
     ]
     worker("config()")
-    assert states(folder) == (1, [("config", "last-good"), ("tenant", "ok")])
+    assert states(folder) == (1, [("config", "last-good"), ("tenant", "untried")])
     shown = python("-m", "filecache", "status", folder).stdout
     assert re.search("last-good .* JSONDecodeError on .*config.json'; its value is of", shown)
     worker("clear_all()")
@@ -134,6 +134,40 @@ def test_a_load_writes_as_much_beside_many_entries_as_beside_few(worker, folder,
     assert growth(1001) == 0  # A hit.
     worker("len([tenant.cache_refresh('0000') for _ in range(5000)])")
     assert next(folder.iterdir()).stat().st_size < 3000 * few
+
+
+def test_a_mistyped_name_is_no_failure_of_a_site_that_works(worker, folder):
+    worker("tenant('acme')"), worker("tenant('acne')")
+    assert states(folder) == (0, [("config", "ok"), ("tenant", "ok")])
+
+
+def test_a_key_that_is_evicted_or_cleared_loses_its_row(worker, folder, tmp_path):
+    parse = "lambda name: json.loads(read_text(f'{name}.json'))"
+    worker(f"(load := cached_by_file(maxsize=1, keep_last_on=ValueError)({parse}))('acme')")
+    write(tmp_path / "acme.json", "{")
+    worker("load('acme'), config()")
+    assert states(folder) == (1, [("<lambda>", "last-good"), ("config", "ok")])
+    worker("load('other')")
+    assert states(folder) == (0, [("<lambda>", "ok"), ("config", "ok")])
+    worker("load.cache_clear()")
+    assert states(folder) == (0, [("config", "ok")])
+
+
+@pytest.mark.posix("resource limits")
+def test_a_worker_that_could_not_write_is_not_shown_as_well(worker, folder):
+    worker("config()")
+    limit = "(r := __import__('resource')).setrlimit(r.RLIMIT_FSIZE, (1, -1))"
+    assert worker(f"{limit} or len(tenant('acme'))") == "1"
+    assert states(folder) == (1, [("*", "unknown")])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_child_that_runs_another_program_is_no_worker(worker, folder):
+    worker("config()")
+    child = worker("__import__('subprocess').Popen(['sleep', '60'], preexec_fn=os.setsid).pid")
+    pids = [row["pid"] for row in status(folder)[1]]
+    os.kill(int(child), signal.SIGKILL)
+    assert pids == [worker.process.pid]
 
 
 def test_a_full_disk_fails_no_call(tmp_path, folder):

@@ -367,6 +367,16 @@ def test_a_hit_repeats_a_seed_of_a_generator_that_the_load_imported(scripts):
     assert scripts.run("job.py") == (first[0], 0)
 
 
+def test_pandas_may_be_imported_late_and_ask_for_the_size_of_a_touched_file(scripts):
+    pytest.importorskip("pandas")
+    load = stage("pandas.read_csv('data').columns[0]").replace("ran()", "ran(); import pandas")
+    scripts.script("job.py", load, "print(load())")
+    time.sleep(0.2)  # So that the load owes no extra run.
+    assert scripts.run("job.py") == ("3", 1)
+    scripts.put("data", "3")
+    assert scripts.run("job.py") == ("3", 0)
+
+
 def test_a_scratch_file_and_an_output_cost_no_run(scripts):
     before = """
         import tempfile
