@@ -26,7 +26,7 @@ _RULES: dict[str, tuple[Severity, str]] = {
     "watches-nothing": ("warning", REMEDIES["watches-nothing"]),
     "events-fallback": ("note", "none is needed for freshness; hits there cost a stat or more"),
     "unknown-mount": ("note", "turn off the file system's own caches"),
-    "not-judged": ("note", "call audit() in the running process, once the site is in use"),
+    "not-judged": ("note", "pass --load, or call audit() in the running process once it is in use"),
     "mounts-not-checked": ("note", "turn off the caches of network and FUSE volumes"),
 }
 

@@ -84,7 +84,7 @@ def _audit(arguments: argparse.Namespace) -> tuple[str, int]:
             sites.append(call_sources(spell_lambdas(subject_of(site.site) if site.site else site)))
     findings = [
         replace(each, severity="error") if arguments.load and each.code == "failing" else each
-        for each in audit_sites(sites, in_service=False)
+        for each in audit_sites(sites, in_service=arguments.load)
         if each.code not in ignored
     ]
     text = as_json(findings) if arguments.json else report.findings_text(findings, len(sites))

@@ -39,7 +39,7 @@ def add_to(commands: Any) -> None:
     parser = commands.add_parser(
         "status",
         help="show each site in each worker of a running service",
-        epilog="Exit status: 1 if a site is failing or serves a last good value, 2 for a bad DIR.",
+        epilog="Exit status: 1 if a state is failing, last-good or unknown, 2 for a bad DIR.",
     )
     parser.set_defaults(run=_status)
     parser.add_argument("directory", metavar="DIR", help="the service's FILECACHE_STATUS_DIR")

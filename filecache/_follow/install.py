@@ -9,6 +9,7 @@ from stat import S_ISREG
 from typing import Any
 
 from .._base.snapshot import Lookup
+from .._cache.causes import texts_in
 from .._cache.data import PLAIN
 from .._cache.load import Load
 from .._cache.plug_in import PlugIn
@@ -43,7 +44,9 @@ class Following(PlugIn):
     def finish(self, load: Load) -> None:
         if follower := load.recording.follower:
             follower.finish()
-            if type(load.value) not in PLAIN:
+            if load.value is None:
+                load.snapshot = follower.state.snapshot_of_outputs()
+            elif type(load.value) not in PLAIN:
                 load.snapshot = snapshot_of(load.value, {*map(id, follower.state.arguments)})
 
     def end(self, load: Load) -> None:
@@ -71,6 +74,10 @@ class LoadFollower(Follower):
         # There are some only for a supplied result, which stands in for their runs too.
         sites = [deps.site_ref.site() for deps in self.recording.calls.copy()]
         self.state = LoadState(self._load, sites and [site.function for site in sites if site])
+        if "secret" in self._load.site.options.tags:  # A request's own data may be a token too.
+            parts = (part for part in self.state.dep.parts.values() if part.is_per_caller)
+            values = [each.expected for part in parts for each in part.lookups]
+            self.recording.secrets = {*self.recording.secrets, *texts_in(values)}
         self.look_ahead()
         if self.state.dep.connections:
             self.read(self.state.open_files(), is_incidental=True)

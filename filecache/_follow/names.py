@@ -45,9 +45,8 @@ class Names:
     steps: set[tuple[Hashable, Hashable]] = dataclasses.field(default_factory=set)  # As in a.b.
     assigned: set[Hashable] = dataclasses.field(default_factory=set)
     needed: set[Hashable] = dataclasses.field(default_factory=set)  # Read before it is assigned.
-    overwritten: set[Hashable] = dataclasses.field(
-        default_factory=set
-    )  # Assigned, and only then read.
+    overwritten: set[Hashable] = dataclasses.field(default_factory=set)  # Not read before that.
+    refilled: set[Hashable] = dataclasses.field(default_factory=set)  # Cleared or updated.
     bare: set[Hashable] = dataclasses.field(default_factory=set)  # Passed on, or asked for a key.
     # Counted up or added to: the code's own working state.
     worked_on: set[Hashable] = dataclasses.field(default_factory=set)
@@ -122,6 +121,7 @@ def _read_chain(chain: list[_Step], names: Names, aliases: set[str]) -> None:
         if is_method or step.kind == "store item":
             before = [each for each in chain[:index] if each.kind in _LOADS]
             names.worked_on.update(each.name for each in before)
+            names.refilled.update(e.name for e in before[-1:] if step.name in ("clear", "update"))
             if not before and not aliases.isdisjoint(_locals_in(chain[0])):
                 names.worked_on.add(EVERY)
             unread = before[-1] if before and step.name not in _READING_MUTATORS else unread

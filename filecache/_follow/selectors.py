@@ -80,6 +80,7 @@ class StateDependency(Dependency):
     def __init__(self, parts: dict[tuple[int, Hashable], StatePart]) -> None:
         self.parts = parts
         self.connections: list[object] = []
+        self.outputs: set[Hashable] = set()
         self.code: object = None  # The loader's, if other loads of it may use this dependency.
         self.snapshot = Snapshot.of(
             (lookup for part in parts.values() for lookup in part.lookups),
@@ -125,7 +126,7 @@ class LoadState:
             self.dep = known
         else:
             self.dep = StateDependency((reach := self.reach()).parts)
-            self.dep.connections = reach.connections
+            self.dep.connections, self.dep.outputs = reach.connections, reach.outputs()
             if not (self.arguments or inner_functions or reach.may_change()):
                 (dep := self.dep).code = getattr(site.function, "__code__", site.loader)
                 # No entry has one without parts, and it keeps nothing alive.
@@ -139,6 +140,13 @@ class LoadState:
         """The databases of the SQLite connections that it can reach, which no hook would show."""
         rows = (try_foreign(_databases_of, each) for each in self.dep.connections)
         return [path for paths in rows for path in paths or ()]
+
+    def snapshot_of_outputs(self) -> Snapshot | None:
+        """For a loader that returns nothing, what it has set stands for its value."""
+        if not (names := self.dep.outputs):
+            return None
+        parts = Reach(self._functions, self.arguments, names).parts
+        return StateDependency({at: p for at, p in parts.items() if p.name in names}).snapshot
 
     def after_load(self) -> StateDependency | None:
         """After the load. Return None if something other than the load has changed the state."""

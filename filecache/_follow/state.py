@@ -49,8 +49,12 @@ class StatePart(NamedTuple):
 
 
 class Reach:
-    def __init__(self, functions: list[Any], arguments: Iterable[object]) -> None:
-        self.names = Names()
+    def __init__(
+        self, functions: list[Any], arguments: Iterable[object], also: Iterable[Hashable] = ()
+    ) -> None:
+        """*also* has names to count as if the code read them."""
+        self._also = {name for name in also if type(name) is str}
+        self.names = Names(attributes={*self._also}, read={*also}, whole={*also})
         self.parts: dict[tuple[int, Hashable], StatePart] = {}  # By owner and name.
         self.found: dict[tuple[int, Hashable], Any] = {}  # Every object, by its id and name.
         self.is_complete = True  # If not, a module that the code imports is yet to be imported.
@@ -76,6 +80,10 @@ class Reach:
         """Tell whether a run could make the code reach more. To count something up does not."""
         names = self.names
         return not (self.is_complete and names.assigned <= names.worked_on - names.read)
+
+    def outputs(self) -> set[Hashable]:
+        """Return the names whose content the code replaces. A counter or a log is none of them."""
+        return self.names.refilled | (self.names.assigned - self.names.worked_on)
 
     def _count_names(self) -> int:
         return sum(map(len, vars(self.names).values()))
@@ -130,11 +138,15 @@ class Reach:
         self.names.add(names := names_in(code))
         if "IPython" in sys.modules:  # Its ``%autoreload`` replaces a function's code.
             self._watch(function, "__code__", getattr, (function, "__code__"), False)
-        for name in [*space] if "globals" in names.globals else names.globals:
+        named = names.globals | self._also.intersection(space)
+        for name in [*space] if "globals" in names.globals else named:
             if name in space or name not in vars(builtins):
                 self._watch(space, name, dict.get, (space, name, MISSING), False)
         for name, cell in cells.items():
-            if name in names.read | names.worked_on and _ask(cell, "cell_contents") is not MISSING:
+            if (
+                name in names.read | names.worked_on | self._also
+                and _ask(cell, "cell_contents") is not MISSING
+            ):
                 self._watch(cell, name, getattr, (cell, "cell_contents"), False)
         for name, level in names.imports:
             full = try_foreign(

@@ -1,6 +1,7 @@
 """What the audit and the listing tell of a process in service."""
 
 import contextlib
+import contextvars
 import dataclasses
 import json
 import logging
@@ -165,6 +166,14 @@ def test_a_secret_is_masked_however_it_gets_into_the_path(given, name_in, is_def
     assert ("***" in text, "hunter" in text) == (True, False)
 
 
+def test_a_secret_in_a_context_variable_is_masked():
+    token = contextvars.ContextVar("token")
+    load = cached_by_file(tags="secret")(lambda: read_text(f"{token.get()}.key"))
+    token.set("hunter22")
+    attempt(load)
+    assert found(load) == [("failing", "***.key")]
+
+
 def test_the_listing_by_tag_and_as_a_table(file, clock):
     load = cached_by_file(file, tags="billing")(lambda: 1)
     load(), load()
@@ -239,6 +248,33 @@ def test_a_pickled_watcher_tells_of_a_file_that_became_a_folder():
     saved = pickle.dumps(Watcher(file := write("rules", "")))
     os.unlink(file), os.mkdir(file)
     assert pickle.loads(saved).changed() == [Path("rules")]
+
+
+def _assign(self, path=None):
+    self.names = read_text(path or self.path).split()
+
+
+def _refill(self, path=None):
+    self.names.clear()
+    self.names.extend(read_text(path or self.path).split())
+
+
+@pytest.mark.parametrize("function", [_assign, _refill])
+@pytest.mark.parametrize("is_an_argument", [False, True])
+def test_a_reload_runs_again_once_what_it_set_is_gone(function, is_an_argument):
+    class Admins:
+        reload = cached_by_file()(function)
+
+    write("a", "ann"), write("b", "bob")
+    admins, seen = Admins(), []
+    admins.names = []
+    for admins.path in "ababaa":
+        admins.reload(admins.path if is_an_argument else None)
+        seen += admins.names
+    assert (seen, loads(Admins.reload)) == (["ann", "bob", "ann", "bob", "ann", "ann"], 5)
+    admins.names.append("eve")
+    admins.reload(admins.path if is_an_argument else None)
+    assert admins.names == ["ann"]
 
 
 def test_a_decorated_reload_runs_at_first_and_after_a_change_until_it_works(file):
