@@ -136,8 +136,8 @@ class Load:
                     if site.pickers:  # They are asked again, whatever the loader does to these.
                         args, kwargs = site.keys.as_keyed(args, kwargs)
                     self._has_run = True
-                    value = site.loader(*args, **kwargs)
-                    self.value = self._checked(await value if loop.is_async else value)
+                    call = partial(site.loader, *args, **kwargs)
+                    self.value = self._checked(await call() if loop.is_async else call())
             except Exception as error:
                 current_recording.set(previous)
                 if not self._fail(error):
