@@ -22,11 +22,12 @@ def find_iterator(value: object, cleared: Iterable[int] = ()) -> type | None:
     """
     level, seen = [value], set(cleared)
     while kinds := set(map(type, level)) - _ATOMS:
-        for kind in (others := kinds - _CONTAINERS):
+        for kind in kinds - _CONTAINERS:
             is_iterator = issubclass(kind, (Iterator, AsyncIterator))
             if is_iterator and not all(_is_shared(each) for each in level if type(each) is kind):
                 return kind
-        kinds -= {kind for kind in others if not _is_container(kind)}
+            if is_iterator or not _is_container(kind):
+                kinds.remove(kind)
         new = {id(each): each for each in level if type(each) in kinds and id(each) not in seen}
         seen.update(new)
         level = gc.get_referents(*new.values())

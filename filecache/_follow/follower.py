@@ -8,6 +8,7 @@ import os
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import filterfalse
 from pathlib import PurePath
+from stat import S_IFBLK, S_IFCHR, S_IFMT
 
 from .._base import clock
 from .._base.interrupts import try_io
@@ -210,4 +211,5 @@ def _is_within(path: str, places: set[str]) -> bool:
 
 def _may_be_data(special_file: str) -> bool:
     """A pipe gives new bytes on each read, so a load that reads one must not be cached."""
-    return not isinstance(st := try_stat(special_file), str) and not st.st_rdev
+    st = try_stat(special_file)
+    return not isinstance(st, str) and S_IFMT(st.st_mode) not in (S_IFCHR, S_IFBLK)

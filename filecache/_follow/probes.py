@@ -89,6 +89,7 @@ _wrapping_for: set[object] = set()  # The loads for whose sake another's patch i
 
 def install() -> None:
     hook("glob:_StringGlobber.lstat", _WRAPS["lstat"])  # Python 3.13 binds it at import.
+    hook("ntpath:_getfullpathname", _WRAPS["getcwd"])  # On Windows, `abspath` calls no `getcwd`.
     for name in ("exists", "lexists", "isdir", "isfile", "islink"):
         if inspect.isbuiltin(getattr(os.path, name)):  # As on Windows, from Python 3.12.
             hook(f"{os.path.__name__}:{name}", before(partial(_note_native_test, name)))

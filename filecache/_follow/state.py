@@ -182,9 +182,10 @@ class Reach:
         if EVERY in wanted and is_plain:
             wanted.update(each for each in (*own, *shared) if not each.startswith("__"))
         is_proxy = hasattr(kind, "__getattr__") or (is_per_caller and not own and not bases)
-        expected = {each for each in (*stepped, *names.optional) if not hasattr(kind, each)} - {
-            EVERY
-        }
+        # A library's `__getattr__` may do anything, so we ask it only what the code itself could.
+        is_passed_on = name is None or name in names.bare or name in names.optional
+        asked = stepped | names.optional if is_plain or is_passed_on else stepped
+        expected = {each for each in asked - {EVERY} if not hasattr(kind, each)}
         absent = expected if is_plain and not is_proxy else set()
         for each in wanted & {*own, *shared, *absent}:
             value = shared.get(each, MISSING)

@@ -51,7 +51,9 @@ def test_failing_lasts_while_the_file_is_broken(was_good):
     assert found(tenant) == []
 
 
-@pytest.mark.parametrize("typo", ["acne", "ac*", "s3://acme"])
+@pytest.mark.parametrize(
+    "typo", ["acne", pytest.param("ac*", marks=pytest.mark.posix("stars in names")), "s3://acme"]
+)
 def test_one_mistyped_name_leaves_no_warning(typo):
     load = cached_by_file(lambda name: name)(lambda name: read_text(name))
     write("acme", "")

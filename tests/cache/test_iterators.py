@@ -72,6 +72,14 @@ def test_what_no_caller_uses_up_is_cached(file, make):
     assert load() is load()
 
 
+def test_a_standard_stream_of_the_programs_own_class(file, monkeypatch):
+    class Stream(io.TextIOWrapper): ...
+
+    monkeypatch.setattr(sys, "stderr", Stream(io.BytesIO()))
+    load = cached_by_file(file)(lambda: [sys.stderr])
+    assert load() is load()
+
+
 @pytest.mark.parametrize(("copy", "runs"), [(True, 1), (dict, 2)])
 def test_only_a_deep_copy_makes_it_safe_to_cache(file, copy, runs):
     load = cached_by_file(file, copy=copy)(lambda: {"a": iter([1])})

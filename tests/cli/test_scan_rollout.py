@@ -250,6 +250,7 @@ def git(folder, *arguments):
     subprocess.run(["git", *identity, *arguments], cwd=folder, check=True, capture_output=True)
 
 
+@pytest.mark.not_on_wine("git")
 def test_it_agrees_with_git(scan, tmp_path):
     for name in ("lib/tracked.py", "lib/built.py", "local.py", "new/a.py", "new/lib/b.py"):
         write(tmp_path / name, CACHE)

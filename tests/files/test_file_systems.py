@@ -90,6 +90,7 @@ def test_on_a_real_mount(tmp_path, command, script, expected):
     assert done.stdout.strip() == expected, done.stderr
 
 
+@pytest.mark.by_stat
 @pytest.mark.parametrize("kind", [None, 0x4D44, 0x12345, "smbfs"], ids=str)
 def test_where_the_kind_is_not_known_to_be_safe(clock, tmp_path, monkeypatch, kind, no_old_sites):
     monkeypatch.setattr(*setting("file_system_of"), lambda path: kind)
@@ -117,6 +118,7 @@ def test_a_large_file_on_a_clock_that_is_behind(tmp_path):
 
 
 @on_linux
+@pytest.mark.by_stat
 def test_a_large_file_settles_early_unless_it_has_a_writer(tmp_path):
     with Clock(tmp_path / "marker", tick=0.004).installed() as clock:
         clock.advance(0.012)

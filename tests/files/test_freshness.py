@@ -227,6 +227,7 @@ def test_fresh_large_file_is_hashed(file):
     assert load()[-1] == "b"
 
 
+@pytest.mark.posix("a clock for files of its own")
 def test_edit_of_a_large_file_is_not_trusted_on_a_slow_clock(clock, file):
     clock.offset = -3600 * SECOND
     load = reader(file)

@@ -71,7 +71,6 @@ CASES = {
     "getmtime": (lambda: os.path.getmtime("d/a"), lambda: os.utime("d/a", (5, 5))),
     "a folder's time": (lambda: Path("d").stat().st_mtime, lambda: os.utime("d", (5, 5))),
     "mode": (lambda: os.stat("d/a").st_mode, lambda: os.chmod("d/a", 0o400)),
-    "a folder's mode": (lambda: os.stat("d").st_mode, lambda: os.chmod("d", 0o500)),
     "a link in scratch": (lambda: through_a_link("d/a"), put("d/a", "2")),
     "listdir": (lambda: sorted(os.listdir("d")), put("d/b"), remove("d/a")),
     "glob": (lambda: sorted(glob.glob("d/**/*", recursive=True)), put("d/e/f"), put("d/e/g")),
@@ -94,6 +93,13 @@ CASES = {
 def test_it_counts(follows, case, kernel_events):
     write("d/a", "1")
     follows(*CASES[case], kernel_events=kernel_events)
+
+
+@pytest.mark.posix("file modes")
+@pytest.mark.parametrize("kernel_events", [False, True])
+def test_a_folders_mode(follows, kernel_events):
+    os.mkdir("d")
+    follows(lambda: os.stat("d").st_mode, lambda: os.chmod("d", 0o500), kernel_events=kernel_events)
 
 
 def test_a_link_that_is_resolved(follows):

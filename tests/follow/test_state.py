@@ -189,6 +189,13 @@ def test_two_that_take_turns_get_their_own_and_both_hit(case, is_inner):
     assert loads(inner) <= (4 if is_new_each_time else 2)
 
 
+def test_a_librarys_proxy_is_not_asked_for_anothers_attribute():
+    above = "from unittest.mock import Mock\nproxy = Mock()"
+    names = run(above, "def load(): return proxy.called, hasattr(box, 'other'), read('ann')")
+    cached_by_file()(names["load"])()
+    assert "other" not in dir(names["proxy"])
+
+
 @pytest.mark.parametrize("case", BYSTANDERS)
 def test_other_state_causes_no_load(case):
     above, work, between = BYSTANDERS[case]
