@@ -93,7 +93,7 @@ def test_a_store_on_the_mount(kind, tmp_path):
     script = write(
         tmp_path / "app.py",
         "import filecache, sys\n"
-        "@filecache.cached_by_file('data', store=sys.argv[1])\n"
+        "@filecache.cached_by_file('data', store=sys.argv[1], isolated=True)\n"
         "def load(): print('parsing'); return filecache.read_text('data')\n"
         "print(load())",
     )
