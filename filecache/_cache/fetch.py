@@ -54,9 +54,8 @@ def sync_fetcher(site: Site) -> Callable[..., Any]:
                     return _after_hit(site, slot, entry, args, kwargs)
             elif (block := current_block.get()) and block.stand_in:
                 return block.stand_in(site, key)
-            run_now(
-                get_result, load := Load(site, key, since, args, kwargs, THREADS, entry, reason)
-            )
+            load = Load(site, key, since, args, kwargs, THREADS, entry, reason)
+            run_now(get_result, load)
             return _outcome(load)
         except BaseException as error:
             interrupt_recording(error)

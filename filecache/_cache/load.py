@@ -173,10 +173,9 @@ class Load:
             self.recording.observer.earlier = self.old.deps.matches
         if site.options.sources:
             sources = [*site.fixed, *site.keys.picked(self.key)]
-            await self.loop.offload(
-                (found := Declaration(self.recording, sources, self.since)).jobs
-            )
-            found.finish()
+            declaration = Declaration(self.recording, sources, self.since)
+            await self.loop.offload(declaration.jobs)
+            declaration.finish()
 
     def _checked(self, value: Any) -> Any:
         if (kind := type(value)) is CoroutineType:
@@ -274,10 +273,8 @@ class Load:
         cause = causes.of_load(self.site.table, self.slot, self.key, old, self.reason)
         cause += f"; {self.remark}" if self.remark else ""
         cause = (old.deps.mask if old else str)(deps.mask(cause))
-        seconds, is_sound = (
-            time.monotonic() - self.started,
-            self.error is None and not deps.uncacheable,
-        )
+        seconds = time.monotonic() - self.started
+        is_sound = self.error is None and not deps.uncacheable
         self.result = Entry(value, snapshot, deps, good, cause, seconds, is_sound)
         return self.result
 

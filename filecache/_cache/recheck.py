@@ -13,10 +13,8 @@ class TrustingChecker:
     """It still asks what picks the data, so that no caller gets another's value."""
 
     def __init__(self, deps: DependencySet, seconds: float, checked_ns: int) -> None:
-        self._checker, self._selectors = (
-            deps.own_checker or DependencySet(deps.dependencies, deps.calls),
-            deps.selectors(),
-        )
+        self._checker = deps.own_checker or DependencySet(deps.dependencies, deps.calls)
+        self._selectors = deps.selectors()
         self._selectors += (dep for dep in deps.all_dependencies() if dep.kind == "time")
         self._trust_ns = round(seconds * 1e9)
         self._trusted = generation.current, checked_ns + self._trust_ns

@@ -90,9 +90,8 @@ class Listener:
         # A handle stays until the kernel says that its watch is gone.
         self._inodes: dict[int, inotify.WatchHandle] = {}
         self._turn: dict[None, list[int]] = {}  # Unlike a lock, it can be given up twice.
-        self._news = (
-            1  # It grows whenever flags have been cleared. A hit reads it from `kernel.news`.
-        )
+        # It grows whenever flags have been cleared. A hit reads it from `kernel.news`.
+        self._news = 1
         self._heard_until = -1
 
     def catch_up(self) -> int:

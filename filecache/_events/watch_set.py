@@ -31,9 +31,8 @@ class EventChecker:
     __slots__ = ("_ahead", "_graph", "watch_set")
 
     def __init__(self, deps: DependencySet, kept: object) -> None:
-        self._graph = DependencySet(
-            deps.dependencies, deps.calls
-        )  # Not the dependency set itself, which holds this.
+        # A copy, since the original holds this checker.
+        self._graph = DependencySet(deps.dependencies, deps.calls)
         self.watch_set = WatchSet(kept)
 
     def check(self, since: int) -> Reason | None:
@@ -89,9 +88,7 @@ class WatchSet:
         self._asked: list[Dependency] = []
         self._cleared: dict[DependencySet, Clearable] = {}
         self._kept = kept  # Watches that a reload or a renewal will want.
-        self.rest: StatChecker | None = (
-            None  # It checks those dependencies and cleared calls by stat.
-        )
+        self.rest: StatChecker | None = None  # Checks unwatched dependencies and cleared calls.
         self.cwd = ""  # Where its relative paths start, if it has any.
         self.heard = -1  # The count of news at which all its watches were last quiet.
         self.refusals: dict[str, str] = {}  # By path as it is spelled: why stat is asked after all.
@@ -131,11 +128,8 @@ class WatchSet:
 
     def renewed(self, graph: DependencySet) -> "WatchSet":
         new, look = WatchSet(), WatchFinder()
-        new.generation, new.kernel, new.heard = (
-            generation.current,
-            look.watches.listener.kernel,
-            look.news,
-        )
+        new.generation = generation.current
+        new.kernel, new.heard = look.watches.listener.kernel, look.news
         if self._fits(look):
             new._watched, new.cwd, new._cleared = self._watched.copy(), self.cwd, self._cleared
             invalid = [watch for watch in self._watched if not all(watch.flags)]

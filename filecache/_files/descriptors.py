@@ -125,9 +125,7 @@ def _read_apart(
     read = functools.partial(_apart, path, st.st_dev, st.st_ino)
     try:
         is_database = fits_a_database(st) and read(16, 0).startswith(_DATABASE_HEADERS)
-        return (
-            [] if is_database else [consume(read, st)]
-        )  # A database is read often, so we park it.
+        return [] if is_database else [consume(read, st)]  # A database is read often: park it.
     except OSError as error:  # Such as that the file has been replaced, or that the kernel is old.
         raise_unless_io_error(error)
         return []

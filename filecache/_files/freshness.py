@@ -250,9 +250,8 @@ def stat_key_if_any(st: os.stat_result | str) -> StatKey | None:
 
 def read_and_examine(path: str, always_digest: bool) -> tuple[bytes, FileRecord]:
     """Return the bytes of a file, and the record of exactly those. Errors are raised."""
-    if isinstance(
-        st := try_stat(path), str
-    ):  # If the read succeeds after all, we cannot say what it read.
+    if isinstance(st := try_stat(path), str):
+        # If the read succeeds after all, we cannot say what it read.
         return read_whole(path, None)[0], FileRecord(None, "unreadable", st)
     began = Comparison(path, st, earlier := latest((st.st_dev, st.st_ino)))
     content, opened = read_whole(path, st, began.prepare)
@@ -354,10 +353,8 @@ def _record_of(
 def _can_go_unhashed(
     path: str, st: os.stat_result, earlier: FileRecord | None, is_one_of_many: bool = False
 ) -> bool:
-    if earlier is not None and earlier.stat_key == stat_key_of(
-        st
-    ):  # It was seen while it was young.
-        return False
+    if earlier is not None and earlier.stat_key == stat_key_of(st):
+        return False  # It was seen while it was young.
     is_worth_it = st.st_size > (0 if is_one_of_many else LARGE_FILE_SIZE)
     return is_worth_it and is_old(path, st) and os.access(path, os.R_OK)
 

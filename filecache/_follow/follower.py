@@ -35,9 +35,8 @@ class Follower:
     def __init__(self, recording: Recording, since: int) -> None:
         self.recording, self._observer, self._since = recording, recording.observer, since
         self.starts_a_child = False
-        self._found: dict[tuple[str, Hashable], Dependency] = (
-            recording.tentative
-        )  # By path and question.
+        # By path and question.
+        self._found: dict[tuple[str, Hashable], Dependency] = recording.tentative
         self._guessed: dict[str, os.stat_result] = {}  # It may read these, unless it writes them.
         self._reruns: dict[Dependency, int] = {}
         self._folder_stat_keys: dict[str, object] = {}

@@ -18,10 +18,8 @@ from .._graph.dependency import Dependency, Description, Reason
 from .names import EVERY, DictKey
 from .state import Reach, StatePart
 
-ENVIRONMENT, WORKING_DIRECTORY = (
-    "=environment",
-    "=working directory",
-)  # No variable has such a name.
+# No variable can have such a name.
+ENVIRONMENT, WORKING_DIRECTORY = "=environment", "=working directory"
 
 _environ: Any = sys.modules["os"].environ
 # A site's latest, while some entry has it. Most loads find that it still holds.

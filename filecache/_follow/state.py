@@ -248,10 +248,8 @@ class Reach:
         first, has_weak_owner = (
             weakly(owner) if args[0] is owner and ask is not dict.get else (args[0], False)
         )
-        is_value, is_empty = (
-            _is_value(value) or _is_only_code(value),
-            any(value is each for each in (None, False, MISSING)),
-        )
+        is_value = _is_value(value) or _is_only_code(value)
+        is_empty = any(value is each for each in (None, False, MISSING))
         expected, is_weak = (value, False) if is_value else weakly(value)
         lookup = Lookup(
             ask,

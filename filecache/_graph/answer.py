@@ -145,9 +145,8 @@ def _record(
     asked, instance = (function, *args), None
     if isinstance(function, MethodType):  # Taken apart, so that an entry can hold `self` weakly.
         asked = (function.__func__, instance := function.__self__, *args)
-    add_answer(
-        recording, ask_again, asked, {}, kept, instance, _name_of(function)
-    ).is_slow = is_slow
+    dep = add_answer(recording, ask_again, asked, {}, kept, instance, _name_of(function))
+    dep.is_slow = is_slow
 
 
 def ask_again(function: Callable[..., object], *args: object) -> object:

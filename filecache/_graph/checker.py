@@ -71,11 +71,8 @@ class Plan:
     )
 
     def __init__(self, generation: object, stat_keys: Mapping[PathKey, Dependency]) -> None:
-        self.generation, self.stat_keys, self.owners = (
-            generation,
-            tuple(stat_keys),
-            tuple(stat_keys.values()),
-        )
+        self.generation = generation
+        self.stat_keys, self.owners = tuple(stat_keys), tuple(stat_keys.values())
         self.keyed: tuple[Dependency, ...] = ()  # All that have stat keys. Several may share one.
         self.others: tuple[Dependency, ...] = ()
         self.links: tuple[StatChecker, ...] = ()
@@ -173,10 +170,8 @@ class StatChecker:
 
     def _make_plans(self) -> Plan:
         """Inner ones first, and with no recursion, since a chain may be deeper than the stack."""
-        now, pending = (
-            generation.current,
-            [self],
-        )  # The generation first, so that a clear meanwhile is not lost.
+        now = generation.current  # First, so that a clear meanwhile is not lost.
+        pending = [self]
         plans: dict[StatChecker, Plan] = {}
         while pending:
             checker, size = pending[-1], len(pending)
@@ -225,10 +220,8 @@ class StatChecker:
 def _with_others(reason: Reason, changed: list[Dependency], plan: Plan, since: int) -> Reason:
     if reason.is_touch is None:
         return reason
-    dependencies = (
-        e for e in chain(changed, plan.others) if not e.selects and e.cost(since) < SLOW
-    )
-    return reason._replace(others=filter(None, (dep.change(since) for dep in dependencies)))
+    quick = (d for d in chain(changed, plan.others) if not d.selects and d.cost(since) < SLOW)
+    return reason._replace(others=filter(None, (dep.change(since) for dep in quick)))
 
 
 def jobs_of(dependencies: Iterable[Dependency], since: int) -> list[Job]:

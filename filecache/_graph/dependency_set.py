@@ -87,9 +87,8 @@ class DependencySet(StatChecker):
         found, seen = [self], {self}
         for deps in found:  # It grows.
             if deps.calls:
-                found += (
-                    new := [each for each in deps.calls if each not in seen and matters(each)]
-                )
+                new = [each for each in deps.calls if each not in seen and matters(each)]
+                found += new
                 seen.update(new)
         return found
 

@@ -48,11 +48,8 @@ class FileDependency(Dependency):
         if self.commits is not None and sqlite.pending_commits(path) != self.commits:
             return Reason("edited", path)
         if record.state == "unreadable":
-            return (
-                None
-                if fails_alike(path, record, self._stat_key, since)
-                else Reason("changed", path)
-            )
+            is_same = fails_alike(path, record, self._stat_key, since)
+            return None if is_same else Reason("changed", path)
         if isinstance(st := (try_stat if self.check == "stat" else current_stat)(path), str):
             return None if st == record.problem else Reason("removed", path)
         if stat_key_of(st) != record.stat_key:

@@ -42,7 +42,7 @@ class Observer:
         if self.earlier:
             settled = [dep for dep in map(self.earlier.get, paths) if dep and dep.stat_keys()]
             changed = set(_moved(settled))
-            self._unchanged |= (found := {e.path: e for e in settled if e not in changed})
+            self._unchanged |= (found := {dep.path: dep for dep in settled if dep not in changed})
         is_many = len(paths) - len(found) >= _MANY and not self.hashes_trees
         for path in filterfalse(found.__contains__, paths):
             record = examine_file(path, try_stat(path), always_digest, since, is_many)
@@ -85,8 +85,8 @@ class Observer:
 
     def to_ask_again(self, inexact: list[Dependency], deps: DependencySet) -> list[Dependency]:
         """Return those that the loader may have seen in another version, if worth asking."""
-        named = self._named.items()
-        deps.unused = (*(p for p, (dep, *_) in named if dep.record.problem and p not in self.read),)
+        missing = (path for path, (first, *_) in self._named.items() if first.record.problem)
+        deps.unused = tuple(filterfalse(self.read.__contains__, missing))
         if self.young or self.matches:
             inexact = [*inexact, *self._matches_to_ask(deps)]
         # Within its tick, a write that nobody has heard of yet might leave no other trace.
@@ -95,16 +95,12 @@ class Observer:
 
     def _matches_to_ask(self, deps: DependencySet) -> list[FileDependency]:
         """One that it read through us, and may have opened as well, gets a stat and no hash."""
-        racy = [
-            e for e in self._looked_at if self._unchanged.get(e.path) is not e and not e.stat_keys()
-        ]
+        new = (dep for dep in self._looked_at if self._unchanged.get(dep.path) is not dep)
+        racy = [dep for dep in new if not dep.stat_keys()]
         read = set()
         if racy or self.young:
-            read = {
-                e.record
-                for e in deps.all_dependencies()
-                if e.is_exact and type(e) is FileDependency
-            }
+            exact = (dep for dep in deps.all_dependencies() if dep.is_exact)
+            read = {dep.record for dep in exact if type(dep) is FileDependency}
         self.young = {
             dep: due
             for dep, due in self.young.copy().items()

@@ -136,9 +136,8 @@ class Recording:
     def so_far(self) -> DependencySet:
         added, matches = self._dependencies.copy().values(), self.observer.matches.copy()
         followed = self.tentative.copy().values() if self.is_open else ()
-        deps = DependencySet(
-            dependencies := (*added, *followed, *matches.values()), calls := self.calls.copy()
-        )
+        dependencies, calls = (*added, *followed, *matches.values()), self.calls.copy()
+        deps = DependencySet(dependencies, calls)
         deps.incidental, deps.matches = self.incidental or (), matches or deps.matches
         deps.cwd = working_directory() if self.observer.has_relative_path else ""
         deps.needs_owner = self.needs_owner
@@ -183,13 +182,8 @@ class Recording:
         self.is_open = False
         self.owner = self.recorded_error = self.follower = None
         self.secrets = ()
-        self._dependencies, self.calls, self.shared, self.instances, self.tentative = (
-            {},
-            {},
-            {},
-            {},
-            {},
-        )
+        self._dependencies, self.tentative = {}, {}
+        self.calls, self.shared, self.instances = {}, {}, {}
         self.observer = Observer()
 
     def run_callbacks(self) -> None:

@@ -125,9 +125,8 @@ def declare(recording: Recording, sources: Iterable[Fixed | Picker]) -> None:
         if isinstance(source, Picker):
             try:
                 picked = source.pick_alone()
-            except (
-                BaseException
-            ):  # The loader may carry on, with no dependency to say what would help.
+            except BaseException:
+                # The loader may carry on, with no dependency to say what would help.
                 recording.uncacheable_reasons.append(Uncacheable.UNCOMPARABLE)
                 raise
             add_answer(recording, pick, (source.function,), {}, picked)
@@ -177,9 +176,8 @@ class Declaration:
             for source in self._external:
                 try:
                     source.declare(self._recording, self._since)
-                except (
-                    BaseException
-                ):  # No dependency says what would help, so each call tries again.
+                except BaseException:
+                    # No dependency says what would help, so each call tries again.
                     self._recording.uncacheable_reasons.append(Uncacheable.UNCOMPARABLE)
                     raise
             self._is_finished = True

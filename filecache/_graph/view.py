@@ -64,9 +64,7 @@ class View:
                 dep.learn_content()  # It is old now, but may have changed while racy.
             found.update(news := list(dep.differences(then)))
             if then and not news and dep.content() is None:
-                self.dependencies[name] = (
-                    then  # As for a frozen file, to be compared after the thaw.
-                )
+                self.dependencies[name] = then  # A frozen file is compared after the thaw.
         return found
 
 

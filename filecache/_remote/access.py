@@ -21,9 +21,8 @@ _WEB = ("http", "https")
 _THIS_PROCESS = os.urandom(8).hex()
 
 _accesses = weakref.WeakValueDictionary[str, "Access"]()
-_recent: "deque[Access]" = deque(
-    maxlen=64
-)  # So that a saved dependency finds its call's arguments.
+# So that a saved dependency finds its call's arguments.
+_recent: "deque[Access]" = deque(maxlen=64)
 _serials = itertools.count(1)
 _loop_at_fork: list[Any] = [None]
 

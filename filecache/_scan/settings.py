@@ -87,9 +87,8 @@ def _read_table(
     path = folder / "pyproject.toml"
     try:
         content = path.read_bytes() if path.is_file() else b""
-        if not re.search(
-            rb"tool\W+filecache", content
-        ):  # Another project's faults are not ours to report.
+        # Another project's faults are not ours to report.
+        if not re.search(rb"tool\W+filecache", content):
             return None
         tool = tomllib.loads(content.decode("utf-8-sig")).get("tool")
     except OSError as error:

@@ -72,9 +72,8 @@ def _describe(load: Load) -> Code | None:
     if (owner := load.instance) is not None:
         encoder.code.append(owner if isinstance(owner, type) else type(owner))
     for part in load.key:
-        with contextlib.suppress(
-            Unstorable
-        ):  # The outer loader made it, and that one's code counts.
+        # The outer loader made it, and that one's code counts.
+        with contextlib.suppress(Unstorable):
             encoder.encode(part)
     # Once for all of its keys within an outer load, even if it fails.
     subject = (CodeRecorder, site, *dict.fromkeys(map(id, encoder.code)))

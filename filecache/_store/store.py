@@ -138,12 +138,8 @@ class StoredCall:
     _search: files.DependencyCheck | None = None  # Kept, so that a load need not hash again.
 
     def __init__(self, store: Store, load: Load) -> None:
-        self._store, self._load, self._site, self._recording = (
-            store,
-            load,
-            load.site,
-            load.recording,
-        )
+        self._store, self._load = store, load
+        self._site, self._recording = load.site, load.recording
         self._entries: list[tuple[object, str, str]] = []
         self._outdated: dict[str, tuple[int, float, str]] = {}  # When saved, its seconds, and why.
         # All that one outermost call uses counts as used at once, and none of it is evicted.
@@ -169,10 +165,8 @@ class StoredCall:
             shared.setdefault(WITHIN_A_STORED_LOAD, self._stack)  # For loads in other threads.
             attempt(None, lambda: code_recorder.add(Program([self._code]).sites(), True))
             self._before = len(sys.modules), effects.random_states(), time.monotonic()
-            self.should_save, load.remark = (
-                True,
-                str(max(self._outdated.values(), default=[""])[-1]),
-            )
+            self.should_save = True
+            load.remark = str(max(self._outdated.values(), default=[""])[-1])
 
     def save(self) -> None:
         if self._load.reason is REFRESH:  # Every version, and even if the new one cannot be saved.
@@ -284,18 +278,16 @@ class StoredCall:
         sites = _sites_of(site, nested[1:])
         codes_by_site = [*dict.fromkeys([self._code, *map(_code_that_made, nested[1:])])]
         # The program's state is checked as part of its code.
-        saved = (e for e in dependencies if e.describe().kind != "choice")
+        saved = (dep for dep in dependencies if dep.describe().kind != "choice")
         header = files.write_down(
-            e for e in saved if not isinstance(e, AnswerDependency | CodeDependency)
+            dep for dep in saved if not isinstance(dep, AnswerDependency | CodeDependency)
         )
         paths = files.paths_in(header)
         self._note_call(header)
         answers = [dep for dep in deps.selectors() if isinstance(dep, AnswerDependency)]
         write_down = partial(questions.write_down, answers, sites, paths)
         asked, functions = or_unstorable("asked again", write_down) if answers else (b"", [])
-        if (
-            functions
-        ):  # One may call a loader that is tagged secret, and no dependency would show it.
+        if functions:  # One may call a loader that is tagged secret, which no dependency shows.
             _code_of(site, functions)
         header = (
             self.found.header

@@ -50,10 +50,8 @@ class HitCheck(PlugIn):
         self._used[site] = None
         runs: list[Any] = []
         scratch = Recording(Observer())
-        recording, rerunning = (
-            current_recording.set(scratch),
-            _rerunning.set((*_rerunning.get(), entry)),
-        )
+        recording = current_recording.set(scratch)
+        rerunning = _rerunning.set((*_rerunning.get(), entry))
         try:
             yield runs
             problem = "differs" if len(runs) == 2 and differs(entry.value, *runs) else None
