@@ -1,10 +1,11 @@
-"""The files that the process has read before a call. They may have set up a library."""
+"""What the process has read before a call. It may have set up a library."""
 
 import os
 import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
+from stat import S_ISCHR
 from traceback import walk_stack
 from typing import Any
 
@@ -26,6 +27,7 @@ _READ_SOURCE = ("importlib._", "_frozen", "tokenize", "_pytest.", "coverage.")
 _OURS_ABOVE_FILES = re.compile(r"filecache\._(?!files)")
 _FOR_THE_PROGRAM = ("", "filecache._graph.reads", "filecache._cache.load")
 _OURS = "that it made"  # Stands for the path of a scratch file, which differs in each process.
+_SECRET = "of a secret loader"  # Stands for a path that may have a token in it.
 
 files: dict[str, str] = {}  # For each path, a digest of the versions that have been read.
 of_loaders: dict[str, dict[str, str]] = {}  # The same, for each stored loader's first call.
@@ -52,19 +54,25 @@ def version_of(path: str) -> str:
     return examine_file(path, st, True, clock.moment()).digest[:16]
 
 
+def standard_input() -> str:
+    """A pipe cannot be read twice, so it differs in each process. A device holds no data."""
+    is_data = not isinstance(st := try_io(os.fstat, 0), Exception) and not S_ISCHR(st.st_mode)
+    return f"{os.getpid()} {clock.STARTED_NS}" if is_data else ""
+
+
 def masking() -> Callable[[str, str], str]:
-    """A short secret can be guessed from its digest. So mix in what the entry does not hold."""
+    """Return what gives the version of a path as an entry may hold it."""
     sites = (site for site in live_sites() if GUARDED_TAGS.intersection(site.options.tags))
     entries = (entry for site in sites for slot in site.table.all_slots() if (entry := slot.entry))
     dependencies = (dep for entry in entries for dep in entry.deps.all_dependencies())
     secrets = {os.path.abspath(dep.describe().local_path) for dep in dependencies}
+    return lambda path, found: _salted(path, found) if os.path.abspath(path) in secrets else found
 
-    def mask(path: str, version: str) -> str:
-        if os.path.abspath(path) not in secrets or isinstance(st := try_stat(path), str):
-            return version
-        return digest((version, st.st_ino, st.st_ctime_ns))[:16]
 
-    return mask
+def _salted(path: str, version: str) -> str:
+    """A short secret can be guessed from its digest. So mix in what the entry does not hold."""
+    st = try_stat(path)
+    return version if isinstance(st, str) else digest((version, st.st_ino, st.st_ctime_ns))[:16]
 
 
 def named(tokens: Collection[str], folders: Iterable[str]) -> Iterator[tuple[str, str]]:
@@ -97,11 +105,13 @@ def note_call(loader: str, paths: list[str]) -> None:
         changes.append(None)
 
 
-def _note(path: str) -> None:
+def _note(path: str, is_secret: bool) -> None:
     name = _OURS if path in _created else path
     if (version := version_of(path)) and version != _latest.get(name):
-        files[name] = digest((files[name], version))[:16] if name in files else version
         _latest[name] = version
+        if is_secret:
+            name, version = _SECRET, _salted(path, version)
+        files[name] = digest((files[name], version))[:16] if name in files else version
         changes.append(None)
 
 
@@ -124,4 +134,4 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
     # Of our own reads, only those count that the program asks for, as with `read_text`.
     ours = (each for each in chain([first], callers) if _OURS_ABOVE_FILES.match(each))
     if next(ours, "") in _FOR_THE_PROGRAM and not first.startswith(_READ_SOURCE):
-        unrecorded(_note, path)
+        unrecorded(_note, path, bool(recording and recording.secrets))

@@ -131,6 +131,7 @@ class Program:
         selection.complete(whole)
         defined = {name for outline in outlines.values() for name in outline.units} | {EVERY}
         words = {word for text in selection.texts() for word in _WORD.findall(text[:200])}
+        words |= {"stdin"} & selection.named.keys()
         variables = sorted({token(word.upper() if word[-1] == "_" else word) for word in words})
         has_files = not self._is_isolated or any(code.opaque for code in self.codes)
         if has_files and len(earlier.changes) >= earlier.MAX_FILES:
@@ -186,7 +187,7 @@ class Program:
         return [each for each in own if each.name in names]
 
     def _settings(self, tokens: list[str], libraries: Iterable[str]) -> dict[str, str]:
-        """The command line and the variables. Native code reads some that no source shows."""
+        """What the process was given. Native code reads variables that no source shows."""
         starts = (
             ()
             if self._is_isolated
@@ -200,6 +201,8 @@ class Program:
         }
         if not self._is_isolated:
             found["the command line"] = repr(_command_line())
+            if token("stdin") in named:
+                found["standard input"] = earlier.standard_input()
         return {label: digest(value)[:16] for label, value in found.items()}
 
     def _difference(self, saved: dict[str, Any]) -> tuple[str, bool]:
@@ -247,6 +250,10 @@ class Program:
             )
             if new:
                 return f"module {min(new)}, which is now imported", True
+            # A loader's own file may be read again, now that its result comes from the store.
+            own = (earlier.of_loaders.get(name, ()) for name in saved["loaders"])
+            if new := set(earlier.files).difference(saved["files"], *own):
+                return f"file {min(new)}, which the program now reads", True
         for path, version in saved["files"].items():
             if mask(path, earlier.files.get(path) or earlier.version_of(path)) != version:
                 return f"file {path}, which the program read earlier", is_outside

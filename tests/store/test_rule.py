@@ -5,6 +5,7 @@ import subprocess
 import sys
 import time
 import zlib
+from functools import partial
 
 import pytest
 from store.edits import CHANGE_A_GLOBAL
@@ -388,14 +389,80 @@ def test_a_scratch_file_and_an_output_cost_no_run(scripts):
     assert [scripts.run("job.py")[1] for _ in range(3)] == [1, 0, 0]
 
 
+def records(scripts):
+    for entry in entries(scripts.top / "store"):
+        with entry.open("rb") as file:
+            yield zlib.decompress(Reader(file).leading_parts()[0]).decode()
+
+
 def test_an_entry_holds_no_text_of_the_program_and_no_digest_of_a_secret(scripts):
     scripts.put("pin", "4821")
     secret = "cached_by_file(tags=['secret'])(lambda: read_text('pin'))"
     before = f"URL = 'db://u:HUNTER2@host/x'\nos.path.exists(URL)\n(pin := {secret})()"
     scripts.script("job.py", stage("1"), before, "load()")
     assert [scripts.run("job.py")[1] for _ in range(2)] == [1, 0]
-    with entries(scripts.top / "store")[0].open("rb") as file:
-        record = zlib.decompress(Reader(file).leading_parts()[0]).decode()
+    [record] = records(scripts)
     assert "pin" in record
     assert "HUNTER2" not in record
     assert hashlib.sha256(b"4821").hexdigest()[:16] not in record
+
+
+def test_a_new_file_counts_if_the_script_finds_it_and_reads_it(scripts):
+    setup = f"for path in sorted(pathlib.Path('conf').iterdir()):\n {SET}int(path.read_text())"
+    setting_up(scripts, f"import pathlib, stages\n{setup}")
+    seen = []
+    for text in "355":
+        scripts.put(f"conf/{text}", text)
+        seen.append(scripts.run("main.py"))
+    assert seen == [("3", 1), ("5", 1), ("5", 0)]
+
+
+def test_a_file_that_a_stage_read_first_is_not_new_to_the_next_process(scripts):
+    job = """
+        settings = cached_by_file()(lambda: read_text(chr(110)))
+        @cached_by_file(store=STORE)
+        def first(): ran(); return settings()
+        @cached_by_file(store=STORE)
+        def second(): ran(); return first()
+        first(), settings(), second()
+    """
+    scripts.put("n", "1"), scripts.script("job.py", job)
+    assert [scripts.run("job.py")[1] for _ in range(2)] == [2, 0]
+
+
+@pytest.mark.parametrize(
+    "read", ["sys.stdin.read()", "input()", "next(fileinput.input())", "open('/dev/stdin').read()"]
+)
+@pytest.mark.posix("/dev/stdin")
+def test_what_is_piped_in_counts(scripts, read):
+    setting_up(scripts, f"import fileinput\n{SET}int({read})")
+    run = partial(subprocess.check_output, [sys.executable, "main.py"], cwd=scripts.top, text=True)
+    assert [run(input=text) for text in "35"] == ["3\n", "5\n"]
+
+
+def test_standard_input_costs_no_run_if_it_is_unnamed_or_a_device(scripts):
+    run = partial(subprocess.run, [sys.executable, "main.py"], cwd=scripts.top, stderr=-1)
+    for setup, stdin in (("", subprocess.PIPE), ("sys.stdin.isatty()", subprocess.DEVNULL)):
+        setting_up(scripts, setup)
+        assert [run(stdin=stdin).stderr.count(b"RAN") for _ in range(2)] == [1, 0]
+
+
+def test_a_token_in_a_path_that_was_read_earlier_is_in_no_entry_and_no_cause(scripts):
+    job = f"""
+        import decimal
+        @cached_by_file(tags=["secret"])
+        def user(token): return Path("keys", token).read_text()
+        {SET}int(user(os.environ["T"]))
+        print(load(), explain(load).cause)
+    """
+    scripts.script("job.py", "import decimal", stage(PRECISION[1]), job)
+    seen = []
+    for text in ("3", None, "5"):
+        text and scripts.put("keys/hunter2", text)
+        printed, runs = scripts.run("job.py", T="hunter2")
+        assert "hunter2" not in printed
+        seen.append((printed.split()[0], runs))
+    assert seen == [("3", 1), ("3", 0), ("5", 1)]
+    for record in records(scripts):
+        assert "hunter2" not in record
+        assert hashlib.sha256(b"3").hexdigest()[:16] not in record
