@@ -147,7 +147,16 @@ def as_if_alone(monkeypatch):
 @pytest.fixture(autouse=True)
 def _forget_earlier_reads():
     """After one test with a store, every later open would be hashed, and count for the next."""
+    if (earlier := sys.modules.get("filecache._store.earlier")) is None:
+        yield
+        return
+    earlier.files.clear(), earlier.of_loaders.clear(), earlier._latest.clear()
+    limit, listen = earlier.MAX_FILES, earlier.listen
+
+    def listen_again():
+        earlier.MAX_FILES = limit
+        listen()
+
+    earlier.MAX_FILES, earlier.listen = 0, listen_again  # A hook cannot be removed.
     yield
-    if earlier := sys.modules.get("filecache._store.earlier"):
-        earlier.is_listening[:] = [False] * len(earlier.is_listening)
-        earlier.files.clear(), earlier.of_loaders.clear(), earlier._latest.clear()
+    earlier.MAX_FILES, earlier.listen = limit, listen

@@ -1,5 +1,6 @@
 """What the process has read before a call. It may have set up a library."""
 
+import functools
 import os
 import re
 import sys
@@ -34,13 +35,11 @@ of_loaders: dict[str, dict[str, str]] = {}  # The same, for each stored loader's
 changes: list[None] = []  # One item for each time that those have changed.
 _latest: dict[str, str] = {}
 _created: set[str] = set()
-is_listening: list[bool] = []
 
 
+@functools.cache
 def listen() -> None:
-    if not is_listening:
-        compiled.hear(None, {"open": 1}, _on_event) if compiled else sys.addaudithook(_on_event)
-    is_listening[:] = [True]
+    compiled.hear(None, {"open": 1}, _on_event) if compiled else sys.addaudithook(_on_event)
 
 
 def version_of(path: str) -> str:
@@ -119,8 +118,7 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
     if event != "open" or type(path := args[0]) is not str or path.endswith(".pyc"):
         return
     recording = current_recording.get()
-    is_full = len(changes) >= MAX_FILES
-    if is_full or is_listening != [True] or (recording and "stored" in recording.shared):
+    if len(changes) >= MAX_FILES or (recording and "stored" in recording.shared):
         return
     if args[2] & (os.O_WRONLY | os.O_CREAT):
         _created.update([path] if args[2] & (os.O_TRUNC | os.O_EXCL) else ())

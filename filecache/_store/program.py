@@ -201,7 +201,7 @@ class Program:
         }
         if not self._is_isolated:
             found["the command line"] = repr(_command_line())
-            if token("stdin") in named:
+            if token("stdin") in named and not _is_a_kernel():
                 found["standard input"] = earlier.standard_input()
         return {label: digest(value)[:16] for label, value in found.items()}
 
@@ -269,7 +269,12 @@ def difference(now: dict[str, str], then: dict[str, str]) -> str:
 
 def _command_line() -> list[str]:
     given = sys.orig_argv if sys.argv[:1] == ["-c"] else sys.argv
-    return [] if "ipykernel" in sys.modules else given[1:]  # A kernel's is new each time.
+    return [] if _is_a_kernel() else given[1:]
+
+
+def _is_a_kernel() -> bool:
+    """A notebook's kernel has a new command line and pipe each time, and neither is the user's."""
+    return bool((app := sys.modules.get("ipykernel.kernelapp")) and app.IPKernelApp.initialized())
 
 
 def _named(

@@ -88,23 +88,17 @@ class Store(PlugIn):
 
     def forget(self, site: Any, key: Key | None) -> bool:
         # A key does not hold a method's instance, so there we cannot tell one call from the rest.
-        is_all = key is None or site.keys.is_method is not False
-        call = (
-            ""
-            if is_all
-            else attempt(site, lambda: _name_of_call(site, _arguments(site, key, None)))
-        )
+        is_one = key is not None and site.keys.is_method is False
+        call = attempt(site, lambda: _name_of_call(site, _arguments(site, key))) if is_one else ""
 
-        def delete() -> int:
-            names = () if call is None else self.backend.names(self.group)
-            return sum(
-                self.backend.delete(self.group, n) for n in names if n.startswith(call or "")
-            )
-
-        if (count := attempt(site, delete)) is None:
+        if (count := 0 if call is None else attempt(site, self._delete, call)) is None:
             self.distrusts_until_ns = clock.system_ns()
         loaders.forget_callers(site)
         return bool(count)
+
+    def _delete(self, call: str) -> int:
+        names = self.backend.names(self.group)
+        return sum(self.backend.delete(self.group, name) for name in names if name.startswith(call))
 
 
 class Found(NamedTuple):
@@ -274,13 +268,17 @@ class StoredCall:
 
     def _save(self, slot: Slot, result: Entry) -> None:
         site, store, value, deps = self._site, self._store, result.value, result.deps
-        nested, dependencies = deps.nested(), deps.all_dependencies()
+        if deps.secrets:
+            raise Unstorable("one of its paths holds an argument of a loader that is tagged secret")
+        nested = deps.nested()
         sites = _sites_of(site, nested[1:])
-        codes_by_site = [*dict.fromkeys([self._code, *map(_code_that_made, nested[1:])])]
+        codes = [*dict.fromkeys([self._code, *map(_code_that_made, nested[1:])])]
         # The program's state is checked as part of its code.
-        saved = (dep for dep in dependencies if dep.describe().kind != "choice")
         header = files.write_down(
-            dep for dep in saved if not isinstance(dep, AnswerDependency | CodeDependency)
+            dep
+            for dep in deps.all_dependencies()
+            if not isinstance(dep, AnswerDependency | CodeDependency)
+            and dep.describe().kind != "choice"
         )
         paths = files.paths_in(header)
         self._note_call(header)
@@ -290,9 +288,7 @@ class StoredCall:
         if functions:  # One may call a loader that is tagged secret, which no dependency shows.
             _code_of(site, functions)
         header = (
-            self.found.header
-            if self.found
-            else self._facts_of_the_run(codes_by_site, nested, paths)
+            self.found.header if self.found else self._facts_of_the_run(codes, nested, paths)
         ) | header
         header |= {
             "format": entry.FORMAT,
@@ -352,7 +348,7 @@ class StoredCall:
         }
 
 
-def _arguments(site: Site, key: Any, owner: object) -> Arguments:
+def _arguments(site: Site, key: Any, owner: object = None) -> Arguments:
     """One call, as another process would know it. In a key, an instance is only an id."""
     if owner is not None:
         key = (*key[: len(site.pickers)], owner, *key[len(site.pickers) + 1 :])
@@ -360,10 +356,8 @@ def _arguments(site: Site, key: Any, owner: object) -> Arguments:
 
 
 def _name_of_call(site: Site, arguments: Arguments) -> str:
-    is_anonymous = site.name.endswith("<lambda>")
-    return (digest((arguments.digest, label_of(site))) if is_anonymous else arguments.digest)[
-        :_CALL_DIGITS
-    ]
+    named = digest((arguments.digest, label_of(site))) if site.name.endswith("<lambda>") else None
+    return (named or arguments.digest)[:_CALL_DIGITS]
 
 
 def _bound_arguments(loader: Any) -> object:

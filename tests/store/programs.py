@@ -10,7 +10,7 @@ from pathlib import Path
 from support import python, write
 
 from filecache import audit
-from filecache._store import modules
+from filecache._store import earlier, modules
 
 
 def _without_the_tests(*args, real=modules.loaded, **options):
@@ -37,6 +37,7 @@ class Program:
 
     def start(self, source, **names):
         self.stop()
+        earlier.files.clear(), earlier._latest.clear()  # A new process has read nothing yet.
         module = sys.modules["program"] = types.ModuleType("program")
         vars(module).update({"STORE": self.store, **names})
         exec(PRELUDE + textwrap.dedent(source), vars(module))

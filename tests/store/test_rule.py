@@ -353,6 +353,12 @@ def test_a_file_counts_when_it_appears(scripts, path):
     assert seen == ["28", "3", "5"]
 
 
+def test_the_command_line_counts_in_a_script_that_merely_imports_a_kernel(scripts):
+    pytest.importorskip("ipykernel")
+    setting_up(scripts, f"import ipykernel\n{SET}int(sys.argv[1])")
+    assert [scripts.run("main.py", n)[0] for n in "35"] == ["3", "5"]
+
+
 def test_an_import_counts_when_it_goes(scripts):
     scripts.put("app/__init__.py", "x = 1"), scripts.put("app/up.py", f"import decimal\n{SET}3")
     for names, expected in (("x, up", "3"), ("x", "28")):
@@ -466,3 +472,18 @@ def test_a_token_in_a_path_that_was_read_earlier_is_in_no_entry_and_no_cause(scr
     for record in records(scripts):
         assert "hunter2" not in record
         assert hashlib.sha256(b"3").hexdigest()[:16] not in record
+
+
+def test_a_stage_with_a_token_in_its_path_is_not_saved(scripts):
+    job = """
+        @cached_by_file(store=STORE)
+        def parse(path): ran(); return Path(path).read_text()
+        @cached_by_file(tags=["secret"])
+        def user(token): return parse(f"keys/{token}"), parse("public")
+        user(os.environ["T"])
+    """
+    scripts.put("keys/hunter2", "1"), scripts.put("public", "1"), scripts.script("job.py", job)
+    assert [scripts.run("job.py", T="hunter2")[1] for _ in range(2)] == [2, 1]
+    assert "not-stored" in scripts.stderr
+    [entry] = entries(scripts.top / "store")
+    assert b"hunter2" not in entry.read_bytes()
