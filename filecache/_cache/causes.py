@@ -103,7 +103,7 @@ def texts_in(value: object, depth: int = 4) -> Iterator[str]:
     elif type(value) is int or type(value).__name__ == "UUID":
         yield str(value)
     elif depth and isinstance(value, list | tuple | set | frozenset | dict):
-        for each in [*value.values()] if isinstance(value, dict) else [*value]:
+        for each in [*value, *value.values()] if isinstance(value, dict) else [*value]:
             yield from texts_in(each, depth - 1)
     elif depth and not callable(value):
         slots = (getattr(value, name, None) for name in getattr(type(value), "__slots__", ()))

@@ -114,7 +114,7 @@ class Load:
         )
         self.recording = Recording(observer, self.instance, self.outer)
         if (secrets := self.outer.secrets if self.outer else ()) or "secret" in site.options.tags:
-            given = args, kwargs, site.keys.defaults
+            given = args, [*kwargs.values()], [*site.keys.defaults.values()]
             own = causes.texts_in(given) if "secret" in site.options.tags else ()
             self.recording.secrets = {*secrets, *own}
 
@@ -264,7 +264,9 @@ class Load:
                 value, snapshot = old.value, old.snapshot  # Callers keep the object that they have.
         else:
             deps.error = type(self.error).__name__
-            deps.is_callers_fault = causes.is_about_arguments(self.error, (self.args, self.kwargs))
+            deps.is_callers_fault = causes.is_about_arguments(
+                self.error, (self.args, [*self.kwargs.values()])
+            )
             value, snapshot = (old.value, old.snapshot) if old else (None, None)
             if old and good and self._keeps_last:
                 since = old.deps.fallback.since if old.deps.fallback else deps.ended

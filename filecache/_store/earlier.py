@@ -25,7 +25,8 @@ from .encoding import digest, token
 MAX_FILES = 10_000
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 _READ_SOURCE = ("importlib._", "_frozen", "tokenize", "_pytest.", "coverage.")
-_OURS_ABOVE_FILES = re.compile(r"filecache\._(?!files)")
+# Our modules that decide to read. The others do it on someone's behalf.
+_DECIDES_TO_READ = re.compile(r"filecache\._(?!files|follow\.(hooks|workers))")
 _FOR_THE_PROGRAM = ("", "filecache._graph.reads", "filecache._cache.load")
 _OURS = "that it made"  # Stands for the path of a scratch file, which differs in each process.
 _SECRET = "of a secret loader"  # Stands for a path that may have a token in it.
@@ -115,10 +116,14 @@ def _note(path: str, is_secret: bool) -> None:
 
 
 def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if event != "open" or type(path := args[0]) is not str or path.endswith(".pyc"):
+    if (
+        event != "open"
+        or isinstance(args[0], int)
+        or (path := os.fsdecode(args[0])).endswith(".pyc")
+    ):
         return
     recording = current_recording.get()
-    if len(changes) >= MAX_FILES or (recording and "stored" in recording.shared):
+    if len(changes) >= MAX_FILES or (recording and recording.stored_at):
         return
     if args[2] & (os.O_WRONLY | os.O_CREAT):
         _created.update([path] if args[2] & (os.O_TRUNC | os.O_EXCL) else ())
@@ -130,6 +135,6 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
     )
     first = next(callers, "")
     # Of our own reads, only those count that the program asks for, as with `read_text`.
-    ours = (each for each in chain([first], callers) if _OURS_ABOVE_FILES.match(each))
+    ours = (each for each in chain([first], callers) if _DECIDES_TO_READ.match(each))
     if next(ours, "") in _FOR_THE_PROGRAM and not first.startswith(_READ_SOURCE):
         unrecorded(_note, path, bool(recording and recording.secrets))

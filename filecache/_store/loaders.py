@@ -22,8 +22,6 @@ from .errors import Outdated, Unstorable, attempt
 from .modules import module_of, variables_of
 from .value_digest import cells_of
 
-WITHIN_A_STORED_LOAD = "stored"  # A key of `Recording.shared`.
-
 
 class Provenance(NamedTuple):
     """What made a result: its code, and the stored entries that it is or depends on."""
@@ -40,7 +38,7 @@ class CodeRecorder(PlugIn):
         self.sites = weakref.WeakKeyDictionary[Site, bool]()
 
     async def start(self, load: Load) -> None:
-        is_wanted = WITHIN_A_STORED_LOAD in load.recording.shared or load.site in self.sites
+        is_wanted = load.recording.stored_at or load.site in self.sites
         if is_wanted and not store_of(load.site):
             load.provenance = Provenance(attempt(None, _describe, load))
 

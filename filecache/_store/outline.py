@@ -60,7 +60,7 @@ class Step:
                 )
             case ast.Call(func=ast.Name(id="getattr"), args=[_, given, *_]):
                 self.mentions.update([EVERY] * (type(given) is not ast.Constant))
-            case ast.Call(func=ast.Name(id="input") | ast.Attribute(ast.Name(id="fileinput"))):
+            case ast.Call(func=ast.Name(id="input")):
                 self.mentions["stdin"] += 2
             case ast.ImportFrom(module=str(module)):
                 self.mentions.update(module.split("."))

@@ -26,6 +26,7 @@ from .texts import text_of
 Stack = tuple[tuple[str, CodeType, int], ...]  # Outermost first: module, code and instruction.
 
 _FOR_NATIVE_CODE = ("LANG", "LC_", "TZ")
+_STDIN = {"stdin", "fileinput", "/dev/stdin"}
 _WORD = re.compile(r"[A-Za-z]\w*")
 _REMEMBERED = 64
 
@@ -131,8 +132,10 @@ class Program:
         selection.complete(whole)
         defined = {name for outline in outlines.values() for name in outline.units} | {EVERY}
         words = {word for text in selection.texts() for word in _WORD.findall(text[:200])}
-        words |= {"stdin"} & selection.named.keys()
         variables = sorted({token(word.upper() if word[-1] == "_" else word) for word in words})
+        mentions = {*+selection.named, *selection.texts(), *_command_line()}
+        stdin = ("-" in _command_line() or bool(mentions & _STDIN)) and not _is_a_kernel()
+        settings = self._settings(variables, loaded.libraries, stdin)
         has_files = not self._is_isolated or any(code.opaque for code in self.codes)
         if has_files and len(earlier.changes) >= earlier.MAX_FILES:
             raise Unstorable("the program has read too many files to compare, unless isolated=True")
@@ -172,11 +175,16 @@ class Program:
                 packages.name_of(each): packages.digest_of(each) for each in loaded.distributions
             },
             "variables": variables,
+            "stdin": stdin,
             "names": names,
-            "settings": self._settings(variables, loaded.libraries) | _named(names, texts, mask),
+            "settings": settings | _named(names, texts, mask),
             "libraries": sorted(loaded.libraries),
             "order": [name for name in [*sys.modules][:modules_before] if name in texts],
             "files": {path: mask(path, version) for path, version in read.items()},
+            # What a memo spared the program this time, it must read when these loaders are hits.
+            "read by loaders": sorted(
+                {path for name in used * has_files for path in earlier.of_loaders.get(name, ())}
+            ),
         }
 
     def _needed(self, own: list[Module], modules_before: int) -> list[Module]:
@@ -186,7 +194,7 @@ class Program:
         names = set([*sys.modules][modules_before:]).union(*(code.opaque for code in self.codes))
         return [each for each in own if each.name in names]
 
-    def _settings(self, tokens: list[str], libraries: Iterable[str]) -> dict[str, str]:
+    def _settings(self, tokens: list[str], libraries: Iterable[str], stdin: bool) -> dict[str, str]:
         """What the process was given. Native code reads variables that no source shows."""
         starts = (
             ()
@@ -201,8 +209,7 @@ class Program:
         }
         if not self._is_isolated:
             found["the command line"] = repr(_command_line())
-            if token("stdin") in named and not _is_a_kernel():
-                found["standard input"] = earlier.standard_input()
+            found["standard input"] = earlier.standard_input() if stdin else ""
         return {label: digest(value)[:16] for label, value in found.items()}
 
     def _difference(self, saved: dict[str, Any]) -> tuple[str, bool]:
@@ -238,7 +245,7 @@ class Program:
             and [name for name in [*sys.modules] if name in saved["order"]] != saved["order"]
         ):
             return "the modules that are imported", is_outside
-        now = self._settings(saved["variables"], saved["libraries"])
+        now = self._settings(saved["variables"], saved["libraries"], saved["stdin"])
         if label := difference(
             now | _named(saved["names"], saved["modules"], mask), saved["settings"]
         ):
@@ -250,9 +257,7 @@ class Program:
             )
             if new:
                 return f"module {min(new)}, which is now imported", True
-            # A loader's own file may be read again, now that its result comes from the store.
-            own = (earlier.of_loaders.get(name, ()) for name in saved["loaders"])
-            if new := set(earlier.files).difference(saved["files"], *own):
+            if new := set(earlier.files).difference(saved["files"], saved["read by loaders"]):
                 return f"file {min(new)}, which the program now reads", True
         for path, version in saved["files"].items():
             if mask(path, earlier.files.get(path) or earlier.version_of(path)) != version:
@@ -282,8 +287,13 @@ def _named(
 ) -> dict[str, str]:
     homes = (os.path.dirname(each.file) for each in map(modules.find, own) if each)
     found = earlier.named({*tokens}, ["", *homes, os.path.expanduser("~")])
-    versions = ((name, mask(path, earlier.version_of(path))) for name, path in found)
-    return {f"file {name}#{version}": version for name, version in versions}
+    versions = (
+        (name, plain := earlier.version_of(path), mask(path, plain)) for name, path in found
+    )
+    # The name of a secret file may be a token.
+    return {
+        f"file {name if kept == plain else '***'}#{kept}": kept for name, plain, kept in versions
+    }
 
 
 @functools.cache

@@ -35,7 +35,7 @@ from .backends import SUFFIX, FolderBackend, MappingBackend
 from .code import Code
 from .encoding import Arguments, digest, name_of_site
 from .errors import Damaged, Outdated, Unstorable, attempt, or_unstorable
-from .loaders import WITHIN_A_STORED_LOAD, Provenance, code_recorder
+from .loaders import Provenance, code_recorder
 from .locks import LoadLock
 from .notebook import CodeDependency
 from .place import Place
@@ -141,22 +141,22 @@ class StoredCall:
 
     def look(self) -> None:
         """Supply the load with a result that holds, or else prepare to save the load's own."""
-        site, load, shared = self._site, self._load, self._recording.shared
+        site, load, recording = self._site, self._load, self._recording
         if not attempt(site, self._describe):  # An outer loader may be stored all the same.
             load.provenance = Provenance(attempt(None, _code_of, site))
             return
         load.provenance = Provenance(self._code, self._entries)
         found = None if load.reason is REFRESH else attempt(site, self._look_or_wait, load.began)
         if found and load.reuse == "take":
-            found.add_to(self._recording, load.began)
+            found.add_to(recording, load.began)
             load.supply(found.value)
             self._note_call(found.header)
             self.found, load.remark = found, "found in the store"
             # Saving it again may spare the next process a long hash.
             self.should_save = bool(self._search and self._search.has_learnt)
         elif not found:
-            self._stack = shared.get(WITHIN_A_STORED_LOAD, ()) + stack_here()
-            shared.setdefault(WITHIN_A_STORED_LOAD, self._stack)  # For loads in other threads.
+            self._stack = recording.stored_at + stack_here()  # That may be another thread's.
+            recording.stored_at = recording.stored_at or self._stack
             attempt(None, lambda: code_recorder.add(Program([self._code]).sites(), True))
             self._before = len(sys.modules), effects.random_states(), time.monotonic()
             self.should_save = True

@@ -67,6 +67,25 @@ SETUPS = {
         "def later():\n old = d.setcontext(d.Context(30))\n return load()\nprint(later())",
         {},
     ),
+    "from a loader's worker thread": (
+        *PRECISION,
+        "import concurrent.futures as c, decimal, filecache, pathlib\n@filecache.cached_by_file()\n"
+        "def n(): return c.ThreadPoolExecutor().submit(pathlib.Path(chr(110)).read_text).result()\n"
+        f"{SET}int(n())\nprint(load())",
+        {"n": "30"},
+    ),
+    "from a loader that has called a stored one": (
+        *PRECISION,
+        "import decimal, filecache, os\n@filecache.cached_by_file(store='store')\n"
+        "def new(pid): ...\n@filecache.cached_by_file()\n"
+        f"def n(): return new(os.getpid()) or open(chr(110)).read()\n{SET}int(n())\nprint(load())",
+        {"n": "30"},
+    ),
+    "from a name in bytes": (
+        *PRECISION,
+        f"import decimal\n{SET}int(open(bytes([110])).read())\nprint(load())",
+        {"n": "30"},
+    ),
     "from another loader": (
         *PRECISION,
         f"import decimal, filecache as f\n{SET}"
@@ -423,6 +442,20 @@ def test_a_new_file_counts_if_the_script_finds_it_and_reads_it(scripts):
     assert seen == [("3", 1), ("5", 1), ("5", 0)]
 
 
+def test_a_new_file_counts_though_a_stage_reads_it_too(scripts):
+    job = f"""
+        import decimal
+        @cached_by_file(store=STORE)
+        def day(path): return path.read_text() and {PRECISION[1]}
+        paths = sorted(Path("days").iterdir())
+        {SET}min(int(path.read_text()) for path in paths)
+        print(*map(day, paths))
+    """
+    scripts.script("job.py", job)
+    scripts.put("days/5", "5"), scripts.run("job.py"), scripts.put("days/3", "3")
+    assert scripts.run("job.py")[0] == "3 3"
+
+
 def test_a_file_that_a_stage_read_first_is_not_new_to_the_next_process(scripts):
     job = """
         settings = cached_by_file()(lambda: read_text(chr(110)))
@@ -437,35 +470,55 @@ def test_a_file_that_a_stage_read_first_is_not_new_to_the_next_process(scripts):
 
 
 @pytest.mark.parametrize(
-    "read", ["sys.stdin.read()", "input()", "next(fileinput.input())", "open('/dev/stdin').read()"]
+    ("setup", "argument"),
+    [
+        (f"{SET}int(sys.stdin.read())", "x"),
+        (f"{SET}int(input())", "x"),
+        (f"from fileinput import FileInput\n{SET}int(next(FileInput([])))", "x"),
+        (f"{SET}int(open('/dev/stdin').read())", "x"),
+        (f"{SET}int(open(sys.argv[1]).read())", "/dev/stdin"),
+        (f"import argparse\n{SET}int(argparse.FileType()(sys.argv[1]).read())", "-"),
+    ],
 )
 @pytest.mark.posix("/dev/stdin")
-def test_what_is_piped_in_counts(scripts, read):
-    setting_up(scripts, f"import fileinput\n{SET}int({read})")
-    run = partial(subprocess.check_output, [sys.executable, "main.py"], cwd=scripts.top, text=True)
+def test_what_is_piped_in_counts(scripts, setup, argument):
+    setting_up(scripts, setup)
+    command = [sys.executable, "main.py", argument]
+    run = partial(subprocess.check_output, command, cwd=scripts.top, text=True)
     assert [run(input=text) for text in "35"] == ["3\n", "5\n"]
 
 
 def test_standard_input_costs_no_run_if_it_is_unnamed_or_a_device(scripts):
     run = partial(subprocess.run, [sys.executable, "main.py"], cwd=scripts.top, stderr=-1)
-    for setup, stdin in (("", subprocess.PIPE), ("sys.stdin.isatty()", subprocess.DEVNULL)):
+    for setup, stdin in (
+        ("HELP = 'Ignores stdin'", subprocess.PIPE),
+        ("sys.stdin.isatty()", subprocess.DEVNULL),
+    ):
         setting_up(scripts, setup)
         assert [run(stdin=stdin).stderr.count(b"RAN") for _ in range(2)] == [1, 0]
 
 
-def test_a_token_in_a_path_that_was_read_earlier_is_in_no_entry_and_no_cause(scripts):
+@pytest.mark.parametrize(
+    "call",
+    [
+        "user([sys.argv[1]])",
+        "user({sys.argv[1]: 1})",
+        "os.path.exists(os.path.join('keys', sys.argv[1])) and user(sys.argv[1:])",
+    ],
+)
+def test_a_token_in_a_path_that_was_read_earlier_is_in_no_entry_and_no_cause(scripts, call):
     job = f"""
         import decimal
         @cached_by_file(tags=["secret"])
-        def user(token): return Path("keys", token).read_text()
-        {SET}int(user(os.environ["T"]))
+        def user(tokens): return Path("keys", *tokens).read_text()
+        {SET}int({call})
         print(load(), explain(load).cause)
     """
     scripts.script("job.py", "import decimal", stage(PRECISION[1]), job)
     seen = []
     for text in ("3", None, "5"):
         text and scripts.put("keys/hunter2", text)
-        printed, runs = scripts.run("job.py", T="hunter2")
+        printed, runs = scripts.run("job.py", "hunter2")
         assert "hunter2" not in printed
         seen.append((printed.split()[0], runs))
     assert seen == [("3", 1), ("3", 0), ("5", 1)]
