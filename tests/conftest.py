@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import importlib
 import os
 import sys
 from collections import Counter
@@ -151,12 +152,14 @@ def _forget_earlier_reads():
         yield
         return
     earlier.files.clear(), earlier.of_loaders.clear(), earlier._latest.clear()
-    limit, listen = earlier.MAX_FILES, earlier.listen
+    store = importlib.import_module("filecache._store.store").Store
+    limit, initialize = earlier.MAX_FILES, store.__init__
 
-    def listen_again():
+    def listen_again(*args):
         earlier.MAX_FILES = limit
-        listen()
+        initialize(*args)
 
-    earlier.MAX_FILES, earlier.listen = 0, listen_again  # A hook cannot be removed.
+    # The hook cannot be removed, so it is kept quiet until this test makes a store.
+    earlier.MAX_FILES, store.__init__ = 0, listen_again
     yield
-    earlier.MAX_FILES, earlier.listen = limit, listen
+    earlier.MAX_FILES, store.__init__ = limit, initialize

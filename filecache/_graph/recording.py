@@ -96,8 +96,8 @@ class Recording:
         self.is_open, self.is_inner = True, outer is not None
         # Notes that last for one outermost load, and that all the loads within it share.
         self.shared: dict[Hashable, Any] = {} if outer is None else outer.shared
-        # The stack of the outermost load that a store will save, if this is one or is within one.
-        self.stored_at: tuple[Any, ...] = () if outer is None else outer.stored_at
+        # What a plug-in notes for this load and for those within it.
+        self.inherited: tuple[Any, ...] = () if outer is None else outer.inherited
         self.calls: dict[DependencySet, Clearable] = {}
         self.uncacheable_reasons: list[Uncacheable] = []
         self.warnings: list[tuple[str, ...]] = []
@@ -183,7 +183,7 @@ class Recording:
         """Let go of all that a lingering context would keep alive."""
         self.is_open = False
         self.owner = self.recorded_error = self.follower = None
-        self.secrets = self.stored_at = ()
+        self.secrets = self.inherited = ()
         self._dependencies, self.tentative = {}, {}
         self.calls, self.shared, self.instances = {}, {}, {}
         self.observer = Observer()

@@ -123,8 +123,8 @@ def _on_event(event: str, args: tuple[Any, ...]) -> None:
     ):
         return
     recording = current_recording.get()
-    if len(changes) >= MAX_FILES or (recording and recording.stored_at):
-        return
+    if len(changes) >= MAX_FILES or (recording and recording.inherited):
+        return  # What a stored load reads is among its own dependencies.
     if args[2] & (os.O_WRONLY | os.O_CREAT):
         _created.update([path] if args[2] & (os.O_TRUNC | os.O_EXCL) else ())
         if len(_created) > MAX_FILES:

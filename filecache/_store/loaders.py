@@ -38,7 +38,7 @@ class CodeRecorder(PlugIn):
         self.sites = weakref.WeakKeyDictionary[Site, bool]()
 
     async def start(self, load: Load) -> None:
-        is_wanted = load.recording.stored_at or load.site in self.sites
+        is_wanted = load.recording.inherited or load.site in self.sites
         if is_wanted and not store_of(load.site):
             load.provenance = Provenance(attempt(None, _describe, load))
 

@@ -155,8 +155,9 @@ class StoredCall:
             # Saving it again may spare the next process a long hash.
             self.should_save = bool(self._search and self._search.has_learnt)
         elif not found:
-            self._stack = recording.stored_at + stack_here()  # That may be another thread's.
-            recording.stored_at = recording.stored_at or self._stack
+            # Inner loads inherit our stack, so they know of us even if they are in other threads.
+            self._stack = recording.inherited + stack_here()
+            recording.inherited = recording.inherited or self._stack
             attempt(None, lambda: code_recorder.add(Program([self._code]).sites(), True))
             self._before = len(sys.modules), effects.random_states(), time.monotonic()
             self.should_save = True
