@@ -37,7 +37,10 @@ async def get_result(load: Load) -> None:
                 continue
             if load.outer:
                 load.outer.waits_for[id(load)] = load.recording
-            await (load.loop.run_load(load, _run) if load.loop.is_async else _run(load))
+            if load.loop.is_async:
+                await load.loop.run_load(load, _run)
+            else:
+                await _run(load)
             _tell_outer(load)
             break
         leave(load)

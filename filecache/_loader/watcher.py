@@ -3,6 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,8 @@ class Watcher:
             if (recording := active_recording()) is not None:
                 declare(recording, self._sources)
             while self._untold:
-                news |= self._untold.pop()
+                with suppress(IndexError):  # Another thread has taken the last.
+                    news |= self._untold.pop()
             since, sources = clock.moment(), self._fixed or pick_all(self._sources)
             while not self._is_unchanged(view := self._latest(), sources, since):
                 fresh = View(sources, self._new_observer(), since)
@@ -102,7 +104,8 @@ class Watcher:
                 return []
             self._changes += 1
             told = sorted(news, key=_order)
-            names = [str(external(each) or each) for each in told]
+            # No comprehension: on Python 3.12, an exception at its jump can miss our `except`.
+            names = [*map(_name, told)]
             self._latest_change = f"{some_of(names)} changed", clock.wall_ns() / 1e9
             return told
         except BaseException:
@@ -161,6 +164,10 @@ class Watcher:
         while view.successor:
             view = self._view = view.successor[None]
         return view
+
+
+def _name(path: object) -> str:
+    return str(external(path) or path)
 
 
 def _order(path: object) -> tuple[bool, object]:

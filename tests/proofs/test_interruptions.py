@@ -112,7 +112,13 @@ def glob_call(file):
 
 
 def followed_call(file):
-    return lambda: depends_on() or (file.exists() and os.listdir(file.parent) and file.read_text())
+    def call():
+        depends_on()
+        if not file.exists():  # From Python 3.14 on, it catches any `OSError`, a timeout too.
+            return sys.version_info >= (3, 14) and "fallback"
+        return os.listdir(file.parent) and file.read_text()
+
+    return call
 
 
 def listing_call(file):
