@@ -1,5 +1,6 @@
 """Locks, descriptors, the store and the audit, on real network and FAT mounts."""
 
+import contextlib
 import fcntl
 import os
 import subprocess
@@ -68,8 +69,11 @@ def test_another_client_writes_and_locks_undisturbed(kind):
         write(top.real / "file", "old")
         load = reader(top.ours / "file", always_digest=True)
         writing = in_thread(write_and_lock, top.theirs / "file")
+        # On SMB, a read that races with another client's lock is refused now and then, cache or no.
+        refusals = [PermissionError] if "SMB" in kind else []
         while not writing.done():
-            load()
+            with contextlib.suppress(*refusals):
+                load()
         writing.result()
         assert load() == "new"
 
