@@ -55,7 +55,8 @@ PROGRAMS = {
             assert os.stat is patch and patch.called
         assert [load("b"), open("b.flag", "w").close(), load("b")] == [False, None, True]
         with mock.patch("os.stat", side_effect=FileNotFoundError) as patch:
-            assert load("b") is False and os.stat is patch
+            skips_stat = os.name == "nt" and sys.version_info >= (3, 12)  # `exists` is native.
+            assert load("b") is skips_stat and os.stat is patch
     """,
     "pyfakefs": """
         from pyfakefs.fake_filesystem_unittest import Patcher
