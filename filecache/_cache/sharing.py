@@ -39,7 +39,7 @@ async def get_result(load: Load) -> None:
                 load.outer.waits_for[id(load)] = load.recording
             if load.loop.is_async:
                 await load.loop.run_load(load, _run)
-            else:
+            else:  # `run_load` would do the same, with one more frame for each nested loader.
                 await _run(load)
             _tell_outer(load)
             break

@@ -42,3 +42,8 @@ def external(value: object) -> External | None:
         return None
     claims = (kind.claim(value) for kind in External.__subclasses__())
     return value if isinstance(value, External) else next(filter(None, claims), None)
+
+
+def shown_name(source: object) -> str:
+    """Like `str`, but an external source names itself, so that a URL's password is left out."""
+    return str(external(source) or source)

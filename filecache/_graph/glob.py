@@ -8,7 +8,7 @@ from .._files.paths import AnyPath, AnyUPath, expand
 from .._files.trees import TreeRecord
 from .._files.walk import Tree, compile_tree, walk
 from .disk import list_tree
-from .external import External, external
+from .external import External, external, shown_name
 from .recording import active_recording, records_files
 
 
@@ -65,5 +65,5 @@ class Glob:
 
     def __repr__(self) -> str:
         root, pattern, exclude = self._given
-        name = str(external(root) or root)
+        name = shown_name(root)
         return f"Glob({name!r}, {pattern!r}{f', exclude={exclude!r}' if exclude else ''})"

@@ -12,7 +12,7 @@ from .._base import clock
 from .._base.text import some_of
 from .._base.weak import Living
 from .._graph.disk import directory_error
-from .._graph.external import external
+from .._graph.external import shown_name
 from .._graph.recording import active_recording, interrupt_recording, records_files
 from .._graph.sources import Picker, Resolved, Source, as_given, declare, parse, pick_all
 from .._graph.view import View
@@ -105,7 +105,7 @@ class Watcher:
             self._changes += 1
             told = sorted(news, key=_order)
             # No comprehension: on Python 3.12, an exception at its jump can miss our `except`.
-            names = [*map(_name, told)]
+            names = [*map(shown_name, told)]
             self._latest_change = f"{some_of(names)} changed", clock.wall_ns() / 1e9
             return told
         except BaseException:
@@ -164,10 +164,6 @@ class Watcher:
         while view.successor:
             view = self._view = view.successor[None]
         return view
-
-
-def _name(path: object) -> str:
-    return str(external(path) or path)
 
 
 def _order(path: object) -> tuple[bool, object]:
