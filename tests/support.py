@@ -186,9 +186,9 @@ def wait_until(condition):
 
 
 def waiting():
-    """How many threads are waiting for another's load."""
+    """How many threads are waiting for another's load, and have their place in the queue."""
     codes = [frame.f_code for frame in sys._current_frames().values()]
-    return sum(code.co_filename.startswith(LIBRARY) and "wait" in code.co_name for code in codes)
+    return sum(code.co_filename.startswith(LIBRARY) and code.co_name == "wait" for code in codes)
 
 
 class Gate:

@@ -120,7 +120,7 @@ def test_a_caller_that_holds_the_loaders_lock_gets_out(file, patience, caplog):
             return object()
 
     def crowd():
-        wait_until(waiting)
+        wait_until(lambda: waiting() or loads(load) > 1)  # The holder may have given up already.
         return [in_thread(load) for _ in range(100)]
 
     with lock:
@@ -149,7 +149,7 @@ def test_the_holder_gets_out_among_callers_that_look_alike(file, patience, style
     def work(place):
         with locks[place]:
             holding.wait(PATIENCE)
-            wait_until(lambda: loads(load) and (place < 4 or waiting() >= 4))
+            wait_until(lambda: loads(load) and (place < 4 or waiting() + loads(load) >= 5))
             load()
 
     calls = [in_thread(work, place) for place in range(5)]
