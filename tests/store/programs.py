@@ -7,7 +7,7 @@ import textwrap
 import types
 from pathlib import Path
 
-from support import python, write
+from support import IS_WINDOWS, python, write
 
 from filecache import audit
 from filecache._store import earlier, modules
@@ -72,6 +72,12 @@ from filecache import *
 STORE = {store!r}
 def ran(): print("RAN", file=sys.stderr)
 """
+# On Windows no file's age is known, so each owes one extra run, in whichever process is running
+# when the file settles. The counts would depend on the speed of the machine.
+NO_EXTRA_RUN = """\
+import filecache._files.freshness
+filecache._files.freshness._longest_tick_ns = lambda *times: 0
+"""
 
 
 class Scripts:
@@ -79,13 +85,14 @@ class Scripts:
 
     def __init__(self, top):
         self.top = top
+        self.head = HEAD + NO_EXTRA_RUN if IS_WINDOWS else HEAD
         self.stderr = ""
 
     def put(self, name, *parts):
         return write(self.top / name, "\n".join(map(textwrap.dedent, parts)))
 
     def script(self, name, *parts):
-        return self.put(name, HEAD.format(store=str(self.top / "store")), *parts)
+        return self.put(name, self.head.format(store=str(self.top / "store")), *parts)
 
     def run(self, name, *args, cwd=".", **env):
         """Return what it printed, and how many loaders ran."""
