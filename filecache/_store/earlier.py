@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
+from pathlib import PurePath
 from stat import S_ISCHR
 from traceback import walk_stack
 from typing import Any
@@ -75,6 +76,11 @@ def _salted(path: str, version: str) -> str:
     return version if isinstance(st, str) else digest((version, st.st_ino, st.st_ctime_ns))[:16]
 
 
+def tokens_in(path: str) -> list[str]:
+    """One for each part, in any case, since many file systems open a name in any case."""
+    return [token(part.casefold()) for part in PurePath(path).parts]
+
+
 def named(tokens: Collection[str], folders: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield the name and path of each file that the program may have read before we listened.
 
@@ -88,7 +94,7 @@ def named(tokens: Collection[str], folders: Iterable[str]) -> Iterator[tuple[str
         pending += [("", os.path.dirname(folder))] * (not above)
         names = try_io(os.listdir, folder)
         for name in sorted(names) if isinstance(names, list) else ():
-            if token(name) not in tokens:
+            if token(name.casefold()) not in tokens:
                 continue
             if is_folder(path := os.path.join(folder, name)):
                 pending.append((f"{above}{name}/", path))

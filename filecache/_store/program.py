@@ -8,7 +8,6 @@ import sys
 import zlib
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable
-from pathlib import PurePath
 from traceback import walk_stack
 from types import CodeType
 from typing import Any
@@ -132,7 +131,7 @@ class Program:
         selection.complete(whole)
         defined = {name for outline in outlines.values() for name in outline.units} | {EVERY}
         words = {word for text in selection.texts() for word in _WORD.findall(text[:200])}
-        variables = sorted({token(word.upper() if word[-1] == "_" else word) for word in words})
+        variables = sorted({token(_as_variable(word)) for word in words})
         mentions = {*+selection.named, *selection.texts(), *_command_line()}
         stdin = ("-" in _command_line() or bool(mentions & _STDIN)) and not _is_a_kernel()
         settings = self._settings(variables, loaded.libraries, stdin)
@@ -140,7 +139,7 @@ class Program:
         if has_files and len(earlier.changes) >= earlier.MAX_FILES:
             raise Unstorable("the program has read too many files to compare, unless isolated=True")
         texts_of_files = selection.file_names(_command_line()) if has_files else ()
-        names = sorted({token(part) for each in texts_of_files for part in PurePath(each).parts})
+        names = sorted({part for each in texts_of_files for part in earlier.tokens_in(each)})
         others = (found for name, found in earlier.of_loaders.copy().items() if name not in used)
         read, mask = ChainMap(earlier.files.copy(), *others) if has_files else {}, earlier.masking()
         return {
@@ -294,6 +293,11 @@ def _named(
     return {
         f"file {name if kept == plain else '***'}#{kept}": kept for name, plain, kept in versions
     }
+
+
+def _as_variable(word: str) -> str:
+    """A prefix counts in any case. So does a whole name on Windows, which keeps it in capitals."""
+    return word.upper() if word[-1] == "_" or os.name == "nt" else word
 
 
 @functools.cache

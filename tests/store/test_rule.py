@@ -9,7 +9,7 @@ from functools import partial
 
 import pytest
 from store.edits import CHANGE_A_GLOBAL
-from store.programs import entries
+from store.programs import HEAD, entries
 
 from filecache._store.entry import Reader
 
@@ -49,6 +49,11 @@ SETUPS = {
             "first.py": "import decimal, pathlib, paths\n"
             f"{SET}int((pathlib.Path(paths.FOLDER) / 'n').read_text())",
         },
+    ),
+    "from a name in another case, before any store": (
+        *PRECISION,
+        "print(load())",
+        {"Prec": "30", "first.py": f"import decimal\n{SET}int(open('PREC'.title()).read())"},
     ),
     "from a script that is executed": (
         *PRECISION,
@@ -338,6 +343,7 @@ def test_a_file_of_unknown_age_does_not_cost_every_process_a_run(scripts, path):
     if not (scripts.top / path).parent.exists():
         pytest.skip("needs /proc")
     scripts.put("data", "1")
+    scripts.head = HEAD  # With the extra run, on Windows too.
     remote = "import filecache._files.libc as libc\nlibc.file_system_of = lambda path: 'smbfs'"
     scripts.script("job.py", remote, stage(f"len(Path({path!r}).read_text())"), "load()")
     runs = []
