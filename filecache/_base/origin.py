@@ -9,15 +9,19 @@ IMMUTABLE = 1 << 8  # The flag of a native class whose attributes cannot be set.
 _OURS = os.path.dirname(os.path.dirname(__file__))
 
 
+def site_folders() -> set[str]:
+    """Where packages are installed. On Windows, `site` lists the prefix itself too."""
+    return {*site.getsitepackages(), site.getusersitepackages()} - {sys.prefix}
+
+
 @functools.cache
 def library_folders() -> tuple[str, ...]:
-    """Each ends in a separator. On Windows, the list of site folders has the prefix itself too."""
-    packages = {*site.getsitepackages(), site.getusersitepackages()} - {sys.prefix}
+    """Each ends in a separator."""
     folders = {
         os.path.dirname(os.__file__),
         os.path.join(sys.base_prefix, "DLLs"),
         _OURS,
-        *packages,
+        *site_folders(),
     }
     return tuple(
         os.path.join(spell(each), "") for each in folders for spell in (str, os.path.realpath)

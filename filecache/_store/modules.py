@@ -2,12 +2,12 @@
 
 import functools
 import os
-import site
 import sys
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from .._base.interrupts import raise_if_interruption, try_foreign
+from .._base.origin import site_folders
 from . import packages
 from .bytecode import Import
 from .encoding import module_name
@@ -138,7 +138,7 @@ def names_in(statement: Import, package: object) -> Iterator[str]:
 
 @functools.cache
 def _is_installed(root: str, top: str) -> bool:
-    if root in (*site.getsitepackages(), site.getusersitepackages()):
+    if root in site_folders():
         return True
     # As by ``pip install --target``. An egg-info does not count: it may lie in a checkout.
     return any(each.endswith(".dist-info") for each in packages.providers(root, top))

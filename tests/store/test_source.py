@@ -110,6 +110,17 @@ def test_a_memo_that_keeps_growing_is_refused(program):
 
 
 @long
+def test_a_project_in_the_folder_of_its_virtual_environment(scripts):
+    """Windows lists that folder itself among the site folders."""
+    windows = "import site, sys\nsys.prefix = sys.path[0]\nreal = site.getsitepackages()"
+    scripts.put("first.py", windows, "site.getsitepackages = lambda: [sys.prefix, *real]")
+    scripts.put("helpers.py", "import uuid\nN = uuid.uuid4().hex\ndef get(): return N")
+    scripts.script("job.py", "from helpers import get", LOADER.format("get()"))
+    scripts.put("main.py", "import first, helpers, job\nprint(job.load() == helpers.N)")
+    assert [scripts.run("main.py") for _ in range(2)] == [("True", 1)] * 2
+
+
+@long
 def test_a_project_whose_path_looks_installed(scripts):
     check_an_edit(scripts, "import helpers", "helpers.N()", "def N(): return 30", "site-packages/a")
 
