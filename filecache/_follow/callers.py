@@ -1,6 +1,7 @@
 """Telling what a loader does from what is done on its thread for other reasons."""
 
 import os
+import re
 import sys
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
@@ -27,6 +28,8 @@ _HOOKS = tuple(
     for name in ("callers", "environment", "events", "hooks", "probes", "readers", "workers")
 )
 _SEE_THROUGH = frozenset((*_HOOKS, "filecache._testing.coarse"))
+# What comes before the path in a URI. On Windows, that includes the slash before a drive.
+FILE_SCHEME = re.compile(r"^file:(//(localhost(?=/))?)?" + r"(/(?=\w:))?" * (os.name == "nt"))
 _PATH_MODULES = ("genericpath", "posixpath", "ntpath", "pathlib", "os", "glob", "shutil", "codecs")
 
 

@@ -4,14 +4,14 @@ import os
 import sys
 from collections.abc import Callable
 from typing import Any
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import parse_qs, unquote
 
 from .._base.speedups import compiled
 from .._files import descriptors
 from .._files.version import is_folder, try_stat
 from .._files.walk import Folder
 from .._graph.recording import current_recording, interrupt_recording
-from .callers import is_library, mentions, name_of, path_helpers, running_follower
+from .callers import FILE_SCHEME, is_library, mentions, name_of, path_helpers, running_follower
 from .follower import Follower
 from .probe import ALL, Probe
 from .selectors import ENVIRONMENT
@@ -80,14 +80,13 @@ def _scan(follower: Follower, given: object) -> None:
 
 def _connect(follower: Follower, database: object) -> None:
     if (name := name_of(database)).startswith("file:"):
-        uri = urlsplit(name)
-        name = "" if parse_qs(uri.query).get("mode") == ["memory"] else unquote(uri.path)
-        name = name.removeprefix("/") if os.name == "nt" else name
+        path, _, query = FILE_SCHEME.sub("", name).partition("#")[0].partition("?")
+        name = "" if parse_qs(query).get("mode") == ["memory"] else unquote(path)
     if name != ":memory:":
         follower.read([name], is_library(path_helpers()[1]))
 
 
-def _rename(follower: Follower, source: object, target: object, *folders: int) -> None:
+def _move_or_copy(follower: Follower, source: object, target: object, *_: int) -> None:
     follower.read([name_of(source)])
     follower.write(name_of(target), replaces=not isinstance(try_stat(name_of(source)), str))
 
@@ -108,7 +107,8 @@ _HANDLERS: dict[str, Callable[..., object]] = {
     "os.listdir": _list,
     "os.scandir": _scan,
     "sqlite3.connect": _connect,
-    "os.rename": _rename,
+    "os.rename": _move_or_copy,
+    "_winapi.CopyFile2": _move_or_copy,
     "os.link": _link,
     "os.symlink": _link,
     "os.remove": lambda follower, path, _: follower.write(name_of(path), replaces=False),

@@ -7,11 +7,12 @@ from functools import partial
 from itertools import takewhile
 from pathlib import PurePath
 from typing import Any
+from urllib.parse import unquote
 
 from .._files.paths import LOCAL_PATH
 from .._files.version import is_folder, try_stat
 from .._files.walk import Tree
-from .callers import stack
+from .callers import FILE_SCHEME, stack
 from .follower import Follower
 from .hooks import before, hook
 
@@ -27,8 +28,10 @@ def _paths_in(value: object) -> list[str]:
         return [path for each in value for path in _paths_in(each)]
     if not isinstance(value, str | bytes | LOCAL_PATH | os.DirEntry):
         return []
-    path = os.fsdecode(value).removeprefix("file://")
-    return [] if "://" in path or "\0" in path else [os.path.expanduser(path)]
+    path = FILE_SCHEME.sub("", given := os.fsdecode(value))
+    # Some readers decode the escapes of a URI, and some take them as they stand.
+    spellings = [given] if path == given else dict.fromkeys((given, path, unquote(path)))
+    return [os.path.expanduser(each) for each in spellings if not ("://" in each or "\0" in each)]
 
 
 def _read(follower: Follower, path: str) -> None:

@@ -174,6 +174,18 @@ def test_an_edit_and_its_undoing_in_one_tick(clock):
     assert load() == "A"
 
 
+def test_the_native_copy_of_windows_reads_its_source(follows):
+    """`shutil.copy2` uses it from Python 3.12 on, and it opens nothing that Python sees."""
+    write("other", "")
+    with open(write("a", "1"), "rb", buffering=0) as unseen:
+
+        def copy():
+            sys.audit("_winapi.CopyFile2", "a", "copy", 0)
+            return read("other"), unseen.seek(0), unseen.read()
+
+        follows(copy, put("a", "2"))
+
+
 def scratch_file():
     with tempfile.NamedTemporaryFile(dir="d", delete=False) as file:
         pass

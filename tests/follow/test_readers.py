@@ -143,6 +143,12 @@ READERS = {
         "sqlite3",
         "rows(sqlite3.connect('file:' + PATH + '?mode=ro', uri=True))",
     ),
+    "sqlite3 absolute URI": (
+        "a b.db",
+        save_rows("sqlite3"),
+        "sqlite3",
+        "rows(sqlite3.connect(Path(PATH).absolute().as_uri(), uri=True))",
+    ),
     "ssl": ("pem", save_certificate, "ssl", "certificates(PATH)"),
     "dotenv": ("env", text("X=N"), "dotenv", "dotenv.dotenv_values(PATH)"),
     "YAML include": (
@@ -245,6 +251,12 @@ READERS = {
     "duckdb read_csv": ("csv", CSV, "duckdb", "duckdb.read_csv(PATH).fetchall()"),
     "duckdb database": ("db", save_rows("duckdb"), "duckdb", "rows(duckdb.connect(PATH))"),
     "lxml": ("xml", XML, "lxml.etree", "lxml.etree.parse(PATH).getroot().text"),
+    "lxml URI": (
+        "a b.xml",
+        XML,
+        "lxml.etree",
+        "lxml.etree.parse(Path(PATH).resolve().as_uri()).getroot().text",
+    ),
     "lxml iterparse": ("xml", XML, "lxml.etree", "[e.text for _, e in lxml.etree.iterparse(PATH)]"),
     "lxml tree": ("xml", XML, "lxml.etree", "lxml.etree.ElementTree(file=PATH).getroot().text"),
     "lxml HTML": ("html", XML, "lxml.html", "lxml.html.parse(PATH).getroot().text_content()"),
