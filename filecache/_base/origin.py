@@ -10,8 +10,8 @@ _OURS = os.path.dirname(os.path.dirname(__file__))
 
 
 def site_folders() -> set[str]:
-    """Where packages are installed. On Windows, `site` lists the prefix itself too."""
-    return {*site.getsitepackages(), site.getusersitepackages()} - {sys.prefix}
+    """Where packages are installed. On Windows, `site` lists each prefix itself too."""
+    return {*site.getsitepackages(), site.getusersitepackages()} - {sys.prefix, sys.base_prefix}
 
 
 @functools.cache
