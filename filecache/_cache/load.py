@@ -27,6 +27,7 @@ from .iterators import find_iterator
 from .keys import Args, Key, Kwargs
 from .plug_in import installed
 from .recheck import TrustingChecker
+from .registry import note_if_guarded
 from .site import Site
 from .table import Entry, Slot
 from .waiting import Runner
@@ -299,6 +300,7 @@ class Load:
         if is_kept and is_change and old and old.reported:
             notice = (site.name, options, old.reported.value, result.value)
             self.recording.callbacks.append(partial(on_change.notify, *notice))
+        note_if_guarded(site, deps)
         site.warnings.review(slot, result, old, bool(is_kept))
 
     def is_latest(self) -> bool:

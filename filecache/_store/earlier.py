@@ -8,15 +8,16 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import chain
 from pathlib import PurePath
 from stat import S_ISCHR
+from string import ascii_uppercase
 from traceback import walk_stack
 from typing import Any
+from unicodedata import normalize
 
 from .._base import clock
 from .._base.interrupts import try_io
 from .._base.origin import library_folders
 from .._base.speedups import compiled
-from .._cache.options import GUARDED_TAGS
-from .._cache.registry import live_sites
+from .._cache.registry import guarded_paths
 from .._files.freshness import LARGE_FILE_SIZE, examine_file
 from .._files.version import is_folder, last_change_ns, try_stat
 from .._graph.answer import unrecorded
@@ -63,11 +64,16 @@ def standard_input() -> str:
 
 def masking() -> Callable[[str, str], str]:
     """Return what gives the version of a path as an entry may hold it."""
-    sites = (site for site in live_sites() if GUARDED_TAGS.intersection(site.options.tags))
-    entries = (entry for site in sites for slot in site.table.all_slots() if (entry := slot.entry))
-    dependencies = (dep for entry in entries for dep in entry.deps.all_dependencies())
-    secrets = {os.path.abspath(dep.describe().local_path) for dep in dependencies}
-    return lambda path, found: _salted(path, found) if os.path.abspath(path) in secrets else found
+    secrets = {each for path in guarded_paths() for each in _identities(path)}
+    return lambda path, found: (
+        _salted(path, found) if secrets and secrets & _identities(path) else found
+    )
+
+
+def _identities(path: str) -> set[object]:
+    """A link, or a name in another case, leads to the same inode. A rotation keeps the path."""
+    st, path = try_stat(path), os.path.abspath(path)
+    return {path} if isinstance(st, str) else {path, (st.st_dev, st.st_ino)}
 
 
 def _salted(path: str, version: str) -> str:
@@ -77,16 +83,22 @@ def _salted(path: str, version: str) -> str:
 
 
 def tokens_in(path: str) -> list[str]:
-    """One for each part, in any case, since many file systems open a name in any case."""
-    return [token(part.casefold()) for part in PurePath(path).parts]
+    return [_token_of(part) for part in PurePath(path).parts]
+
+
+def _token_of(name: str) -> str:
+    """Many file systems open a name in any case, and with its accents joined or apart."""
+    return token(normalize("NFC", name).casefold())
 
 
 def named(tokens: Collection[str], folders: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Yield the name and path of each file that the program may have read before we listened.
 
-    Those lie in the *folders* or above, and each part of their name is among the *tokens*.
+    Those lie in the *folders*, above them or on another drive, and each part of their name is
+    among the *tokens*.
     """
-    pending, seen = [("", os.path.abspath(each)) for each in folders if tokens], set()
+    drives = [root for each in ascii_uppercase if _token_of(root := f"{each}:\\") in tokens]
+    pending, seen = [("", os.path.abspath(each)) for each in (*folders, *drives) if tokens], set()
     for above, folder in pending:
         if (real := os.path.realpath(folder)) in seen or f"{real}/".startswith(_NOT_DATA):
             continue
@@ -94,7 +106,7 @@ def named(tokens: Collection[str], folders: Iterable[str]) -> Iterator[tuple[str
         pending += [("", os.path.dirname(folder))] * (not above)
         names = try_io(os.listdir, folder)
         for name in sorted(names) if isinstance(names, list) else ():
-            if token(name.casefold()) not in tokens:
+            if _token_of(name) not in tokens:
                 continue
             if is_folder(path := os.path.join(folder, name)):
                 pending.append((f"{above}{name}/", path))

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import locale
 import os
 import re
 import sys
@@ -206,6 +207,7 @@ class Program:
             for name, value in os.environ.items()
             if name.startswith(starts) or not named.isdisjoint(_tokens_of(name))
         }
+        found["the encoding"] = "utf-8" if sys.flags.utf8_mode else locale.getencoding().lower()
         if not self._is_isolated:
             found["the command line"] = repr(_command_line())
             found["standard input"] = earlier.standard_input() if stdin else ""

@@ -1,6 +1,7 @@
 """When a stored result holds, in real processes."""
 
 import hashlib
+import os
 import subprocess
 import sys
 import time
@@ -10,7 +11,9 @@ from functools import partial
 import pytest
 from store.edits import CHANGE_A_GLOBAL
 from store.programs import HEAD, entries
+from support import ROOT
 
+from filecache._store import earlier
 from filecache._store.entry import Reader
 
 pytestmark = pytest.mark.long
@@ -54,6 +57,15 @@ SETUPS = {
         *PRECISION,
         "print(load())",
         {"Prec": "30", "first.py": f"import decimal\n{SET}int(open('PREC'.title()).read())"},
+    ),
+    "from a name with its accent apart, before any store": (
+        *PRECISION,
+        "print(load())",
+        {
+            "e\u0301": "30",
+            "first.py": "import decimal, unicodedata as u\n"
+            f"{SET}int(open(u.normalize('NFD', '\xe9')).read())",
+        },
     ),
     "from a script that is executed": (
         *PRECISION,
@@ -378,6 +390,32 @@ def test_a_file_counts_when_it_appears(scripts, path):
     assert seen == ["28", "3", "5"]
 
 
+def test_the_default_encoding_counts(scripts):
+    scripts.put("data", "\xe9")
+    read = "open('data', errors='replace').read()"
+    scripts.script("job.py", stage(read), f"print(load() == {read})")
+    run = partial(scripts.run, "job.py", LC_ALL="C")
+    assert [run(PYTHONUTF8=mode) for mode in "011"] == [("True", 1), ("True", 1), ("True", 0)]
+
+
+def test_an_edit_while_the_process_idles_before_our_import(scripts):
+    helpers = scripts.put("helpers.py", "def get(): return 30")
+    scripts.script("job.py", "import helpers", stage("helpers.get()"))
+    edit = f"time.sleep(0.1), open({str(helpers)!r}, 'w').write('def get(): return 60')"
+    wait = f"if helpers.get() == 30:\n {edit}\n time.sleep(2)"
+    scripts.put("main.py", "import helpers, time", wait, "import job", "print(job.load())")
+    assert scripts.run("main.py")[0] == "30"
+    assert "not-stored" in scripts.stderr
+    assert scripts.run("main.py")[0] == "60"
+
+
+def test_an_early_file_is_found_far_from_the_program(tmp_path):
+    """Under Wine, the checkout is on another drive."""
+    path = str(ROOT / "README.md")
+    found = earlier.named(earlier.tokens_in(path), [str(tmp_path)])
+    assert any(os.path.samefile(each, path) for _, each in found)
+
+
 def test_the_command_line_counts_in_a_script_that_merely_imports_a_kernel(scripts):
     pytest.importorskip("ipykernel")
     setting_up(scripts, f"import ipykernel\n{SET}int(sys.argv[1])")
@@ -435,6 +473,19 @@ def test_an_entry_holds_no_text_of_the_program_and_no_digest_of_a_secret(scripts
     [record] = records(scripts)
     assert "pin" in record
     assert "HUNTER2" not in record
+    assert hashlib.sha256(b"4821").hexdigest()[:16] not in record
+
+
+@pytest.mark.parametrize("then", ["", "pin.cache_clear()", "del pin; import gc; gc.collect()"])
+def test_a_secret_file_is_known_by_any_of_its_names(scripts, then):
+    scripts.put("Pin", "4821")
+    if not (other := scripts.top / "PIN").exists():  # As on a file system that ignores case.
+        other.hardlink_to(scripts.top / "Pin")
+    before = "(pin := cached_by_file(tags=['secret'])(lambda path: read_text(path)))('PIN')"
+    scripts.script("job.py", before, then, stage("1"), "load()")
+    assert [scripts.run("job.py")[1] for _ in range(2)] == [1, 0]
+    [record] = records(scripts)
+    assert "file ***" in record
     assert hashlib.sha256(b"4821").hexdigest()[:16] not in record
 
 
