@@ -23,11 +23,11 @@ from .._graph.sources import Declaration
 from .._graph.values import is_equal
 from . import causes, on_change
 from .expiry import Expiry
+from .guarded import note_if_guarded
 from .iterators import find_iterator
 from .keys import Args, Key, Kwargs
 from .plug_in import installed
 from .recheck import TrustingChecker
-from .registry import note_if_guarded
 from .site import Site
 from .table import Entry, Slot
 from .waiting import Runner

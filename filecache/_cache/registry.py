@@ -7,16 +7,12 @@ from .._files.descriptors import let_go_of_all
 from .._files.freshness import forget_records
 from .._files.frozen import freeze_for_good
 from .._files.paths import AnyPath
-from .._graph.dependency_set import DependencySet
-from .options import GUARDED_TAGS
 from .plug_in import installed
 
 if TYPE_CHECKING:
     from .site import Site
 
 _sites = Living["Site"]()
-_guarded: set[str] = set()  # A file is still a secret when the entry that read it has gone.
-_MAX_GUARDED = 1000  # A service may have a file for each token.
 
 
 def clear_all() -> None:
@@ -45,19 +41,6 @@ def register(site: "Site") -> None:
 
 def live_sites() -> list["Site"]:
     return sorted(_sites.members(), key=lambda site: site.name)
-
-
-def note_if_guarded(site: "Site", deps: DependencySet) -> None:
-    if GUARDED_TAGS.intersection(site.options.tags) and len(_guarded) < _MAX_GUARDED:
-        _guarded.update(dep.describe().local_path for dep in deps.all_dependencies())
-
-
-def guarded_paths() -> set[str]:
-    """Those that a loader tagged ``secret`` or ``allowlist`` depends on, or once did."""
-    sites = (site for site in live_sites() if GUARDED_TAGS.intersection(site.options.tags))
-    entries = (entry for site in sites for slot in site.table.all_slots() if (entry := slot.entry))
-    dependencies = (dep for entry in entries for dep in entry.deps.all_dependencies())
-    return {dep.describe().local_path for dep in dependencies} | _guarded.copy()
 
 
 def successor_of(site: "Site", code: object) -> "Site | None":

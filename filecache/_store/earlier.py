@@ -17,7 +17,7 @@ from .._base import clock
 from .._base.interrupts import try_io
 from .._base.origin import library_folders
 from .._base.speedups import compiled
-from .._cache.registry import guarded_paths
+from .._cache.guarded import guarded_paths
 from .._files.freshness import LARGE_FILE_SIZE, examine_file
 from .._files.version import is_folder, last_change_ns, try_stat
 from .._graph.answer import unrecorded
