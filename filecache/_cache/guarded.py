@@ -22,4 +22,4 @@ def guarded_paths() -> set[str]:
 
 
 def _paths_of(deps: DependencySet) -> set[str]:
-    return {dep.describe().local_path for dep in deps.all_dependencies()}
+    return {path for about, path in deps.described() if about.local_path}

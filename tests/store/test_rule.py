@@ -489,6 +489,16 @@ def test_a_secret_file_is_known_by_any_of_its_names(scripts, then):
     assert hashlib.sha256(b"4821").hexdigest()[:16] not in record
 
 
+def test_a_secret_file_is_known_from_another_working_directory(scripts):
+    scripts.put("pin", "4821"), scripts.put("work/data", "")
+    before = "(pin := cached_by_file(tags=['secret'])(lambda path: read_text(path)))('pin')"
+    scripts.script("job.py", before, "os.chdir('work')", stage("1"), "load()")
+    assert [scripts.run("job.py")[1] for _ in range(2)] == [1, 0]
+    [record] = records(scripts)
+    assert hashlib.sha256(b"4821").hexdigest()[:16] not in record
+    assert "file ***" in record
+
+
 def test_a_new_file_counts_if_the_script_finds_it_and_reads_it(scripts):
     setup = f"for path in sorted(pathlib.Path('conf').iterdir()):\n {SET}int(path.read_text())"
     setting_up(scripts, f"import pathlib, stages\n{setup}")
