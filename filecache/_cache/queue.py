@@ -25,8 +25,9 @@ class Queue:
 
     def is_first(self, load: Load) -> bool:
         """A signal handler's call goes before the one that it has interrupted."""
-        first = try_foreign(next, iter(self.waiting)) or load
-        return first is load or (first.thread == load.thread and not load.loop.is_async)
+        first = try_foreign(next, iter(self.waiting))  # None if a caller has just come or gone.
+        is_below_us = first is not None and first.thread == load.thread and not load.loop.is_async
+        return first is load or is_below_us
 
 
 @locked

@@ -142,7 +142,8 @@ async def _wait(load: Load, other: Load) -> bool:
         due = max(queue.next_give_up, other.started + PATIENCE)
         if await wait(min(max(due - time.monotonic(), least), PATIENCE)):
             break
-        if queue.next_give_up <= due and queue.is_first(load):
+        # In this order, since the caller before us takes its turn before it leaves the queue.
+        if queue.is_first(load) and queue.next_give_up <= due:
             queue.next_give_up, load.gave_up_on = max(due, time.monotonic()) + PATIENCE, other
             log.warning(
                 "%s: a load has run for %g s or more, so a caller that was waiting is loading too. "

@@ -6,6 +6,7 @@ import dataclasses
 import gc
 import json
 import subprocess
+import sys
 import threading
 import time
 import traceback
@@ -170,6 +171,45 @@ def test_a_slow_load_causes_no_stampede(file, patience):
     done.set()
     assert all(call.result(PATIENCE) for call in calls)
     assert loads(load) < 10
+
+
+@pytest.mark.parametrize(
+    ("delays", "newcomers"),
+    [([0, 0.02, 0.04, 0.06, 0.08], 0), ([0.1, 0.02, 0.02, 0.02, 0.02], 80)],
+    ids=["the first is quickest", "the first is slowest"],
+)
+def test_callers_that_wake_together_give_up_in_turn(file, patience, caplog, delays, newcomers):
+    done, began = threading.Event(), time.monotonic()
+    load = cached_by_file(file)(lambda: done.wait(PATIENCE))
+
+    def call_slowly(delay):
+        """Stall in the next two calls after each wait, as a thread may on a busy machine."""
+        stalls = []
+
+        def trace(frame, event, argument):
+            if frame.f_code.co_name == "wait":
+                stalls[:] = delay, delay
+            elif stalls:
+                time.sleep(stalls.pop())
+
+        sys.settrace(trace)
+        load()
+        return threading.get_ident()
+
+    calls = [in_thread(load)]
+    wait_until(lambda: loads(load))
+    for delay in delays:
+        calls.append(in_thread(call_slowly, delay))
+        wait_until(lambda: waiting() + loads(load) >= len(calls))
+    for _ in range(newcomers):
+        calls.append(in_thread(load))
+        time.sleep(0.01)
+    wait_until(lambda: loads(load) > 2)
+    count, turns = loads(load), round((time.monotonic() - began) / patience)
+    done.set()
+    results = [call.result(PATIENCE) for call in calls]
+    assert count <= 1 + turns
+    assert caplog.records[0].thread == results[1]
 
 
 @pytest.mark.parametrize("beside", ["", "threading.Thread(target=load, daemon=True).start()"])
