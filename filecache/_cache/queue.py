@@ -18,16 +18,21 @@ class Queue:
         self.in_tasks: list[Load] = []  # These go on for as long as there is any member.
         self.offer: tuple[Entry, Exception | None] | None = None  # Of the latest load to begin.
         self.next_give_up = 0.0  # When the next caller may give up waiting.
-        self.runs_in_caller = False
+        self.runs_in_caller = self.has_warned = False
 
     def running_tasks(self) -> list[Load]:
         return [load for load in self.in_tasks if load.is_in_a_task()]
 
     def is_first(self, load: Load) -> bool:
-        """A signal handler's call goes before the one that it has interrupted."""
-        first = try_foreign(next, iter(self.waiting))  # None if a caller has just come or gone.
-        is_below_us = first is not None and first.thread == load.thread and not load.loop.is_async
-        return first is load or is_below_us
+        return try_foreign(next, iter(self.waiting)) is load  # It raises if the queue just changed.
+
+    @locked
+    def take_turn(self, due: float, next_due: float) -> bool:
+        """Return False if another caller has taken the turn to give up that was *due*."""
+        if self.next_give_up > due:
+            return False
+        self.next_give_up = next_due
+        return True
 
 
 @locked
@@ -53,8 +58,9 @@ def release(load: Load) -> None:
             queue.offer = result, error
     # A caller that gave up waiting ends the others' wait only if it has something to show.
     _unclaim(load.gave_up_on if load.gave_up_on and result else load)
-    for wake in queue.waiting.copy().values() if (queue := table.queues.get(load.place)) else ():
-        try_foreign(wake)  # It raises if the caller is awake already, or its loop is closed.
+    if (result or not load.gave_up_on) and (queue := table.queues.get(load.place)):
+        for wake in queue.waiting.copy().values():
+            try_foreign(wake)  # It raises if the caller is awake already, or its loop is closed.
 
 
 @locked

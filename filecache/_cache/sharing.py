@@ -142,17 +142,19 @@ async def _wait(load: Load, other: Load) -> bool:
         due = max(queue.next_give_up, other.started + PATIENCE)
         if await wait(min(max(due - time.monotonic(), least), PATIENCE)):
             break
-        # In this order, since the caller before us takes its turn before it leaves the queue.
-        if queue.is_first(load) and queue.next_give_up <= due:
-            queue.next_give_up, load.gave_up_on = max(due, time.monotonic()) + PATIENCE, other
-            log.warning(
-                "%s: a load has run for %g s or more, so a caller that was waiting is loading too. "
-                "Does the loader hang, or does a caller hold a lock that the loader needs?",
-                *(load.site.name, PATIENCE),
-            )
+        now, least = max(due, time.monotonic()), PATIENCE / 10
+        is_first_stuck = now > max(due, load.started) + PATIENCE  # Perhaps in a signal handler.
+        if (is_first_stuck or queue.is_first(load)) and queue.take_turn(due, now + PATIENCE):
+            load.gave_up_on = other
             break
-        least = PATIENCE / 10
     queue.waiting.pop(load, None)
+    if load.gave_up_on and not queue.has_warned:
+        queue.has_warned = True  # Only once, since a log handler may call this loader and wait too.
+        log.warning(
+            "%s: a load has run for %g s or more, so a caller that was waiting is loading too. "
+            "Does the loader hang, or does a caller hold a lock that the loader needs?",
+            *(load.site.name, PATIENCE),
+        )
     return load.gave_up_on is None
 
 
