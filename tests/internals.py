@@ -35,6 +35,7 @@ __all__ = [
 
 _HOMES = {
     "PATIENCE": sharing,
+    "time": sharing,
     "_PATIENCE": table,
     "lock_holder": locks,
     "_has_threads": descriptors,

@@ -1,6 +1,7 @@
 """Which load of a key is running, and who is waiting for it. `sharing` says when each is used."""
 
 from collections.abc import Callable
+from itertools import islice
 from typing import Any
 
 from .._base.interrupts import try_foreign
@@ -23,8 +24,12 @@ class Queue:
     def running_tasks(self) -> list[Load]:
         return [load for load in self.in_tasks if load.is_in_a_task()]
 
-    def is_first(self, load: Load) -> bool:
-        return try_foreign(next, iter(self.waiting)) is load  # It raises if the queue just changed.
+    def is_among_first(self, load: Load, count: int) -> bool:
+        """A signal handler's call has the place of the one that it has interrupted."""
+        first = try_foreign(list[Load], islice(self.waiting, count)) or ()  # The queue may change.
+        if load.loop.is_async:
+            return load in first
+        return any(each.thread == load.thread for each in first)
 
     @locked
     def take_turn(self, due: float, next_due: float) -> bool:

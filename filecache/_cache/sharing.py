@@ -142,9 +142,10 @@ async def _wait(load: Load, other: Load) -> bool:
         due = max(queue.next_give_up, other.started + PATIENCE)
         if await wait(min(max(due - time.monotonic(), least), PATIENCE)):
             break
-        now, least = max(due, time.monotonic()), PATIENCE / 10
-        is_first_stuck = now > max(due, load.started) + PATIENCE  # Perhaps in a signal handler.
-        if (is_first_stuck or queue.is_first(load)) and queue.take_turn(due, now + PATIENCE):
+        now, least = max(due, load.started, time.monotonic()), PATIENCE / 10
+        # A caller that is stuck, as in a signal handler, misses its turn. It passes to the next.
+        missed = int((now - max(due, load.started)) / PATIENCE)
+        if queue.is_among_first(load, 1 + missed) and queue.take_turn(due, now + PATIENCE):
             load.gave_up_on = other
             break
     queue.waiting.pop(load, None)

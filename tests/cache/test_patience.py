@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import types
 
 import pytest
 import trio
@@ -25,20 +26,25 @@ def patience(monkeypatch):
 
 
 @pytest.fixture
+def strict_order(monkeypatch):
+    """With the library's clock stopped, no caller misses its turn, however long it stalls."""
+    monkeypatch.setattr(*setting("time"), types.SimpleNamespace(monotonic=lambda: 0.0))
+
+
+@pytest.fixture
 def check_turns(patience, caplog):
-    """A busy machine may stall any thread for seconds, so the bounds follow the clock."""
-    began = time.time()
+    """A busy machine may stall any thread for seconds, so the bound follows the clock."""
+    began = time.monotonic()
 
     def check(load, first=None):
-        assert loads(load) <= 1 + round((time.time() - began) / patience)
+        assert loads(load) <= 1 + round((time.monotonic() - began) / patience)
         (warning,) = [each for each in caplog.records if "lock that the loader" in each.message]
-        missed_its_turn = round((warning.created - began) / patience) > 1
-        assert first in (None, warning.thread) or missed_its_turn
+        assert first in (None, warning.thread)
 
     return check
 
 
-def test_a_caller_that_holds_the_loaders_lock_gets_out(file, check_turns):
+def test_a_caller_that_holds_the_loaders_lock_gets_out(file, strict_order, check_turns):
     lock = threading.RLock()
 
     @cached_by_file(file)
@@ -87,10 +93,9 @@ def test_the_holder_gets_out_among_callers_that_look_alike(file, patience, style
 
 
 def test_a_slow_load_causes_no_stampede(file, patience, check_turns):
-    """Each caller comes from code of its own."""
     done = threading.Event()
     load = cached_by_file(file)(lambda: done.wait(PATIENCE))
-    calls = [in_thread(eval("\n" * n + "lambda: load()", {"load": load})) for n in range(50)]
+    calls = [in_thread(load) for _ in range(50)]
     wait_until(lambda: loads(load) > 1)
     time.sleep(patience / 2)
     done.set()
@@ -103,7 +108,9 @@ def test_a_slow_load_causes_no_stampede(file, patience, check_turns):
     [([0, 0.02, 0.04, 0.06, 0.08], 0), ([0.1, 0.02, 0.02, 0.02, 0.02], 55)],
     ids=["the first is quickest", "the first is slowest"],
 )
-def test_callers_that_wake_together_give_up_in_turn(file, check_turns, delays, newcomers):
+def test_callers_that_wake_together_give_up_in_turn(
+    file, strict_order, check_turns, delays, newcomers
+):
     done = threading.Event()
     load = cached_by_file(file)(lambda: done.wait(PATIENCE))
 
@@ -190,8 +197,33 @@ def test_the_holder_gets_out_while_the_first_waiter_is_in_a_signal_handler(file,
         signal.signal(signal.SIGUSR1, previous)
 
 
+@pytest.mark.posix("signals to a thread")
+def test_a_signal_handlers_call_has_the_place_of_its_thread(file, strict_order, check_turns):
+    done, main = threading.Event(), threading.get_ident()
+    load = cached_by_file(file)(lambda: threading.get_ident() == main or done.wait(PATIENCE))
+
+    def crowd():
+        wait_until(lambda: waiting() or loads(load) > 1)
+        calls = [in_thread(load) for _ in range(5)]
+        wait_until(lambda: waiting() == 6 or loads(load) > 1)
+        signal.pthread_kill(main, signal.SIGUSR1)
+        return calls
+
+    leader = in_thread(load)
+    wait_until(lambda: loads(load))
+    previous = signal.signal(signal.SIGUSR1, lambda *_: load())
+    try:
+        others = in_thread(crowd)
+        assert load()
+        done.set()
+        assert all(call.result(PATIENCE) for call in [leader, *others.result(PATIENCE)])
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
+    check_turns(load, first=main)
+
+
 @runs_trio
-def test_waiters_keep_their_places_when_one_that_gave_up_is_cancelled(file, patience):
+def test_waiters_keep_their_places_when_one_that_gave_up_is_cancelled(file, patience, strict_order):
     scopes, order = {}, []
 
     @cached_by_file(file)
@@ -214,10 +246,8 @@ def test_waiters_keep_their_places_when_one_that_gave_up_is_cancelled(file, pati
                 await trio.sleep(0.01)
             nursery.cancel_scope.cancel()
 
-    began = time.monotonic()
     trio.run(main)
-    has_stalled = round((time.monotonic() - began) / patience) > 3
-    assert order[:4] == list("abcd") or has_stalled
+    assert order[:4] == list("abcd")
 
 
 def test_a_task_that_holds_what_the_loader_needs_gets_out(file, patience):
