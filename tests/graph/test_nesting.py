@@ -219,21 +219,23 @@ def test_an_inner_call_sees_an_edit_to_a_source_that_we_cannot_read(file, monkey
 
 @pytest.mark.by_stat
 def test_many_keys_over_one_large_inner_entry_share_its_guard(clock, tmp_path):
-    def blocks_for(count):
+    def bytes_for(count):
         paths = [write(tmp_path / str(count) / str(number), "x") for number in range(count)]
         inner = cached_by_file(*paths)(lambda: 1)
         outer = cached_by_file(maxsize=None)(lambda key: inner())
         clock.settle(inner, inner)
+        gc.collect()  # It empties Python's free lists, which would hide some bytes and add others.
         tracemalloc.start()
         for key in [*range(count)] * 2:
             outer(key)
+        gc.collect()
         size = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
         write(paths[-1], "y")
         assert [outer(0), loads(outer)] == [1, count + 1]
         return size
 
-    assert blocks_for(200) < 5 * blocks_for(50)
+    assert bytes_for(200) < 5 * bytes_for(50)
 
 
 @pytest.mark.by_stat
