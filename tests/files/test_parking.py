@@ -130,9 +130,11 @@ def test_under_a_low_limit_on_descriptors(tmp_path, room):
 
 def test_one_look_serves_many_databases(tmp_path, work):
     make(tmp_path, 320)
+    others = descriptor_count()  # Each look goes through these too, and pytest's number varies.
+    work.clear()
     cached_by_file(Glob(tmp_path, "*"))(lambda: 1)()
     assert work["listdir"] <= 2 * 320 // 16  # It reads each before the load, and after.
-    assert work["fstat"] <= 320 * 30
+    assert work["fstat"] - others * work["listdir"] <= 320 * 28
 
 
 def test_deleted_databases_cost_few_looks_in_a_program_with_many_descriptors(tmp_path, work):
