@@ -3,7 +3,7 @@
 from filecache._base import clock
 from filecache._base.interrupts import try_foreign
 from filecache._base.speedups import compiled
-from filecache._cache import sharing, table
+from filecache._cache import load, sharing, table
 from filecache._cli.probe import probe
 from filecache._files import descriptors, libc, locks, mounts, walk
 from filecache._graph.dependency import Dependency
@@ -17,6 +17,7 @@ from filecache._testing.compare import differs
 __all__ = [
     "PAGE",
     "REMEDIES",
+    "TIMERS_OF_WAITING",
     "Dependency",
     "External",
     "Reader",
@@ -33,9 +34,10 @@ __all__ = [
     "try_foreign",
 ]
 
+TIMERS_OF_WAITING = load, sharing  # The modules whose `time` decides when a waiter gives up.
+
 _HOMES = {
     "PATIENCE": sharing,
-    "time": sharing,
     "_PATIENCE": table,
     "lock_holder": locks,
     "_has_threads": descriptors,

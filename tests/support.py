@@ -4,6 +4,7 @@ import bisect
 import contextlib
 import importlib
 import os
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -178,6 +179,15 @@ def in_thread(function, *args):
     return future
 
 
+@contextlib.contextmanager
+def on_signal(number, handler):
+    previous = signal.signal(number, lambda *_: handler())
+    try:
+        yield
+    finally:
+        signal.signal(number, previous)
+
+
 def wait_until(condition):
     deadline = time.monotonic() + PATIENCE
     while not condition():
@@ -185,10 +195,13 @@ def wait_until(condition):
         time.sleep(0.001)
 
 
+def is_waiting(frame):
+    return frame.f_code.co_filename.startswith(LIBRARY) and frame.f_code.co_name == "wait"
+
+
 def waiting():
     """How many threads are waiting for another's load, and have their place in the queue."""
-    codes = [frame.f_code for frame in sys._current_frames().values()]
-    return sum(code.co_filename.startswith(LIBRARY) and code.co_name == "wait" for code in codes)
+    return sum(map(is_waiting, sys._current_frames().values()))
 
 
 class Gate:

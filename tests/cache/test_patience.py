@@ -12,8 +12,18 @@ import types
 import pytest
 import trio
 import trio.testing
-from internals import setting
-from support import PATIENCE, in_thread, loads, runs_trio, wait_until, waiting
+from internals import TIMERS_OF_WAITING, setting
+from support import (
+    PATIENCE,
+    Gate,
+    in_thread,
+    is_waiting,
+    loads,
+    on_signal,
+    runs_trio,
+    wait_until,
+    waiting,
+)
 
 from filecache import cached_by_file
 
@@ -28,7 +38,10 @@ def patience(monkeypatch):
 @pytest.fixture
 def strict_order(monkeypatch):
     """With the library's clock stopped, no caller misses its turn, however long it stalls."""
-    monkeypatch.setattr(*setting("time"), types.SimpleNamespace(monotonic=lambda: 0.0))
+    clock = types.SimpleNamespace(monotonic=lambda: 0.0)
+    for module in TIMERS_OF_WAITING:
+        monkeypatch.setattr(module, "time", clock)
+    return clock
 
 
 @pytest.fixture
@@ -190,11 +203,32 @@ def test_the_holder_gets_out_while_the_first_waiter_is_in_a_signal_handler(file,
     assert holding.wait(PATIENCE)
     leader = in_thread(load)
     wait_until(lambda: loads(load))
-    previous = signal.signal(signal.SIGUSR1, lambda *_: load.__wrapped__())
-    try:
+    with on_signal(signal.SIGUSR1, load.__wrapped__):
         assert load() == holder.result(PATIENCE) == leader.result(PATIENCE) == "loaded"
-    finally:
-        signal.signal(signal.SIGUSR1, previous)
+
+
+def test_a_missed_turn_goes_to_the_next_in_line(file, patience, strict_order, check_turns):
+    done, first, second = threading.Event(), Gate(), Gate()
+    load = cached_by_file(file)(lambda: done.wait(PATIENCE))
+
+    def call_and_stall(gate):
+        sys.settrace(lambda frame, *_: gate() if is_waiting(frame) else None)
+        return load() and threading.get_ident()
+
+    calls = [in_thread(load)]
+    wait_until(lambda: loads(load))
+    for gate in (first, second):
+        calls.append(in_thread(call_and_stall, gate))
+        gate.wait()
+    calls += [in_thread(load) for _ in range(5)]
+    wait_until(lambda: waiting() == 5)
+    strict_order.monotonic = lambda: 2 * patience  # The first one's turn has come and gone.
+    time.sleep(2 * patience)  # The five behind wake before the second does.
+    second.open()
+    wait_until(lambda: loads(load) > 1)
+    done.set(), first.open()
+    results = [call.result(PATIENCE) for call in calls]
+    check_turns(load, first=results[2])
 
 
 @pytest.mark.posix("signals to a thread")
@@ -211,14 +245,11 @@ def test_a_signal_handlers_call_has_the_place_of_its_thread(file, strict_order, 
 
     leader = in_thread(load)
     wait_until(lambda: loads(load))
-    previous = signal.signal(signal.SIGUSR1, lambda *_: load())
-    try:
+    with on_signal(signal.SIGUSR1, load):
         others = in_thread(crowd)
         assert load()
         done.set()
         assert all(call.result(PATIENCE) for call in [leader, *others.result(PATIENCE)])
-    finally:
-        signal.signal(signal.SIGUSR1, previous)
     check_turns(load, first=main)
 
 

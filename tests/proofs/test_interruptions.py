@@ -21,6 +21,7 @@ from support import (
     in_thread,
     is_locked,
     loads,
+    on_signal,
     open_files,
     wait_until,
     waiting,
@@ -296,14 +297,11 @@ def test_no_lock_is_lost_at_any_line(tmp_path, look, kind):
 
 @contextlib.contextmanager
 def handler_raising(error):
-    def ring(*_):
+    def ring():
         raise error
 
-    previous = signal.signal(signal.SIGTERM, ring)
-    try:
+    with on_signal(signal.SIGTERM, ring):
         yield lambda: signal.raise_signal(signal.SIGTERM)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
 
 
 @pytest.mark.parametrize("error", [TimeoutError(errno.ETIMEDOUT, "late"), OSError(), ValueError()])
@@ -371,18 +369,15 @@ def test_real_signals_leak_no_descriptor(tmp_path):
     load()
     before = descriptor_count()
 
-    def ring(*_):
+    def ring():
         raise Timeout
 
-    previous = signal.signal(signal.SIGALRM, ring)
-    try:
+    with on_signal(signal.SIGALRM, ring):
         for number in range(1000):
             with contextlib.suppress(Timeout):
                 signal.setitimer(signal.ITIMER_REAL, (50 + number % 97) / 1e6)
                 while True:
                     load()
-    finally:
-        signal.signal(signal.SIGALRM, previous)
     assert descriptor_count() <= before
     assert loads(load) == 1
 
